@@ -1,0 +1,262 @@
+// Package field reads and writes binary records from one description.
+//
+// A record lists its fields once, in a method that takes a [Codec]. The same
+// method decodes or encodes, so the two directions cannot drift apart.
+package field
+
+import (
+	"encoding/binary"
+	"fmt"
+)
+
+// Record is anything that can list its fields.
+type Record interface {
+	Fields(c *Codec)
+}
+
+// Charset maps a single-byte character set to and from ISO 8859-1.
+type Charset struct {
+	ToLatin1, FromLatin1 [256]byte
+}
+
+// Format is how a peer writes integers and text.
+// The zero value is little-endian with text left as it is.
+type Format struct {
+	BigEndian bool
+	Charset   *Charset
+}
+
+// Codec is a position in a record. It keeps the first failure and then does nothing.
+type Codec struct {
+	Format
+	buf     []byte
+	offset  int
+	writing bool
+	err     error
+}
+
+// Reader returns a codec that decodes b.
+func Reader(b []byte, f Format) *Codec { return &Codec{Format: f, buf: b} }
+
+// Writer returns a codec that appends to dst.
+func Writer(dst []byte, f Format) *Codec { return &Codec{Format: f, buf: dst, writing: true} }
+
+// Append encodes r after dst.
+func Append(dst []byte, f Format, r Record) []byte {
+	c := Writer(dst, f)
+	r.Fields(c)
+	return c.buf
+}
+
+// Decode fills r from the start of b and returns the bytes that follow it.
+func Decode(b []byte, f Format, r Record) ([]byte, error) {
+	c := Reader(b, f)
+	r.Fields(c)
+	return c.Output(), c.err
+}
+
+// Output returns what has been written, or what is still unread.
+func (c *Codec) Output() []byte { return c.buf[c.offset:] }
+
+// Writing reports the direction.
+func (c *Codec) Writing() bool { return c.writing }
+
+// Err returns the first failure.
+func (c *Codec) Err() error { return c.err }
+
+// Failf records a failure at the current offset.
+func (c *Codec) Failf(format string, args ...any) {
+	if c.err == nil {
+		c.err = fmt.Errorf("at offset %d: %s", c.offset, fmt.Sprintf(format, args...))
+	}
+}
+
+// Optional reports whether an optional tail is there: when reading, whether
+// n bytes remain, which it stores in present; when writing, present.
+func (c *Codec) Optional(present *bool, n int) bool {
+	if !c.writing {
+		*present = c.err == nil && len(c.Output()) >= n
+	}
+	return *present
+}
+
+// next returns the n bytes of the next field, or nil after a failure.
+func (c *Codec) next(n int) []byte {
+	if c.writing {
+		c.buf = append(c.buf, make([]byte, n)...)
+		return c.buf[len(c.buf)-n:]
+	}
+	if left := len(c.buf) - c.offset; n < 0 || n > left {
+		c.Failf("need %d bytes, have %d", n, left)
+	}
+	if c.err != nil {
+		return nil
+	}
+	c.offset += n
+	return c.buf[c.offset-n : c.offset : c.offset]
+}
+
+// Bytes is a fixed run of bytes that is never translated.
+func (c *Codec) Bytes(b []byte) {
+	if c.writing {
+		c.buf = append(c.buf, b...)
+	} else {
+		copy(b, c.next(len(b)))
+	}
+}
+
+// Text is a fixed run of characters, held in memory as ISO 8859-1.
+func (c *Codec) Text(b []byte) {
+	c.Bytes(b)
+	switch {
+	case c.Charset == nil || c.err != nil:
+	case c.writing:
+		translate(c.buf[len(c.buf)-len(b):], &c.Charset.FromLatin1)
+	default:
+		translate(b, &c.Charset.ToLatin1)
+	}
+}
+
+func translate(b []byte, table *[256]byte) {
+	for i, x := range b {
+		b[i] = table[x]
+	}
+}
+
+// Tag is a four-character eyecatcher that must match.
+func (c *Codec) Tag(want string) {
+	var got [4]byte
+	copy(got[:], want)
+	c.Text(got[:])
+	if string(got[:]) != want {
+		c.Failf("expected %q, found %q", want, string(got[:]))
+	}
+}
+
+// Byte is one byte.
+func (c *Codec) Byte(v *byte) {
+	b := [1]byte{*v}
+	c.Bytes(b[:])
+	*v = b[0]
+}
+
+// Bool is one byte, 0 or 1.
+func (c *Codec) Bool(v *bool) {
+	var b byte
+	if *v {
+		b = 1
+	}
+	if c.Byte(&b); !c.writing {
+		*v = b != 0
+	}
+}
+
+// Uint16 is two bytes in the format's order.
+func (c *Codec) Uint16(v *uint16) {
+	switch b := c.next(2); {
+	case b == nil:
+	case c.writing && c.BigEndian:
+		binary.BigEndian.PutUint16(b, *v)
+	case c.writing:
+		binary.LittleEndian.PutUint16(b, *v)
+	case c.BigEndian:
+		*v = binary.BigEndian.Uint16(b)
+	default:
+		*v = binary.LittleEndian.Uint16(b)
+	}
+}
+
+// Int32 is four bytes in the format's order, for each of values.
+func (c *Codec) Int32(values ...*int32) {
+	for _, v := range values {
+		c.int32(v, c.BigEndian)
+	}
+}
+
+// BigInt32 is four big-endian bytes whatever the format.
+func (c *Codec) BigInt32(v *int32) { c.int32(v, true) }
+
+func (c *Codec) int32(v *int32, big bool) {
+	switch b := c.next(4); {
+	case b == nil:
+	case c.writing && big:
+		binary.BigEndian.PutUint32(b, uint32(*v))
+	case c.writing:
+		binary.LittleEndian.PutUint32(b, uint32(*v))
+	case big:
+		*v = int32(binary.BigEndian.Uint32(b))
+	default:
+		*v = int32(binary.LittleEndian.Uint32(b))
+	}
+}
+
+// Uvarint is a variable-length unsigned integer, for each of values.
+func (c *Codec) Uvarint(values ...*uint64) {
+	for _, v := range values {
+		if c.writing {
+			c.buf = binary.AppendUvarint(c.buf, *v)
+			continue
+		}
+		value, n := binary.Uvarint(c.Output())
+		if n <= 0 {
+			c.Failf("bad variable-length integer")
+		}
+		if c.next(n) != nil {
+			*v = value
+		}
+	}
+}
+
+// Slice is n bytes. Once read, *b aliases the input.
+func (c *Codec) Slice(b *[]byte, n int) {
+	if c.writing {
+		c.Bytes(*b)
+	} else {
+		*b = c.next(n)
+	}
+}
+
+// Rest is everything up to the end. Once read, *b aliases the input.
+func (c *Codec) Rest(b *[]byte) { c.Slice(b, len(c.Output())) }
+
+// Blob is a length and that many bytes. Once read, *b aliases the input.
+func (c *Codec) Blob(b *[]byte) {
+	n := uint64(len(*b))
+	c.Uvarint(&n)
+	c.Slice(b, int(n))
+}
+
+// String is a length and that many bytes, for each of values.
+func (c *Codec) String(values ...*string) {
+	for _, s := range values {
+		n := uint64(len(*s))
+		if c.Uvarint(&n); c.writing {
+			c.buf = append(c.buf, *s...)
+		} else {
+			*s = string(c.next(int(n)))
+		}
+	}
+}
+
+// Repeat is n items of at least size bytes each. It checks n against the input before allocating.
+func Repeat[T any](c *Codec, items *[]T, n, size int, each func(*T)) {
+	if !c.writing {
+		if n < 0 || n > len(c.Output())/size {
+			c.Failf("%d items do not fit in %d bytes", n, len(c.Output()))
+		}
+		if c.err != nil || n == 0 {
+			return
+		}
+		*items = make([]T, n)
+	}
+	for i := range *items {
+		each(&(*items)[i])
+	}
+}
+
+// List is a count and that many items.
+func List[T any](c *Codec, items *[]T, each func(*T)) {
+	n := uint64(len(*items))
+	c.Uvarint(&n)
+	Repeat(c, items, int(n), 1, each)
+}
