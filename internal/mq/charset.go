@@ -1,0 +1,40 @@
+package mq
+
+import (
+	"golang.org/x/text/encoding/charmap"
+
+	"github.com/zmqdr/zmqdr/internal/field"
+)
+
+// Coded character set ids.
+const (
+	CCSIDQueueManager = 0 // "the putter's own"
+	CCSIDLatin1       = 819
+	CCSIDUTF8         = 1208
+	CCSIDEBCDIC       = 500
+)
+
+var ebcdic = map[int32]*field.Charset{
+	37:   charsetOf(charmap.CodePage037, nil),
+	1047: charsetOf(charmap.CodePage1047, nil),
+	// x/text lacks 500, which differs from 37 at these bytes only.
+	500: charsetOf(charmap.CodePage037, map[byte]rune{
+		0x4A: '[', 0x4F: '!', 0x5A: ']', 0x5F: '^', 0xB0: '¢', 0xBA: '¬', 0xBB: '|',
+	}),
+}
+
+func charsetOf(page *charmap.Charmap, except map[byte]rune) *field.Charset {
+	var set field.Charset
+	for i := range 256 {
+		r, differs := except[byte(i)]
+		if !differs {
+			r = page.DecodeByte(byte(i))
+		}
+		set.ToLatin1[i], set.FromLatin1[byte(r)] = byte(r), byte(i)
+	}
+	return &set
+}
+
+// EBCDIC returns the table for an EBCDIC CCSID that we know, or nil.
+// Every ASCII-based set spells MQ names alike and needs none.
+func EBCDIC(ccsid int32) *field.Charset { return ebcdic[ccsid] }
