@@ -1,0 +1,92 @@
+package xmitq
+
+import "sync/atomic"
+
+// Binding ties the messages of one open handle, or one group, to a target.
+// The goroutine that puts with it is the one that closes it.
+type Binding struct {
+	id     uint64
+	target atomic.Pointer[Target]
+	queued atomic.Int64 // uncommitted, waiting or in doubt
+
+	started     bool // guarded by Store.mu
+	uncommitted int
+	closed      bool
+}
+
+// Bind returns a new binding. Its id is greater than any that this store gave before.
+func (s *Store) Bind(to Target) *Binding {
+	b := &Binding{}
+	b.target.Store(&to)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	b.id = s.newID()
+	s.bindings[b.id] = b
+	return b
+}
+
+// ID is what [Message.Binding] holds.
+func (b *Binding) ID() uint64 { return b.id }
+
+// Target is where the next message goes.
+func (b *Binding) Target() Target { return *b.target.Load() }
+
+// Redirect sends later and uncommitted messages elsewhere. Call it inside [Queue.Freeze].
+func (b *Binding) Redirect(to Target) { b.target.Store(&to) }
+
+// Queued counts the binding's messages that are uncommitted, waiting or in doubt.
+func (b *Binding) Queued() int { return int(b.queued.Load()) }
+
+// Close ends the binding once its uncommitted messages are settled.
+func (b *Binding) Close() {
+	s := b.Target().Queue.store
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	b.closed = true
+	b.retire()
+}
+
+// settle counts one put as committed or undone. It needs Store.mu.
+func (b *Binding) settle() {
+	b.uncommitted--
+	b.retire()
+}
+
+func (b *Binding) retire() {
+	if b.closed && b.uncommitted == 0 {
+		delete(b.Target().Queue.store.bindings, b.id)
+	}
+}
+
+// Bindings returns those that may still put to q, and an id below that of any made later.
+func (q *Queue) Bindings() (open map[uint64]*Binding, newest uint64) {
+	s := q.store
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	open = map[uint64]*Binding{}
+	for id, b := range s.bindings {
+		if b.Target().Queue == q {
+			open[id] = b
+		}
+	}
+	return open, s.lastID.Load()
+}
+
+// Freeze runs f while no bound message can be committed to q, and with all
+// that were committed visible. Only one may run on a queue at a time.
+func (q *Queue) Freeze(f func() error) error {
+	s, thaw := q.store, make(chan struct{})
+	s.mu.Lock()
+	q.frozen = thaw
+	s.mu.Unlock()
+	defer func() {
+		s.mu.Lock()
+		q.frozen = nil
+		s.mu.Unlock()
+		close(thaw)
+	}()
+	if err := s.Sync(); err != nil {
+		return err
+	}
+	return f()
+}

@@ -1,0 +1,135 @@
+package xmitq
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/zmqdr/zmqdr/compress"
+	"github.com/zmqdr/zmqdr/xmitq/internal/vault"
+)
+
+// A large body is a blob of its own from the start, and is never in memory whole.
+const (
+	maxInlineBody  = 128 << 10
+	chunkSize      = 256 << 10
+	chunksPerWrite = 4
+)
+
+var errGone = errors.New("the message was removed while it was being read")
+
+// writeBody stores size bytes of r and returns the blob, held once.
+func (s *Store) writeBody(r io.Reader, size int) (id uint64, err error) {
+	id = s.newID()
+	s.mu.Lock()
+	s.blobs[id] = 1
+	s.mu.Unlock()
+	if err := s.writeChunks(id, r, size); err != nil {
+		s.dropBlob(id)
+		return 0, err
+	}
+	return id, nil
+}
+
+func (s *Store) writeChunks(id uint64, r io.Reader, size int) error {
+	raw := make([]byte, min(size, chunkSize))
+	chunks := make([]vault.Change, 0, chunksPerWrite)
+	for index := 0; size > 0; index++ {
+		raw = raw[:min(size, chunkSize)]
+		if _, err := io.ReadFull(r, raw); err != nil {
+			return err
+		}
+		size -= len(raw)
+		chunks = chunks[:len(chunks)+1]
+		chunk := &chunks[len(chunks)-1]
+		chunk.Key = vault.ChunkKey(id, index)
+		chunk.Value = appendFrame(chunk.Value[:0], func(b []byte) []byte { return compress.Pack(b, raw) })
+		if len(chunks) < chunksPerWrite && size > 0 {
+			continue
+		}
+		if err := s.space.Admit(); err != nil {
+			return err
+		}
+		if err := s.write(chunks...); err != nil {
+			return err
+		}
+		chunks = chunks[:0]
+	}
+	return nil
+}
+
+// write fails the store on any error but a refusal for lack of room.
+func (s *Store) write(changes ...vault.Change) error {
+	err := s.vault.Write(changes...)
+	if err != nil && !errors.Is(err, ErrNoSpace) {
+		s.fail(err)
+	}
+	return err
+}
+
+func (s *Store) dropBlob(id uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.releaseBlob(id)
+}
+
+// Open returns the body, which stays readable until Close even if the message is removed.
+// A read that meets damage fails with [ErrDamaged].
+func (m *Message) Open() io.ReadCloser {
+	if m.body == 0 {
+		return io.NopCloser(bytes.NewReader(m.inline))
+	}
+	s := m.queue.store
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return &blobReader{message: m, left: m.Size, held: s.holdBlob(m.body)}
+}
+
+type blobReader struct {
+	message *Message
+	held    bool
+	next    int
+	left    int
+	chunk   []byte
+}
+
+func (r *blobReader) Read(p []byte) (int, error) {
+	if len(r.chunk) == 0 {
+		if err := r.load(); err != nil {
+			return 0, err
+		}
+	}
+	n := copy(p, r.chunk)
+	r.chunk = r.chunk[n:]
+	return n, nil
+}
+
+func (r *blobReader) load() error {
+	if r.left == 0 {
+		return io.EOF
+	}
+	if !r.held {
+		return errGone
+	}
+	s := r.message.queue.store
+	frame, err := s.vault.Get(vault.ChunkKey(r.message.body, r.next))
+	if err != nil {
+		return err
+	}
+	if packed, _, ok := cutFrame(frame); ok {
+		if chunk, err := compress.Unpack(packed); err == nil && len(chunk) == min(r.left, chunkSize) {
+			r.chunk, r.left, r.next = chunk, r.left-len(chunk), r.next+1
+			return nil
+		}
+	}
+	return errors.Join(fmt.Errorf("message %s: %w", r.message.Descriptor.MsgID, ErrDamaged), s.setAside(r.message, 0))
+}
+
+func (r *blobReader) Close() error {
+	if r.held {
+		r.held = false
+		r.message.queue.store.dropBlob(r.message.body)
+	}
+	return nil
+}

@@ -1,0 +1,164 @@
+package xmitq
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/zmqdr/zmqdr/xmitq/internal/recoverylog"
+)
+
+// admissionTimeout bounds a commit's wait for the sweeper or a swing.
+const admissionTimeout = 30 * time.Second
+
+// Commit makes the unit's changes, all or none, and returns once they are on disk.
+// A unit that only puts non-persistent messages does not wait for the disk.
+//
+// [ErrNoSpace] means that the unit was backed out. After any other error the
+// store has failed, and only reopening it tells what became of the unit.
+func (u *Unit) Commit() error {
+	if u.Len() == 0 && len(u.notes) == 0 {
+		return nil
+	}
+	s := u.store
+	if err := s.lockForCommit(u); err != nil {
+		u.Backout()
+		return err
+	}
+	group, durable := s.record(u, u.needsDisk())
+	s.mu.Unlock()
+	var err error
+	if durable {
+		err = group.Wait()
+	}
+	for _, p := range u.puts {
+		p.to.Queue.announce()
+	}
+	u.reset()
+	return err
+}
+
+func (u *Unit) needsDisk() bool {
+	for _, p := range u.puts {
+		if p.persistent {
+			return true
+		}
+	}
+	return len(u.taken) > 0 || len(u.notes) > 0
+}
+
+// lockForCommit returns with Store.mu held, once nothing stands in the way of u's puts.
+func (s *Store) lockForCommit(u *Unit) error {
+	var timeout <-chan time.Time
+	for {
+		if err := s.Err(); err != nil {
+			return err
+		}
+		s.mu.Lock()
+		obstacle := s.obstacle(u)
+		if obstacle == nil {
+			return nil
+		}
+		s.mu.Unlock()
+		if timeout == nil {
+			timeout = time.After(admissionTimeout)
+		}
+		select {
+		case <-obstacle:
+		case <-s.Failed():
+		case <-timeout:
+			return fmt.Errorf("%w: the store made no room for the commit in %s", ErrNoSpace, admissionTimeout)
+		}
+	}
+}
+
+// obstacle never stops a unit that only removes, so that draining always goes on.
+func (s *Store) obstacle(u *Unit) <-chan struct{} {
+	used := s.log.Used()
+	if used >= s.manifest.LogSize/8*7 {
+		select {
+		case s.sweepNow <- struct{}{}:
+		default:
+		}
+	}
+	if len(u.puts) > 0 && used >= s.manifest.LogSize {
+		return s.turned
+	}
+	for _, p := range u.puts {
+		if p.binding != nil {
+			if frozen := p.binding.Target().Queue.frozen; frozen != nil {
+				return frozen
+			}
+		}
+	}
+	return nil
+}
+
+// record logs u and applies it to the index. It needs Store.mu, so the log's
+// order is the index's. If it returns true, u's puts stay invisible until the group is durable.
+func (s *Store) record(u *Unit, durable bool) (*recoverylog.Group, bool) {
+	e := entry{notes: u.notes}
+	for i := range u.puts {
+		op, behindUnsynced := s.place(&u.puts[i])
+		u.ops, durable = append(u.ops, op), durable || behindUnsynced
+	}
+	e.puts = u.ops
+	for _, op := range e.puts {
+		l := s.lanes[op.lane]
+		l.next = min(l.next, op.seq) // apply moves it on again
+	}
+	e.removes = s.unaccount(u.taken)
+	group := s.log.Append(e.appendTo)
+	for i := 0; durable && i < len(e.puts); i++ {
+		e.puts[i].slot.group = group.Number
+		s.lanes[e.puts[i].lane].lastGroup = group.Number
+	}
+	s.apply(&e)
+	return group, durable
+}
+
+// place gives a put its lane and sequence number.
+func (s *Store) place(p *pendingPut) (op putOp, behindUnsynced bool) {
+	if b := p.binding; b != nil {
+		to := b.Target()
+		if to.Queue != p.to.Queue {
+			to.Queue.depth.Add(1)
+			p.to.Queue.depth.Add(-1)
+		}
+		p.to, p.slot.first, b.started = to, !b.started, true
+		b.settle()
+	} else if b := s.bindings[p.slot.binding]; b != nil {
+		b.queued.Add(1)
+	}
+	l := p.to.Queue.laneFor(p.to.Address, p.priority)
+	op = putOp{ref: ref{l.id, l.next}, key: l.key, slot: p.slot, body: p.body, size: uint64(len(p.slot.record))}
+	l.next++
+	s.unsaved.bytes += int64(op.size)
+	return op, l.lastGroup > s.log.Durable()
+}
+
+// unaccount lets go of what the taken messages hold, and returns those that still exist.
+func (s *Store) unaccount(messages []taken) []ref {
+	if len(messages) == 0 {
+		return nil
+	}
+	refs := make([]ref, 0, len(messages))
+	var previous *lane
+	for _, t := range messages {
+		p, index := s.find(t.ref)
+		if p == nil {
+			continue
+		}
+		refs = append(refs, t.ref)
+		p.lane.queue.depth.Add(-1)
+		s.releaseBlob(p.body(index))
+		s.unsaved.bytes += int64(t.size)
+		if b := s.bindings[t.binding]; b != nil {
+			b.queued.Add(-1)
+		}
+		if p.lane != previous {
+			previous = p.lane
+			p.lane.queue.giveWay(p.lane)
+		}
+	}
+	return refs
+}

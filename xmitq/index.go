@@ -1,0 +1,124 @@
+package xmitq
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+)
+
+// Everything in this file needs Store.mu and does no I/O.
+
+// unsaved is what has changed since the sweeper last took a snapshot.
+type unsaved struct {
+	pages   []*page // new ones in the order of their making
+	notes   map[string]struct{}
+	garbage []uint64 // blobs that nobody holds
+	bytes   int64    // put or removed
+}
+
+// apply makes an entry's changes, for a commit and for recovery alike.
+// It leaves depths and blob holders to the caller.
+func (s *Store) apply(e *entry) {
+	for i := range e.puts {
+		op := &e.puts[i]
+		if l := s.laneByID(op.lane, op.key); op.seq >= l.next {
+			s.touch(l.add(op))
+			l.queue.stored++
+		}
+	}
+	for _, r := range e.removes {
+		if p, index := s.find(r); p != nil {
+			p.lane.queue.stored--
+			p.lane.remove(p, index)
+			s.touch(p)
+		}
+	}
+	for _, n := range e.notes {
+		if len(n.value) == 0 {
+			delete(s.notes, n.key)
+		} else {
+			s.notes[n.key] = bytes.Clone(n.value)
+		}
+		if s.unsaved.notes == nil {
+			s.unsaved.notes = map[string]struct{}{}
+		}
+		s.unsaved.notes[n.key] = struct{}{}
+	}
+}
+
+func (s *Store) touch(p *page) {
+	if !p.dirty {
+		p.dirty = true
+		s.unsaved.pages = append(s.unsaved.pages, p)
+	}
+}
+
+func (s *Store) find(r ref) (*page, int) {
+	if l := s.lanes[r.lane]; l != nil {
+		return l.find(r.seq)
+	}
+	return nil, 0
+}
+
+func (s *Store) laneByID(id uint64, key laneKey) *lane {
+	l := s.lanes[id]
+	if l == nil {
+		q := s.queue(key.queue)
+		l = &lane{id: id, key: key, queue: q}
+		s.lanes[id], q.byKey[key] = l, l
+		q.enlist(l)
+	}
+	return l
+}
+
+// enlist puts l last among the lanes of its priority.
+func (q *Queue) enlist(l *lane) {
+	at, _ := slices.BinarySearchFunc(q.lanes, l, func(other, l *lane) int {
+		return cmp.Or(cmp.Compare(l.key.priority, other.key.priority), -1)
+	})
+	q.lanes = slices.Insert(q.lanes, at, l)
+}
+
+// giveWay lets the other lanes of l's priority be read first, so that none starves.
+func (q *Queue) giveWay(l *lane) {
+	if at := slices.Index(q.lanes, l); at >= 0 && at < len(q.lanes)-1 {
+		q.lanes = slices.Delete(q.lanes, at, at+1)
+		q.enlist(l)
+	}
+}
+
+func (s *Store) dropEmptyLanes() {
+	for _, q := range s.queues {
+		q.lanes = slices.DeleteFunc(q.lanes, func(l *lane) bool {
+			if len(l.pages) > 0 {
+				return false
+			}
+			delete(s.lanes, l.id)
+			delete(q.byKey, l.key)
+			return true
+		})
+		// Recovery can meet a dropped lane again beside its successor.
+		for _, l := range q.lanes {
+			q.byKey[l.key] = l
+		}
+	}
+}
+
+// holdBlob keeps a blob from deletion, unless its last holder has already let go.
+func (s *Store) holdBlob(id uint64) bool {
+	if s.blobs[id] == 0 {
+		return false
+	}
+	s.blobs[id]++
+	return true
+}
+
+func (s *Store) releaseBlob(id uint64) {
+	if id == 0 {
+		return
+	}
+	if s.blobs[id]--; s.blobs[id] == 0 {
+		s.unsaved.garbage = append(s.unsaved.garbage, id)
+		s.unsaved.bytes += chunkSize
+	}
+}

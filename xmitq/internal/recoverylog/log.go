@@ -1,0 +1,189 @@
+package recoverylog
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/zmqdr/zmqdr/xmitq/internal/disk"
+)
+
+const stagingSize = 1 << 20
+
+// Group is the records that one sync covers.
+type Group struct {
+	Number     uint64 // groups become durable in this order
+	generation uint64
+	offset     int64
+	bytes      []byte
+	done       chan struct{}
+	err        error
+}
+
+// Wait returns once the group is on disk. After an error it may or may not be.
+func (g *Group) Wait() error {
+	<-g.done
+	return g.err
+}
+
+// Log appends to [Files]. One goroutine, stopped by Close, does all the writing.
+type Log struct {
+	layout  Files
+	files   [2]*os.File
+	staging []byte // page-aligned, as direct writes need
+	onFail  func(error)
+	durable atomic.Uint64
+	wake    chan struct{}
+	stopped chan struct{}
+
+	mu         sync.Mutex
+	generation uint64
+	offset     int64    // where the filling group will start
+	filling    *Group   // nil when nothing waits
+	sealed     []*Group // awaiting the writer
+	last       *Group
+	spare      []byte
+}
+
+// Open starts a generation that has never been written. onFail is told of the
+// first failed write or sync; nothing is written after it.
+func Open(layout Files, generation uint64, onFail func(error)) (l *Log, err error) {
+	l = &Log{
+		layout: layout, generation: generation, onFail: onFail,
+		wake: make(chan struct{}, 1), stopped: make(chan struct{}), last: &Group{done: make(chan struct{})},
+	}
+	close(l.last.done)
+	for i := range l.files {
+		if l.files[i], err = disk.OpenDirect(layout.path(uint64(i))); err != nil {
+			_ = l.files[0].Close()
+			return nil, err
+		}
+	}
+	if l.staging, err = unix.Mmap(-1, 0, stagingSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE); err != nil {
+		return nil, errors.Join(err, l.files[0].Close(), l.files[1].Close())
+	}
+	go l.writeGroups()
+	return l, nil
+}
+
+// Append adds whatever encode appends to the group now filling.
+func (l *Log) Append(encode func([]byte) []byte) *Group {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	g := l.fillingGroup()
+	g.bytes = encode(g.bytes)
+	return g
+}
+
+func (l *Log) fillingGroup() *Group {
+	if l.filling == nil {
+		l.filling = &Group{Number: l.last.Number + 1, bytes: append(l.spare[:0], make([]byte, headerSize)...), done: make(chan struct{})}
+		l.last, l.spare = l.filling, nil
+		select {
+		case l.wake <- struct{}{}:
+		default:
+		}
+	}
+	return l.filling
+}
+
+func (l *Log) sealFilling() {
+	if g := l.filling; g != nil {
+		g.generation, g.offset = l.generation, l.offset
+		l.offset += int64(padded(len(g.bytes)))
+		l.sealed, l.filling = append(l.sealed, g), nil
+	}
+}
+
+// Last returns the newest group, whose Wait covers everything appended so far.
+func (l *Log) Last() *Group {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.last
+}
+
+// Durable returns the number of the newest group on disk.
+func (l *Log) Durable() uint64 { return l.durable.Load() }
+
+// Used returns how much of the current file is taken.
+func (l *Log) Used() int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.filling == nil {
+		return l.offset
+	}
+	return l.offset + int64(len(l.filling.bytes))
+}
+
+// Turn ends the current generation and returns it with its last group.
+// The generation before it must have been saved.
+func (l *Log) Turn() (ended uint64, last *Group) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.sealFilling()
+	l.fillingGroup()
+	l.sealFilling()
+	l.generation++
+	l.offset = 0
+	return l.generation - 1, l.last
+}
+
+// Trim gives back the space by which a saved generation outgrew its file.
+func (l *Log) Trim(saved uint64) error { return l.files[saved%2].Truncate(l.layout.Size) }
+
+func (l *Log) writeGroups() {
+	defer close(l.stopped)
+	var failure error
+	var groups []*Group
+	for range l.wake {
+		l.mu.Lock()
+		l.sealFilling()
+		groups, l.sealed = l.sealed, groups[:0]
+		l.mu.Unlock()
+		for _, g := range groups {
+			if failure == nil {
+				if failure = l.write(g); failure != nil {
+					failure = fmt.Errorf("write the recovery log: %w", failure)
+					l.onFail(failure)
+				} else {
+					l.durable.Store(g.Number)
+				}
+			}
+			l.finish(g, failure)
+		}
+	}
+}
+
+func (l *Log) write(g *Group) error {
+	l.layout.seal(g.bytes, g.generation)
+	file := l.files[g.generation%2]
+	for at := 0; at < len(g.bytes); at += stagingSize {
+		n := copy(l.staging, g.bytes[at:])
+		clear(l.staging[n:padded(n)])
+		if _, err := file.WriteAt(l.staging[:padded(n)], g.offset+int64(at)); err != nil {
+			return err
+		}
+	}
+	return disk.SyncData(file)
+}
+
+func (l *Log) finish(g *Group, err error) {
+	if cap(g.bytes) <= 2*stagingSize {
+		l.mu.Lock()
+		l.spare = g.bytes
+		l.mu.Unlock()
+	}
+	g.bytes, g.err = nil, err
+	close(g.done)
+}
+
+// Close writes what is waiting and stops. Nothing may be appended during or after it.
+func (l *Log) Close() error {
+	close(l.wake)
+	<-l.stopped
+	return errors.Join(l.files[0].Close(), l.files[1].Close(), unix.Munmap(l.staging))
+}

@@ -1,0 +1,158 @@
+package xmitq
+
+import (
+	"math/bits"
+	"slices"
+	"sort"
+)
+
+// A page closes at either limit.
+const (
+	pageSlots = 64 // the width of its bitmaps
+	pageBytes = 512 << 10
+)
+
+type laneKey struct {
+	queue    string
+	address  Address
+	priority byte
+}
+
+// lane is the messages of one queue, address and priority, first in, first out.
+// Lanes let a reader pass over one remote queue's messages without reading them.
+type lane struct {
+	id        uint64
+	key       laneKey
+	queue     *Queue
+	pages     []*page
+	next      uint64           // the next message's sequence number
+	lastGroup uint64           // the newest log group that a message here had to wait for
+	backouts  map[uint64]int32 // by sequence number; not stored
+}
+
+// page is up to 64 consecutive messages of a lane.
+type page struct {
+	lane         *lane
+	first        uint64
+	live, locked uint64   // a bit for each message
+	oldest       uint64   // arrival of the first, in Unix milliseconds
+	blob         uint64   // 0 until the sweeper closes the page
+	bodies       []uint64 // blob ids by slot; nil when every body is in its record
+	slots        []slot   // nil while the page is only in the vault
+	count, size  int32
+	dirty        bool // differs from its record in the vault
+}
+
+// tag is what the store knows of a message without decoding it.
+type tag struct {
+	arrived uint64 // Unix milliseconds
+	binding uint64
+	first   bool // the first that its binding committed
+}
+
+type slot struct {
+	tag
+	record []byte
+	group  uint64 // invisible until this log group is durable
+}
+
+func (p *page) end() uint64 { return p.first + uint64(p.count) }
+
+func (p *page) body(index int) uint64 {
+	if index < len(p.bodies) {
+		return p.bodies[index]
+	}
+	return 0
+}
+
+// add appends a message and returns its page.
+func (l *lane) add(op *putOp) *page {
+	var p *page
+	if n := len(l.pages); n > 0 {
+		p = l.pages[n-1]
+	}
+	if p == nil || p.blob != 0 || p.end() != op.seq || p.count == pageSlots || p.size >= pageBytes {
+		p = &page{lane: l, first: op.seq, oldest: op.slot.arrived}
+		l.pages = append(l.pages, p)
+	}
+	if op.body != 0 {
+		p.bodies = append(append(p.bodies, make([]uint64, int(p.count)-len(p.bodies))...), op.body)
+	}
+	p.slots = append(p.slots, op.slot)
+	p.live |= 1 << p.count
+	p.count++
+	p.size += int32(len(op.slot.record))
+	l.next = op.seq + 1
+	return p
+}
+
+// search returns the place of the first page that ends after seq.
+func (l *lane) search(seq uint64) int {
+	if len(l.pages) == 0 || l.pages[0].end() > seq {
+		return 0
+	}
+	return sort.Search(len(l.pages), func(i int) bool { return l.pages[i].end() > seq })
+}
+
+// find returns where a message is, or a nil page if it has been removed.
+func (l *lane) find(seq uint64) (*page, int) {
+	if i := l.search(seq); i < len(l.pages) {
+		if p := l.pages[i]; seq >= p.first && p.live&(1<<(seq-p.first)) != 0 {
+			return p, int(seq - p.first)
+		}
+	}
+	return nil, 0
+}
+
+// firstFree returns the first message at or after seq that nobody has taken.
+func (l *lane) firstFree(seq uint64) (*page, int) {
+	for _, p := range l.pages[l.search(seq):] {
+		free := p.live &^ p.locked
+		if seq > p.first {
+			free &= ^uint64(0) << (seq - p.first)
+		}
+		if free != 0 {
+			return p, bits.TrailingZeros64(free)
+		}
+	}
+	return nil, 0
+}
+
+// remove deletes a message, and its page with it if that was the last.
+func (l *lane) remove(p *page, index int) {
+	p.live &^= 1 << index
+	p.locked &^= 1 << index
+	delete(l.backouts, p.first+uint64(index))
+	if p.slots != nil {
+		p.slots[index].record = nil
+	}
+	if p.live != 0 {
+		return
+	}
+	p.slots = nil
+	if i := l.search(p.first); i == 0 {
+		l.pages[0], l.pages = nil, l.pages[1:]
+	} else {
+		l.pages = slices.Delete(l.pages, i, i+1)
+	}
+}
+
+// pageCache bounds the swept pages that readers have brought back into memory.
+type pageCache struct {
+	pages []*page
+	size  int
+}
+
+const pageCacheBytes = 12 << 20
+
+func (c *pageCache) add(p *page, slots []slot, size int) {
+	p.slots, p.size = slots, int32(size+64*len(slots))
+	c.pages = append(c.pages, p)
+	c.size += int(p.size)
+	for c.size > pageCacheBytes && len(c.pages) > 1 {
+		oldest := c.pages[0]
+		c.pages[0], c.pages = nil, c.pages[1:]
+		c.size -= int(oldest.size)
+		oldest.slots = nil
+	}
+}

@@ -1,0 +1,222 @@
+package xmitq
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/zmqdr/zmqdr/internal/mq"
+)
+
+// Open units keep bodies in memory up to these limits. Past them, all but the smallest go to blobs.
+const (
+	unitMemory     = 8 << 20
+	allUnitsMemory = 32 << 20
+	neverSpilled   = 2 << 10
+)
+
+// Unit is a unit of work, atomic across queues. One goroutine uses it at a
+// time. After Commit, Backout or Release it is empty and can be used again.
+type Unit struct {
+	store  *Store
+	puts   []pendingPut
+	taken  []taken
+	notes  []note
+	memory int64
+	ops    []putOp // scratch for a commit
+}
+
+type pendingPut struct {
+	to         Target
+	binding    *Binding
+	priority   int32
+	persistent bool
+	slot       slot
+	body       uint64
+}
+
+type taken struct {
+	ref
+	binding uint64
+	size    int
+}
+
+func (m *Message) asTaken() taken { return taken{m.ref, m.Binding, len(m.record)} }
+
+// Target is a queue and the address that a message gets on it.
+type Target struct {
+	Queue   *Queue
+	Address Address
+}
+
+// Put is a message to store.
+type Put struct {
+	To         Target
+	Binding    *Binding // optional; when it is redirected, an uncommitted message follows
+	MaxDepth   int      // 0 is no limit
+	Descriptor mq.Descriptor
+	Origin     string
+	Body       io.Reader
+	Size       int
+}
+
+// Begin returns an empty unit of work.
+func (s *Store) Begin() *Unit { return &Unit{store: s} }
+
+// Len counts the unit's puts and takes.
+func (u *Unit) Len() int { return len(u.puts) + len(u.taken) }
+
+// Put adds a message, reading its body. On an error the unit is as it was.
+func (u *Unit) Put(p *Put) error {
+	if err := u.store.Writable(); err != nil {
+		return err
+	}
+	q := p.To.Queue
+	if depth := q.depth.Add(1); p.MaxDepth > 0 && depth > int64(p.MaxDepth) {
+		q.depth.Add(-1)
+		return fmt.Errorf("%w: %s holds its max_depth of %d messages", ErrFull, q.name, p.MaxDepth)
+	}
+	record, body, err := u.encode(p)
+	if err != nil {
+		q.depth.Add(-1)
+		return err
+	}
+	pending := pendingPut{
+		to: p.To, binding: p.Binding, priority: p.Descriptor.Priority, persistent: p.Descriptor.Persistence == mq.Persistent,
+		slot: slot{tag: tag{arrived: uint64(time.Now().UnixMilli())}, record: record}, body: body,
+	}
+	if b := p.Binding; b != nil {
+		pending.slot.binding = b.id
+		b.uncommitted++
+		b.queued.Add(1)
+	}
+	u.add(pending)
+	return nil
+}
+
+func (u *Unit) encode(p *Put) (record []byte, body uint64, err error) {
+	p.Descriptor.Version = 2
+	head := recordHead{descriptor: &p.Descriptor, origin: p.Origin, size: uint64(p.Size)}
+	crowded := u.memory > unitMemory || u.store.uncommitted.Load() > allUnitsMemory
+	if p.Size > maxInlineBody || crowded && p.Size > neverSpilled {
+		record = newRecord(&head, 0)
+		body, err = u.store.writeBody(p.Body, p.Size)
+	} else {
+		record = newRecord(&head, p.Size)
+		_, err = io.ReadFull(p.Body, record[len(record)-p.Size:])
+	}
+	sealFrame(record)
+	return record, body, err
+}
+
+func (u *Unit) add(p pendingPut) {
+	u.puts = append(u.puts, p)
+	u.memory += int64(len(p.slot.record))
+	u.store.uncommitted.Add(int64(len(p.slot.record)))
+}
+
+// Copy adds a taken message to a queue, of this store or another, keeping its
+// arrival time and binding. It ignores the queue's greatest depth.
+func (u *Unit) Copy(m *Message, to Target) (err error) {
+	body := m.body
+	switch s := u.store; {
+	case body == 0:
+	case m.queue.store == s:
+		s.mu.Lock()
+		held := s.holdBlob(body)
+		s.mu.Unlock()
+		if !held {
+			return errGone
+		}
+	default:
+		r := m.Open()
+		defer r.Close()
+		if body, err = s.writeBody(r, m.Size); err != nil {
+			return err
+		}
+	}
+	to.Queue.depth.Add(1)
+	u.add(pendingPut{
+		to: to, priority: m.Descriptor.Priority, persistent: true, body: body,
+		slot: slot{tag: tag{arrived: uint64(m.Arrived.UnixMilli()), binding: m.Binding, first: m.Opens}, record: m.record},
+	})
+	return nil
+}
+
+// Take returns the next message, or nil, and hides it from others. Commit removes it.
+func (u *Unit) Take(q *Queue, sel Selector) (*Message, error) {
+	for {
+		if m, err := q.Browse(sel); m == nil || u.Claim(m) {
+			return m, err
+		}
+	}
+}
+
+// Claim takes a message that was browsed, unless another reader was first.
+func (u *Unit) Claim(m *Message) bool {
+	if !u.store.lockMessage(m.ref) {
+		return false
+	}
+	u.taken = append(u.taken, m.asTaken())
+	return true
+}
+
+// SetNote stores a small value with the unit. An empty one deletes the note.
+// Keys should come from a bounded set, since a deleted one keeps a little space.
+func (u *Unit) SetNote(key string, value []byte) { u.notes = append(u.notes, note{key, value}) }
+
+// Backout undoes the unit and raises the BackoutCount of what it took.
+func (u *Unit) Backout() { u.undo(1) }
+
+// Release undoes the unit as if it had never been.
+func (u *Unit) Release() { u.undo(0) }
+
+func (u *Unit) undo(backouts int32) {
+	if u.Len() > 0 {
+		s := u.store
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		for _, p := range u.puts {
+			p.to.Queue.depth.Add(-1)
+			s.releaseBlob(p.body)
+			if p.binding != nil {
+				p.binding.queued.Add(-1)
+				p.binding.settle()
+			}
+		}
+		s.unlock(u.taken, backouts)
+	}
+	u.reset()
+}
+
+// unlock needs Store.mu.
+func (s *Store) unlock(messages []taken, backouts int32) {
+	for _, t := range messages {
+		p, index := s.find(t.ref)
+		if p == nil {
+			continue
+		}
+		p.locked &^= 1 << index
+		if backouts > 0 {
+			if p.lane.backouts == nil {
+				p.lane.backouts = map[uint64]int32{}
+			}
+			p.lane.backouts[t.seq] += backouts
+		}
+		p.lane.queue.announce()
+	}
+}
+
+func (u *Unit) reset() {
+	u.store.uncommitted.Add(-u.memory)
+	*u = Unit{store: u.store, puts: emptied(u.puts), taken: emptied(u.taken), ops: emptied(u.ops)}
+}
+
+// emptied keeps a slice's room for reuse, unless it has grown large.
+func emptied[T any](s []T) []T {
+	if cap(s) > 512 {
+		return nil
+	}
+	return slices.Delete(s, 0, len(s))
+}
