@@ -6,6 +6,8 @@ import "sync/atomic"
 // The goroutine that puts with it is the one that closes it.
 type Binding struct {
 	id     uint64
+	origin string
+	loose  atomic.Bool
 	target atomic.Pointer[Target]
 	queued atomic.Int64 // uncommitted, waiting or in doubt
 
@@ -14,9 +16,9 @@ type Binding struct {
 	closed      bool
 }
 
-// Bind returns a new binding. Its id is greater than any that this store gave before.
-func (s *Store) Bind(to Target) *Binding {
-	b := &Binding{}
+// Bind returns a new binding for messages put to origin. Its id is greater than any that this store gave before.
+func (s *Store) Bind(to Target, origin string) *Binding {
+	b := &Binding{origin: origin}
 	b.target.Store(&to)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -34,8 +36,14 @@ func (b *Binding) Target() Target { return *b.target.Load() }
 // Redirect sends later and uncommitted messages elsewhere. Call it inside [Queue.Freeze].
 func (b *Binding) Redirect(to Target) { b.target.Store(&to) }
 
-// Queued counts the binding's messages that are uncommitted, waiting or in doubt.
-func (b *Binding) Queued() int { return int(b.queued.Load()) }
+// Origin is the name that its messages are put to.
+func (b *Binding) Origin() string { return b.origin }
+
+// Loosen asks the binding's owner to end it as soon as that keeps order.
+func (b *Binding) Loosen() { b.loose.Store(true) }
+
+// Spent reports whether the binding was loosened and has nothing uncommitted, waiting or in doubt.
+func (b *Binding) Spent() bool { return b.loose.Load() && b.queued.Load() == 0 }
 
 // Close ends the binding once its uncommitted messages are settled.
 func (b *Binding) Close() {

@@ -80,6 +80,9 @@ func (q *Queue) Doubt() *Doubt {
 // Note returns what Prepare was given.
 func (d *Doubt) Note() []byte { return d.note }
 
+// Len counts the batch's messages.
+func (d *Doubt) Len() int { return len(d.taken) }
+
 // Each visits the batch's messages in the order that they were taken.
 func (d *Doubt) Each(visit func(*Message) error) error {
 	for _, t := range d.taken {

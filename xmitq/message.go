@@ -1,6 +1,7 @@
 package xmitq
 
 import (
+	"encoding/binary"
 	"slices"
 	"time"
 
@@ -25,6 +26,13 @@ type Message struct {
 	inline   []byte
 	body     uint64 // blob id
 	backouts int32
+}
+
+// Token tells the message from every other in its store.
+func (m *Message) Token() (token [16]byte) {
+	binary.BigEndian.PutUint64(token[:], m.ref.lane)
+	binary.BigEndian.PutUint64(token[8:], m.ref.seq)
+	return token
 }
 
 // A record is a frame that holds recordHead and then the body, unless that is in a blob.

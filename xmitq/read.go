@@ -1,6 +1,7 @@
 package xmitq
 
 import (
+	"encoding/json"
 	"maps"
 	"time"
 
@@ -16,8 +17,6 @@ type Selector struct {
 	Match func(*Message) bool
 	// After starts the read at a cursor, and moves that past each message seen.
 	After *Cursor
-	// Before ends the read where another cursor stands.
-	Before *Cursor
 }
 
 // Cursor is a place in a queue. The zero value is its start.
@@ -27,6 +26,12 @@ type Cursor struct {
 
 // Clone returns a cursor that moves separately.
 func (c *Cursor) Clone() *Cursor { return &Cursor{maps.Clone(c.next)} }
+
+// MarshalJSON saves the cursor, which stays valid when its store is reopened.
+func (c *Cursor) MarshalJSON() ([]byte, error) { return json.Marshal(c.next) }
+
+// UnmarshalJSON restores a saved cursor.
+func (c *Cursor) UnmarshalJSON(saved []byte) error { return json.Unmarshal(saved, &c.next) }
 
 func (c *Cursor) pass(r ref) {
 	if c.next == nil {
@@ -74,9 +79,7 @@ func (q *Queue) nextFree(sel Selector) (ref, bool) {
 		if p == nil || p.slots != nil && p.slots[index].group > durable {
 			continue
 		}
-		if seq := p.first + uint64(index); sel.Before == nil || seq < sel.Before.next[l.id] {
-			return ref{l.id, seq}, true
-		}
+		return ref{l.id, p.first + uint64(index)}, true
 	}
 	return ref{}, false
 }

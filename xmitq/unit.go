@@ -116,10 +116,16 @@ func (u *Unit) add(p pendingPut) {
 	u.store.uncommitted.Add(int64(len(p.slot.record)))
 }
 
-// Copy adds a taken message to a queue, of this store or another, keeping its
+// foreignBinding keeps another store's binding ids apart from ours.
+const foreignBinding = 1 << 63
+
+// Copy adds a message to a queue, of this store or another, keeping its
 // arrival time and binding. It ignores the queue's greatest depth.
 func (u *Unit) Copy(m *Message, to Target) (err error) {
-	body := m.body
+	body, binding := m.body, m.Binding
+	if m.queue.store != u.store && binding != 0 {
+		binding |= foreignBinding
+	}
 	switch s := u.store; {
 	case body == 0:
 	case m.queue.store == s:
@@ -139,7 +145,7 @@ func (u *Unit) Copy(m *Message, to Target) (err error) {
 	to.Queue.depth.Add(1)
 	u.add(pendingPut{
 		to: to, priority: m.Descriptor.Priority, persistent: true, body: body,
-		slot: slot{tag: tag{arrived: uint64(m.Arrived.UnixMilli()), binding: m.Binding, first: m.Opens}, record: m.record},
+		slot: slot{tag: tag{arrived: uint64(m.Arrived.UnixMilli()), binding: binding, first: m.Opens}, record: m.record},
 	})
 	return nil
 }

@@ -5,6 +5,7 @@
 package field
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 )
@@ -125,12 +126,44 @@ func translate(b []byte, table *[256]byte) {
 
 // Tag is a four-character eyecatcher that must match.
 func (c *Codec) Tag(want string) {
-	var got [4]byte
-	copy(got[:], want)
-	c.Text(got[:])
-	if string(got[:]) != want {
-		c.Failf("expected %q, found %q", want, string(got[:]))
+	if !c.writing && !c.sees(want) {
+		c.Failf("expected %q, found %q", want, c.Output()[:min(4, len(c.Output()))])
 	}
+	var tag [4]byte
+	copy(tag[:], want)
+	c.Text(tag[:])
+}
+
+// ASCIITag is a Tag that is written in ASCII whatever the format.
+func (c *Codec) ASCIITag(want string) {
+	if c.writing {
+		c.buf = append(c.buf, want...)
+	} else {
+		c.Tag(want)
+	}
+}
+
+// OptionalTag is to Tag what Optional is to a length.
+func (c *Codec) OptionalTag(present *bool, want string) bool {
+	if !c.writing {
+		*present = c.sees(want)
+	}
+	if *present {
+		c.Tag(want)
+	}
+	return *present
+}
+
+// sees accepts ASCII too, since EBCDIC peers leave some tags untranslated.
+func (c *Codec) sees(tag string) bool {
+	var got [4]byte
+	if copy(got[:], c.Output()) < len(got) || c.err != nil {
+		return false
+	}
+	if string(got[:]) != tag && c.Charset != nil {
+		translate(got[:], &c.Charset.ToLatin1)
+	}
+	return string(got[:]) == tag
 }
 
 // Byte is one byte.
@@ -213,6 +246,17 @@ func (c *Codec) Slice(b *[]byte, n int) {
 		c.Bytes(*b)
 	} else {
 		*b = c.next(n)
+	}
+}
+
+// TextSlice is n characters. Once read, *b is a copy.
+func (c *Codec) TextSlice(b *[]byte, n int) {
+	if c.writing {
+		c.Text(*b)
+		return
+	}
+	if *b = bytes.Clone(c.next(n)); c.Charset != nil {
+		translate(*b, &c.Charset.ToLatin1)
 	}
 }
 

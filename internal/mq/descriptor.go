@@ -103,6 +103,15 @@ func (d *Descriptor) Fields(c *field.Codec) {
 	}
 }
 
+// ClearContext blanks the context fields.
+func (d *Descriptor) ClearContext() {
+	i, o := &d.Identity, &d.Origin
+	for _, text := range [][]byte{i.User[:], i.ApplData[:], o.ApplName[:], o.Date[:], o.Time[:], o.ApplData[:]} {
+		Pad(text, "")
+	}
+	i.AccountingToken, o.ApplType = [32]byte{}, 0
+}
+
 // Stamp sets the put date and time: UTC, to hundredths of a second.
 func (o *Origin) Stamp(now time.Time) {
 	now = now.UTC()

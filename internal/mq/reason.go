@@ -42,7 +42,7 @@ func (r Reason) Condemns() bool {
 		ExpiryError, FeedbackError, MDError, MDEError, MissingReplyToQ, MsgTypeError,
 		PersistenceError, PersistentNotAllowed, PriorityError, ReportOptionsError,
 		MsgFlagsError, MsgSeqNumberError, OffsetError, OriginalLengthError, SegmentLengthZero,
-		HeaderError, RFHError, RFHFormatError, SourceCCSIDError:
+		FormatError, HeaderError, RFHError, RFHFormatError, SourceCCSIDError:
 		return true
 	default:
 		return false

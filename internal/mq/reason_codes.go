@@ -2,14 +2,14 @@ package mq
 
 // The reason codes that we give or act on.
 const (
-	OK Reason = 0
-
+	OK                      Reason = 0
 	AlreadyConnected        Reason = 2002
 	BackedOut               Reason = 2003
 	BufferLengthError       Reason = 2005
 	CharAttrsTooShort       Reason = 2008
 	ConnectionBroken        Reason = 2009
 	DataLengthError         Reason = 2010
+	DynamicQNameError       Reason = 2011
 	EnvironmentError        Reason = 2012
 	ExpiryError             Reason = 2013
 	FeedbackError           Reason = 2014
@@ -31,7 +31,9 @@ const (
 	NotOpenForInput         Reason = 2037
 	NotOpenForInquire       Reason = 2038
 	NotOpenForOutput        Reason = 2039
+	ObjectChanged           Reason = 2041
 	ObjectInUse             Reason = 2042
+	ObjectTypeError         Reason = 2043
 	OptionNotValidForType   Reason = 2045
 	OptionsError            Reason = 2046
 	PersistenceError        Reason = 2047
@@ -52,11 +54,18 @@ const (
 	TruncatedMsgFailed      Reason = 2080
 	UnknownObjectName       Reason = 2085
 	UnknownRemoteQMgr       Reason = 2087
+	WaitIntervalError       Reason = 2090
+	XmitQUsageError         Reason = 2092
 	NotOpenForSetAll        Reason = 2095
 	NotOpenForSetIdent      Reason = 2096
+	ContextHandleError      Reason = 2097
 	ResourceProblem         Reason = 2102
 	UnknownReportOption     Reason = 2104
+	XWaitCanceled           Reason = 2107
+	FormatError             Reason = 2110
 	SourceCCSIDError        Reason = 2111
+	NotConverted            Reason = 2119
+	OutcomeMixed            Reason = 2123
 	HeaderError             Reason = 2142
 	QMgrQuiescing           Reason = 2161
 	InconsistentPersistence Reason = 2185
@@ -74,12 +83,15 @@ const (
 	WrongMDVersion          Reason = 2257
 	FunctionNotSupported    Reason = 2298
 	RFHError                Reason = 2334
+	UOWMixNotSupported      Reason = 2355
 	SSLInitializationError  Reason = 2393
 	RFHFormatError          Reason = 2421
+	SelectorSyntaxError     Reason = 2459
 	ChannelNotAvailable     Reason = 2537
 	HostNotAvailable        Reason = 2538
 	ChannelConfigError      Reason = 2539
 	UnknownChannelName      Reason = 2540
+	CallInterrupted         Reason = 2549
 	PasswordProtectionError Reason = 2594
 )
 
@@ -91,6 +103,7 @@ var reasonNames = map[Reason]string{
 	CharAttrsTooShort:       "CHAR_ATTRS_TOO_SHORT",
 	ConnectionBroken:        "CONNECTION_BROKEN",
 	DataLengthError:         "DATA_LENGTH_ERROR",
+	DynamicQNameError:       "DYNAMIC_Q_NAME_ERROR",
 	EnvironmentError:        "ENVIRONMENT_ERROR",
 	ExpiryError:             "EXPIRY_ERROR",
 	FeedbackError:           "FEEDBACK_ERROR",
@@ -112,7 +125,9 @@ var reasonNames = map[Reason]string{
 	NotOpenForInput:         "NOT_OPEN_FOR_INPUT",
 	NotOpenForInquire:       "NOT_OPEN_FOR_INQUIRE",
 	NotOpenForOutput:        "NOT_OPEN_FOR_OUTPUT",
+	ObjectChanged:           "OBJECT_CHANGED",
 	ObjectInUse:             "OBJECT_IN_USE",
+	ObjectTypeError:         "OBJECT_TYPE_ERROR",
 	OptionNotValidForType:   "OPTION_NOT_VALID_FOR_TYPE",
 	OptionsError:            "OPTIONS_ERROR",
 	PersistenceError:        "PERSISTENCE_ERROR",
@@ -133,11 +148,18 @@ var reasonNames = map[Reason]string{
 	TruncatedMsgFailed:      "TRUNCATED_MSG_FAILED",
 	UnknownObjectName:       "UNKNOWN_OBJECT_NAME",
 	UnknownRemoteQMgr:       "UNKNOWN_REMOTE_Q_MGR",
+	WaitIntervalError:       "WAIT_INTERVAL_ERROR",
+	XmitQUsageError:         "XMIT_Q_USAGE_ERROR",
 	NotOpenForSetAll:        "NOT_OPEN_FOR_SET_ALL",
 	NotOpenForSetIdent:      "NOT_OPEN_FOR_SET_IDENT",
+	ContextHandleError:      "CONTEXT_HANDLE_ERROR",
 	ResourceProblem:         "RESOURCE_PROBLEM",
 	UnknownReportOption:     "UNKNOWN_REPORT_OPTION",
+	XWaitCanceled:           "XWAIT_CANCELED",
+	FormatError:             "FORMAT_ERROR",
 	SourceCCSIDError:        "SOURCE_CCSID_ERROR",
+	NotConverted:            "NOT_CONVERTED",
+	OutcomeMixed:            "OUTCOME_MIXED",
 	HeaderError:             "HEADER_ERROR",
 	QMgrQuiescing:           "Q_MGR_QUIESCING",
 	InconsistentPersistence: "INCONSISTENT_PERSISTENCE",
@@ -155,11 +177,14 @@ var reasonNames = map[Reason]string{
 	WrongMDVersion:          "WRONG_MD_VERSION",
 	FunctionNotSupported:    "FUNCTION_NOT_SUPPORTED",
 	RFHError:                "RFH_ERROR",
+	UOWMixNotSupported:      "UOW_MIX_NOT_SUPPORTED",
 	SSLInitializationError:  "SSL_INITIALIZATION_ERROR",
 	RFHFormatError:          "RFH_FORMAT_ERROR",
+	SelectorSyntaxError:     "SELECTOR_SYNTAX_ERROR",
 	ChannelNotAvailable:     "CHANNEL_NOT_AVAILABLE",
 	HostNotAvailable:        "HOST_NOT_AVAILABLE",
 	ChannelConfigError:      "CHANNEL_CONFIG_ERROR",
 	UnknownChannelName:      "UNKNOWN_CHANNEL_NAME",
+	CallInterrupted:         "CALL_INTERRUPTED",
 	PasswordProtectionError: "PASSWORD_PROTECTION_ERROR",
 }
