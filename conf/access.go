@@ -1,0 +1,104 @@
+package conf
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Inbound is how applications connect.
+type Inbound struct {
+	Channels    Patterns      `key:"channels" doc:"The channel names that are accepted. Without it, any."`
+	Compression bool          `key:"compression" default:"enabled" doc:"Agree to ZLIBFAST or ZLIBHIGH when an application asks."`
+	Heartbeat   time.Duration `key:"heartbeat" default:"15s" doc:"HBINT, unless the client asks for more. A client silent for twice as long is dropped."`
+	TLS         *ServerTLS    `key:"tls" doc:"Present to require TLS."`
+}
+
+// Limits bound what applications may use.
+type Limits struct {
+	Connections   int           `key:"connections" default:"4096" range:"1 1000000" doc:"Sockets. Past it, 2537."`
+	Conversations int           `key:"conversations" default:"10" range:"1 1000" doc:"SHARECNV: conversations on one socket. Clients open another socket for more."`
+	Handles       int           `key:"handles" default:"4096" range:"1 1000000" doc:"MAXHANDS: open handles of one conversation. Past it, 2017."`
+	Uncommitted   int           `key:"uncommitted" default:"10000" range:"1 10000" doc:"MAXUMSGS: messages in one unit of work. Past it, 2024."`
+	Receiving     int           `key:"receiving" default:"134217728" range:"2097152 1073741824" unit:"bytes" doc:"Memory for calls that span segments, up to 1.25 MiB each. Past it, 2102."`
+	Handshake     time.Duration `key:"handshake" default:"10s" doc:"Time from a socket's opening to its MQCONN. Past it, the socket is closed."`
+}
+
+// User is who may connect and what they may use.
+type User struct {
+	PasswordHash string   `key:"password_hash" doc:"From zmqdr passwd."`
+	Peer         string   `key:"peer" doc:"SSLPEER: a pattern that the client certificate's subject must match."`
+	Channels     Patterns `key:"channels" doc:"The channels that the user may use. Without it, any."`
+	Queues       Patterns `key:"queues" doc:"The names that the user may open, here or at home. Without it, any."`
+}
+
+// Patterns are names, each of which may end in * to match any rest.
+type Patterns []string
+
+// Allow reports whether a pattern matches name. No list at all allows every name; an empty one, none.
+func (p Patterns) Allow(name string) bool {
+	return p == nil || slices.ContainsFunc(p, func(pattern string) bool {
+		prefix, wild := strings.CutSuffix(pattern, "*")
+		return name == pattern || wild && strings.HasPrefix(name, prefix)
+	})
+}
+
+// ServerTLS is the gateway's side of TLS with applications.
+type ServerTLS struct {
+	CertFile     string `key:"cert_file" path:"" required:"a PEM file with the gateway's certificate" doc:"The gateway's certificate chain, in PEM."`
+	KeyFile      string `key:"key_file" path:"" required:"a PEM file with its key" doc:"Its private key, in PEM."`
+	ClientCAFile string `key:"client_ca_file" path:"" doc:"Ask for client certificates signed by these authorities. With no users, one is required."`
+}
+
+// ClientTLS is the gateway's side of TLS with a target.
+type ClientTLS struct {
+	CAFile     string `key:"ca_file" path:"" doc:"The authorities to trust, in PEM. Without it, the system's."`
+	CertFile   string `key:"cert_file" path:"" doc:"A client certificate chain, in PEM."`
+	KeyFile    string `key:"key_file" path:"" doc:"Its private key, in PEM."`
+	ServerName string `key:"server_name" doc:"The name that the target's certificate must hold. Without it, the host in conname."`
+	SNI        string `key:"sni" default:"channel" oneof:"channel hostname" doc:"OutboundSNI: what the handshake names. AMQP always names the host."`
+}
+
+// Load reads the files, which callers do for each connection so that renewals need no reload.
+func (t *ServerTLS) Load() (*tls.Config, error) {
+	config, authorities, err := loadTLS(t.CertFile, t.KeyFile, t.ClientCAFile)
+	if authorities != nil {
+		config.ClientCAs, config.ClientAuth = authorities, tls.VerifyClientCertIfGiven
+	}
+	return config, err
+}
+
+// Load reads the files, which callers do for each connection so that renewals need no reload.
+func (t *ClientTLS) Load() (*tls.Config, error) {
+	config, authorities, err := loadTLS(t.CertFile, t.KeyFile, t.CAFile)
+	if err == nil {
+		config.RootCAs, config.ServerName = authorities, t.ServerName
+	}
+	return config, err
+}
+
+func loadTLS(certFile, keyFile, caFile string) (config *tls.Config, authorities *x509.CertPool, err error) {
+	config = &tls.Config{MinVersion: tls.VersionTLS12}
+	if certFile != "" || keyFile != "" {
+		pair, err := tls.LoadX509KeyPair(certFile, keyFile)
+		if err != nil {
+			return nil, nil, fmt.Errorf("cert_file %q and key_file %q must be a matching pair in PEM: %w", certFile, keyFile, err)
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	if caFile == "" {
+		return config, nil, nil
+	}
+	content, err := os.ReadFile(caFile)
+	if err != nil {
+		return nil, nil, fmt.Errorf("read the authorities: %w", err)
+	}
+	if authorities = x509.NewCertPool(); !authorities.AppendCertsFromPEM(content) {
+		return nil, nil, fmt.Errorf("%s holds no PEM certificate; convert it with openssl x509 -outform PEM", caFile)
+	}
+	return config, authorities, nil
+}

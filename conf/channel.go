@@ -1,0 +1,79 @@
+package conf
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/zmqdr/zmqdr/internal/mq"
+)
+
+// Connection is how a queue manager or broker is reached.
+type Connection struct {
+	Svrconn            string        `key:"svrconn" name:"20" doc:"The server-connection channel on the target. Required, except for AMQP."`
+	Conname            []Address     `key:"conname" required:"the target's address, such as host(1414)" doc:"Addresses, tried in order, as host(port) or host:port."`
+	QMgr               string        `key:"qmgr" name:"48" doc:"The queue manager to ask for. Without it, whichever answers."`
+	Timeout            time.Duration `key:"timeout" default:"10s" doc:"How long the target may stay silent before it counts as down."`
+	Compression        string        `key:"compression" default:"none" oneof:"none zlibfast zlibhigh" doc:"COMPMSG: used if the target agrees."`
+	User               string        `key:"user" doc:"Who to log in as."`
+	PasswordFile       string        `key:"password_file" path:"" doc:"A file that holds the password."`
+	PasswordEnv        string        `key:"password_env" doc:"An environment variable that holds the password."`
+	PasswordWithoutTLS bool          `key:"password_without_tls" default:"false" doc:"Allow a password to go out in the clear."`
+	TLS                *ClientTLS    `key:"tls" doc:"Present, even if empty, to use TLS."`
+}
+
+// Channel is a transmission queue's connection and how it delivers.
+type Channel struct {
+	Connection
+	Driver      string `key:"driver" default:"mq" oneof:"mq amqp" doc:"The protocol: MQ's client protocol, or AMQP 1.0."`
+	SyncQueue   string `key:"sync_queue" name:"48" doc:"A queue on the target that makes delivery exactly once."`
+	Context     string `key:"context" default:"default" oneof:"default keep" doc:"keep passes on each message's user, application and put time, and needs set-all authority."`
+	BatchSize   int    `key:"batch_size" default:"250" range:"1 9999" doc:"BATCHSZ: the most messages in one commit."`
+	WatchRemote bool   `key:"watch_remote" default:"false" doc:"Inquire each remote queue's depth and readers, and route by them."`
+	AMQPAddress string `key:"amqp_address" default:"{queue}" doc:"The AMQP link's address. {queue} stands for remote_queue; RabbitMQ wants /queues/{queue}."`
+}
+
+// IsAMQP reports whether the channel speaks AMQP 1.0.
+func (c *Channel) IsAMQP() bool { return c.Driver == "amqp" }
+
+// Password reads the password afresh, so that a new one needs no reload.
+func (c *Connection) Password() (string, error) {
+	switch {
+	case c.PasswordFile != "":
+		content, err := os.ReadFile(c.PasswordFile)
+		if err != nil {
+			return "", fmt.Errorf("read password_file: %w", err)
+		}
+		return strings.TrimRight(strings.TrimPrefix(string(content), "\uFEFF"), "\r\n"), nil
+	case c.PasswordEnv != "":
+		password, set := os.LookupEnv(c.PasswordEnv)
+		if !set {
+			return "", fmt.Errorf("password_env names %s, which is not set in the gateway's environment", c.PasswordEnv)
+		}
+		return password, nil
+	}
+	return "", nil
+}
+
+// Address is host:port. The port defaults to MQ's 1414.
+type Address string
+
+// UnmarshalText reads host(port), host:port or host.
+func (a *Address) UnmarshalText(text []byte) error {
+	s := strings.TrimSpace(string(text))
+	host, port, err := net.SplitHostPort(s)
+	if before, after, found := strings.Cut(s, "("); found && strings.HasSuffix(after, ")") {
+		host, port = strings.Trim(before, " []"), strings.TrimSpace(strings.TrimSuffix(after, ")"))
+	} else if err != nil {
+		host, port = strings.Trim(s, "[]"), mq.DefaultPort
+	}
+	notInHost := func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune(`()<>/\@"'+;,`, r) }
+	if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 || host == "" || strings.ContainsFunc(host, notInHost) {
+		return fmt.Errorf("%q is not an address; write host(1414) or host:1414, with a port from 1 to 65535", s)
+	}
+	*a = Address(net.JoinHostPort(host, port))
+	return nil
+}

@@ -1,0 +1,183 @@
+package conf
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/crypto/bcrypt"
+
+	"github.com/zmqdr/zmqdr/conf/internal/strict"
+	"github.com/zmqdr/zmqdr/internal/mq"
+)
+
+const minTimeout = 100 * time.Millisecond
+
+// checker holds the rules that involve more than one value.
+type checker struct {
+	*strict.Decoder
+	file *File
+}
+
+func names[T any](m map[string]T) []string { return slices.Sorted(maps.Keys(m)) }
+
+func (f *File) check(d *strict.Decoder) {
+	c := checker{d, f}
+	c.oneNamespace()
+	for _, name := range names(f.RoutedQueues) {
+		c.routedQueue("routed_queues."+name, f.RoutedQueues[name])
+	}
+	for _, name := range names(f.RemoteQueues) {
+		c.destination("remote_queues."+name, f.RemoteQueues[name].Destination)
+	}
+	for _, name := range names(f.Xmitqs) {
+		c.channel("xmitqs."+name+".channel", &f.Xmitqs[name].Channel)
+	}
+	for _, name := range names(f.Aliases) {
+		c.alias("aliases."+name+".target", f.Aliases[name].Target)
+	}
+	for _, name := range names(f.Users) {
+		c.user("users."+name, f.Users[name])
+	}
+	if f.Inbound.Heartbeat < time.Second {
+		c.Failf("inbound.heartbeat", "write 1s or more")
+	}
+	if f.Limits.Handshake < minTimeout {
+		c.Failf("limits.handshake", "write %s or more", minTimeout)
+	}
+	if f.Home != nil {
+		c.connection("home.channel", &f.Home.Channel, true)
+	}
+	if f.Inbound.TLS != nil {
+		_, err := f.Inbound.TLS.Load()
+		c.failIf("inbound.tls", err)
+	}
+}
+
+func (c checker) failIf(path string, err error) {
+	if err != nil {
+		c.Failf(path, "%v", err)
+	}
+}
+
+func (c checker) warnf(path, format string, args ...any) {
+	c.file.Warnings = append(c.file.Warnings, c.Describe(path, format, args...))
+}
+
+// oneNamespace allows a name twice only where a fixed route hides a routed queue.
+func (c checker) oneNamespace() {
+	f, owners := c.file, map[string]string{}
+	claim := func(section string, names []string) {
+		for _, name := range names {
+			switch owner := owners[name]; {
+			case name == mq.DeadLetterQueue && section != "local_queues":
+				c.Failf(section+"."+name, "this name is the dead-letter queue's; choose another")
+			case owner != "" && (owner != "routed_queues" || section != "remote_queues"):
+				c.Failf(section+"."+name, "the name is also under %s; rename one of them", owner)
+			}
+			owners[name] = section
+		}
+	}
+	claim("routed_queues", names(f.RoutedQueues))
+	claim("remote_queues", names(f.RemoteQueues))
+	claim("xmitqs", names(f.Xmitqs))
+	claim("local_queues", names(f.LocalQueues))
+	claim("aliases", names(f.Aliases))
+}
+
+func (c checker) routedQueue(path string, q *RoutedQueue) {
+	seen := map[Destination]bool{}
+	for i, route := range q.Routes {
+		at := fmt.Sprintf("%s.routes[%d]", path, i)
+		if c.destination(at, route.Destination); seen[route.Destination] {
+			c.Failf(at, "this route is already listed; remove it, and use weight for a larger share")
+		}
+		seen[route.Destination] = true
+	}
+	if q.YieldToHome && c.file.Home == nil {
+		c.Failf(path+".yield_to_home", "there is no home queue manager; add a home section or remove this key")
+	}
+	if q.SwingAll && q.SwingAfter == 0 {
+		c.Failf(path+".swing_all", "this does nothing alone; add swing_after, such as 30s")
+	}
+}
+
+func (c checker) destination(path string, d Destination) {
+	switch x := c.file.Xmitqs[d.Xmitq]; {
+	case c.Full():
+	case x == nil:
+		c.Failf(path+".xmitq", "%q is not under xmitqs; %s", d.Xmitq, strict.Suggest(d.Xmitq, names(c.file.Xmitqs)))
+	case d.RemoteQMgr == "" && !x.Channel.IsAMQP():
+		c.Failf(path, "remote_qmgr is missing; give it the name of the queue manager that holds %s", d.RemoteQueue)
+	case d.RemoteQueue == x.Channel.SyncQueue:
+		c.Failf(path+".remote_queue", "%s is the channel's sync_queue; give markers a queue of their own", d.RemoteQueue)
+	}
+}
+
+func (c checker) channel(path string, ch *Channel) {
+	c.connection(path, &ch.Connection, !ch.IsAMQP())
+	switch {
+	case ch.IsAMQP() && (ch.SyncQueue != "" || ch.WatchRemote || ch.Context == "keep" || ch.Compression != "none"):
+		c.Failf(path+".driver", "AMQP cannot honour sync_queue, watch_remote, context or compression; remove them")
+	case ch.IsAMQP() && !strings.Contains(ch.AMQPAddress, "{queue}"):
+		c.Failf(path+".amqp_address", "it must hold {queue}, as in /queues/{queue}")
+	case ch.IsAMQP():
+		c.warnf(path, "AMQP delivers at least once: a broken connection can repeat a batch")
+	case ch.SyncQueue == "":
+		c.warnf(path, "no sync_queue, so delivery is at least once; define one on the target and add sync_queue: ZMQDR.SYNC")
+	}
+}
+
+func (c checker) connection(path string, conn *Connection, speaksMQ bool) {
+	hasPassword := conn.PasswordFile != "" || conn.PasswordEnv != ""
+	switch {
+	case speaksMQ && conn.Svrconn == "":
+		c.Failf(path, "svrconn is missing; give it the name of the server-connection channel on the target")
+	case conn.Timeout < minTimeout:
+		c.Failf(path+".timeout", "write %s or more", minTimeout)
+	case conn.PasswordFile != "" && conn.PasswordEnv != "":
+		c.Failf(path+".password_env", "password_file is given too; keep one of them")
+	case hasPassword && conn.User == "":
+		c.Failf(path, "there is a password but no user; add user")
+	case hasPassword && conn.TLS == nil && !conn.PasswordWithoutTLS:
+		c.Failf(path, "the password would go out in the clear; add a tls section, or password_without_tls: true")
+	case conn.TLS != nil:
+		_, err := conn.TLS.Load()
+		c.failIf(path+".tls", err)
+	}
+	if _, err := conn.Password(); err != nil {
+		c.warnf(path, "%v", err)
+	}
+}
+
+func (c checker) alias(path, target string) {
+	f := c.file
+	defined := f.RoutedQueues[target] != nil || f.RemoteQueues[target] != nil || f.LocalQueues[target] != nil || target == mq.DeadLetterQueue
+	switch {
+	case defined || c.Full():
+	case f.Aliases[target] != nil || f.Xmitqs[target] != nil:
+		c.Failf(path, "%s is an alias or a transmission queue; name a routed, remote or local queue", target)
+	case f.Home == nil:
+		queues := slices.Concat(names(f.RoutedQueues), names(f.RemoteQueues), names(f.LocalQueues))
+		c.Failf(path, "%q is not a queue in this file; %s", target, strict.Suggest(target, queues))
+	}
+}
+
+func (c checker) user(path string, u *User) {
+	if u.PasswordHash == "" && u.Peer == "" {
+		c.Failf(path, "nothing identifies this user; add password_hash, peer or both")
+	}
+	if _, err := bcrypt.Cost([]byte(u.PasswordHash)); err != nil && u.PasswordHash != "" {
+		c.Failf(path+".password_hash", "this is not a hash; write what zmqdr passwd prints, never the password")
+	}
+	if u.Peer == "" {
+		return
+	}
+	_, err := mq.ParsePeer(u.Peer)
+	c.failIf(path+".peer", err)
+	if tls := c.file.Inbound.TLS; tls == nil || tls.ClientCAFile == "" {
+		c.Failf(path+".peer", "no client certificates are asked for; add inbound.tls.client_ca_file")
+	}
+}

@@ -1,0 +1,106 @@
+// Package conf is the routing file: its types, its checks and watching it for changes.
+//
+// The struct tags are the one description of the file. The loader, the JSON
+// Schema and the reference page all come from them.
+package conf
+
+import "time"
+
+// File is a routing file that has passed every check. It is never changed once loaded.
+type File struct {
+	RoutedQueues map[string]*RoutedQueue `key:"routed_queues" name:"48" doc:"Names that applications put to, each spread over several routes."`
+	RemoteQueues map[string]*RemoteQueue `key:"remote_queues" name:"48" doc:"Names with one fixed route. One hides a routed queue of the same name."`
+	Xmitqs       map[string]*Xmitq       `key:"xmitqs" name:"48" doc:"Transmission queues, each with its channel."`
+	LocalQueues  map[string]*LocalQueue  `key:"local_queues" name:"48" doc:"Queues that applications can also get from."`
+	Aliases      map[string]*Alias       `key:"aliases" name:"48" doc:"Other names for queues."`
+	Home         *Home                   `key:"home" doc:"The queue manager that serves every name not defined here."`
+	ReplyToQMgr  string                  `key:"reply_to_qmgr" name:"48" doc:"Fills a blank ReplyToQMgr. Without it, the home queue manager's name or else the gateway's."`
+	Inbound      Inbound                 `key:"inbound" doc:"How applications connect."`
+	Limits       Limits                  `key:"limits" doc:"What applications may use. Past one, a call is refused."`
+	Users        map[string]*User        `key:"users" doc:"Who may connect. With none, anyone may."`
+
+	Digest   string   // of the file's bytes
+	Warnings []string // each starts with file:line:column
+}
+
+// Attributes are those of every queue that an application can put to.
+type Attributes struct {
+	Description     string `key:"description" doc:"Shown by disp."`
+	Persistent      bool   `key:"persistent" default:"true" doc:"DEFPSIST: the persistence of a message that leaves it to the queue."`
+	DefaultPriority int    `key:"default_priority" default:"0" range:"0 9" doc:"DEFPRTY: the priority of a message that leaves it to the queue."`
+	Put             bool   `key:"put" default:"enabled" doc:"When disabled, puts get 2051."`
+	MaxMessageSize  int    `key:"max_message_size" range:"1 104857600" unit:"bytes" doc:"MAXMSGL. Without it, the transmission queue's, or else 4 MiB."`
+}
+
+// RoutedQueue is a logical queue.
+type RoutedQueue struct {
+	Attributes
+	Routes        []Route       `key:"routes" required:"a list of routes" doc:"Where its messages can go."`
+	Bind          Bind          `key:"bind" default:"open" oneof:"open put group commit" doc:"How long a choice of route holds."`
+	FailbackAfter time.Duration `key:"failback_after" default:"3s" doc:"How long a route that failed must stay up before it displaces one of lower priority."`
+	SwingAfter    time.Duration `key:"swing_after" doc:"Move messages off a channel that has been down this long. Without it, they wait."`
+	SwingAll      bool          `key:"swing_all" default:"false" doc:"Let swing_after also move a handle's or group's messages when some have been sent."`
+	YieldToHome   bool          `key:"yield_to_home" default:"false" doc:"Stay inactive while the home queue manager defines this name."`
+}
+
+// Bind says how long a choice of route holds.
+type Bind string
+
+// The values of [Bind].
+const (
+	BindOpen   Bind = "open"
+	BindPut    Bind = "put"
+	BindGroup  Bind = "group"
+	BindCommit Bind = "commit"
+)
+
+// Destination is a transmission queue and the address that messages get on it.
+type Destination struct {
+	Xmitq       string `key:"xmitq" name:"48" required:"a name from xmitqs" doc:"The transmission queue."`
+	RemoteQueue string `key:"remote_queue" name:"48" required:"the queue's name on the target" doc:"RNAME: the queue on the target."`
+	RemoteQMgr  string `key:"remote_qmgr" name:"48" doc:"RQMNAME, sent as ObjectQMgrName. Required, except with an AMQP channel."`
+}
+
+// Route is one way for a routed queue's messages to go.
+type Route struct {
+	Destination
+	Rank     int `key:"rank" default:"0" range:"0 9" doc:"CLWLRANK: the highest wins, whatever its channel's state."`
+	Priority int `key:"priority" default:"0" range:"0 9" doc:"CLWLPRTY: the highest that is available wins."`
+	Weight   int `key:"weight" default:"50" range:"1 99" doc:"CLWLWGHT: its share among equals."`
+}
+
+// RemoteQueue is a name with one fixed route.
+type RemoteQueue struct {
+	Destination
+	Attributes
+}
+
+// Xmitq is a transmission queue.
+type Xmitq struct {
+	Description    string  `key:"description" doc:"For the file's readers."`
+	MaxDepth       int     `key:"max_depth" default:"1000000" range:"1 999999999" doc:"MAXDEPTH: at this many messages, puts get 2053."`
+	MaxMessageSize int     `key:"max_message_size" range:"1 104857600" unit:"bytes" doc:"MAXMSGL. Without it, the logical queue's, or else 4 MiB."`
+	Put            bool    `key:"put" default:"enabled" doc:"When disabled, it is not chosen and its bound handles get 2051."`
+	Channel        Channel `key:"channel" required:"svrconn and conname under it" doc:"How it reaches its target."`
+}
+
+// LocalQueue is a queue that holds messages for applications.
+type LocalQueue struct {
+	Attributes
+	MaxDepth int  `key:"max_depth" default:"1000000" range:"1 999999999" doc:"MAXDEPTH: at this many messages, puts get 2053."`
+	Get      bool `key:"get" default:"enabled" doc:"When disabled, gets get 2016."`
+}
+
+// Alias is another name for a queue.
+type Alias struct {
+	Target      string `key:"target" name:"48" required:"the name of a queue" doc:"The queue that it stands for."`
+	Description string `key:"description" doc:"For the file's readers."`
+	Persistent  *bool  `key:"persistent" doc:"DEFPSIST. Without it, the target's."`
+	Put         bool   `key:"put" default:"enabled" doc:"When disabled, puts get 2051."`
+}
+
+// Home is the queue manager that applications used before the gateway.
+type Home struct {
+	Channel    Connection `key:"channel" required:"svrconn and conname under it" doc:"How it is reached. An application's own credentials replace user and password."`
+	MixedUnits string     `key:"mixed_units" default:"refuse" oneof:"refuse at_least_once" doc:"What to do with a unit of work that spans home and the gateway."`
+}

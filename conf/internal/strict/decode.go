@@ -1,0 +1,240 @@
+// Package strict fills tagged structs from YAML, and says where and how to mend each mistake.
+//
+// The tags are key, default, required (what to write), range, oneof, unit,
+// name (an MQ name of at most this length), path (relative to the file) and doc.
+package strict
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+)
+
+const (
+	maxProblems = 50
+	maxValues   = 2_000_000 // aliases can make a small file stand for a vast one
+	maxMerges   = 8
+)
+
+// Decoder decodes one file and collects its problems.
+type Decoder struct {
+	File     string
+	Problems []error
+	nodes    map[string]*yaml.Node // by path
+	values   int
+}
+
+// Decode fills the struct that into points to.
+func (d *Decoder) Decode(root *yaml.Node, into any) {
+	d.nodes = map[string]*yaml.Node{"": root}
+	d.decode("", root, reflect.ValueOf(into).Elem(), "")
+}
+
+// Describe returns "file:line:column: path: text", placed at path or its nearest ancestor in the file.
+func (d *Decoder) Describe(path, format string, args ...any) string {
+	at := path
+	for d.nodes[at] == nil {
+		at = at[:max(strings.LastIndexAny(at, ".["), 0)]
+	}
+	return d.describe(d.nodes[at], path, format, args...)
+}
+
+// Failf records a problem with the value at path.
+func (d *Decoder) Failf(path, format string, args ...any) { d.add(d.Describe(path, format, args...)) }
+
+func (d *Decoder) describe(n *yaml.Node, path, format string, args ...any) string {
+	if path != "" {
+		path += ": "
+	}
+	return fmt.Sprintf("%s:%d:%d: %s%s", d.File, n.Line, n.Column, path, fmt.Sprintf(format, args...))
+}
+
+func (d *Decoder) failAt(n *yaml.Node, path, format string, args ...any) {
+	d.add(d.describe(n, path, format, args...))
+}
+
+func (d *Decoder) add(problem string) {
+	if !d.Full() {
+		d.Problems = append(d.Problems, fmt.Errorf("%s", problem))
+	}
+}
+
+// Full reports whether there are too many problems to look for more.
+func (d *Decoder) Full() bool { return len(d.Problems) >= maxProblems }
+
+// spend counts one value against the limit and reports whether to go on.
+func (d *Decoder) spend(n *yaml.Node) bool {
+	if d.values++; d.values == maxValues {
+		d.failAt(n, "", "aliases expand the file past the limit of %d values; write it out with fewer", maxValues)
+	}
+	return d.values < maxValues && !d.Full()
+}
+
+func (d *Decoder) decode(path string, n *yaml.Node, v reflect.Value, tag reflect.StructTag) {
+	if n = resolved(n); !d.spend(n) {
+		return
+	}
+	switch v.Kind() {
+	case reflect.Pointer:
+		v.Set(reflect.New(v.Type().Elem()))
+		d.decode(path, n, v.Elem(), tag)
+	case reflect.Struct:
+		d.decodeStruct(path, n, v)
+	case reflect.Map:
+		d.decodeMap(path, n, v, tag)
+	case reflect.Slice:
+		d.decodeList(path, n, v, tag)
+	default:
+		d.nodes[path] = n
+		if n.Kind != yaml.ScalarNode {
+			d.failAt(n, path, "write one value here, in quotes if it holds a colon, a brace or a bracket")
+		} else if err := d.setScalar(v, n.Value, tag); err != nil {
+			d.failAt(n, path, "%v", err)
+		}
+	}
+}
+
+func resolved(n *yaml.Node) *yaml.Node {
+	if n.Kind == yaml.AliasNode {
+		return n.Alias
+	}
+	return n
+}
+
+// isBlank leaves out NULL, which is a fair name for a queue.
+func isBlank(n *yaml.Node) bool {
+	n = resolved(n)
+	return n.Kind == yaml.ScalarNode && (strings.TrimSpace(n.Value) == "" || n.ShortTag() == "!!null" && n.Value != "NULL")
+}
+
+type pair struct{ key, value *yaml.Node }
+
+// pairs lists a mapping's entries and then those that << merges into it.
+func (d *Decoder) pairs(path string, n *yaml.Node, fold func(string) string, depth int) (pairs []pair) {
+	if n = resolved(n); isBlank(n) {
+		return nil
+	}
+	if n.Kind != yaml.MappingNode || depth > maxMerges {
+		d.failAt(n, path, `write "key: value" lines here, with a space after each colon and no leading dash`)
+		return nil
+	}
+	seen := map[string]*yaml.Node{}
+	var merged []*yaml.Node
+	for i := 0; i < len(n.Content) && d.spend(n); i += 2 {
+		key, value := resolved(n.Content[i]), resolved(n.Content[i+1])
+		switch first := seen[fold(key.Value)]; {
+		case key.Value == "<<" && value.Kind == yaml.SequenceNode:
+			merged = append(merged, value.Content...)
+		case key.Value == "<<":
+			merged = append(merged, value)
+		case first != nil:
+			d.failAt(key, path, "%q is already given on line %d; keep one of them", key.Value, first.Line)
+		default:
+			seen[fold(key.Value)], pairs = key, append(pairs, pair{key, value})
+		}
+	}
+	for _, source := range merged {
+		for _, p := range d.pairs(path, source, fold, depth+1) {
+			if seen[fold(p.key.Value)] == nil {
+				seen[fold(p.key.Value)], pairs = p.key, append(pairs, p)
+			}
+		}
+	}
+	return pairs
+}
+
+// Fields lists a struct's keyed fields, those of embedded structs included.
+func Fields(t reflect.Type) []reflect.StructField {
+	return slices.DeleteFunc(reflect.VisibleFields(t), func(f reflect.StructField) bool { return f.Tag.Get("key") == "" })
+}
+
+func join(path, key string) string { return strings.TrimPrefix(path+"."+key, ".") }
+
+func (d *Decoder) decodeStruct(path string, n *yaml.Node, v reflect.Value) {
+	fields := Fields(v.Type())
+	keys := make([]string, len(fields))
+	for i, f := range fields {
+		keys[i] = f.Tag.Get("key")
+	}
+	given, problems := make([]*yaml.Node, len(fields)), len(d.Problems)
+	for _, p := range d.pairs(path, n, fold, 0) {
+		i := slices.IndexFunc(keys, func(key string) bool { return fold(key) == fold(p.key.Value) })
+		if i < 0 {
+			d.failAt(p.key, path, "%s", unknownKey(p, keys))
+			continue
+		}
+		d.nodes[join(path, keys[i])], given[i] = p.key, p.value
+	}
+	understood := len(d.Problems) == problems // otherwise a missing key is probably just misspelt
+	for i, f := range fields {
+		field, at := v.FieldByIndex(f.Index), join(path, keys[i])
+		isSection := f.Type.Kind() == reflect.Pointer && f.Type.Elem().Kind() == reflect.Struct
+		fallback, hasDefault := f.Tag.Lookup("default")
+		switch value := given[i]; {
+		case value != nil && (!isBlank(value) || isSection):
+			d.decode(at, value, field, f.Tag)
+		case f.Tag.Get("required") != "":
+			if understood {
+				d.Failf(path, "%s is missing; give it %s", keys[i], f.Tag.Get("required"))
+			}
+		case value != nil && f.Type.Kind() == reflect.Slice:
+			d.Failf(at, "the list is blank; write its items, [] for none, or leave the key out")
+		case hasDefault:
+			d.decode(at, &yaml.Node{Kind: yaml.ScalarNode, Value: fallback, Line: n.Line, Column: n.Column}, field, f.Tag)
+		case f.Type.Kind() == reflect.Struct:
+			d.decodeStruct(at, &yaml.Node{Kind: yaml.ScalarNode}, field)
+		}
+	}
+}
+
+func unknownKey(p pair, keys []string) string {
+	switch key := p.key.Value; {
+	case strings.ContainsAny(key, ":=") && isBlank(p.value):
+		name, _, _ := strings.Cut(strings.ReplaceAll(key, "=", ":"), ":")
+		return fmt.Sprintf("%q has no value; put a space after its colon, or quote a list that holds commas", name)
+	case isBlank(p.value) && Nearest(key, keys) == "":
+		return fmt.Sprintf("unknown key %q; if it follows a comma inside { }, put the whole value in quotes", key)
+	default:
+		return fmt.Sprintf("unknown key %q; %s", key, Suggest(key, keys))
+	}
+}
+
+func (d *Decoder) decodeMap(path string, n *yaml.Node, v reflect.Value, tag reflect.StructTag) {
+	v.Set(reflect.MakeMap(v.Type()))
+	for _, p := range d.pairs(path, n, strings.TrimSpace, 0) {
+		key, value := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
+		if err := d.setScalar(key, p.key.Value, tag); err != nil {
+			d.failAt(p.key, path, "%v", err)
+			continue
+		}
+		at := join(path, key.String())
+		d.nodes[at] = p.key
+		d.decode(at, p.value, value, "")
+		v.SetMapIndex(key, value)
+	}
+}
+
+// decodeList also takes a lone item, and text with commas between items.
+func (d *Decoder) decodeList(path string, n *yaml.Node, v reflect.Value, tag reflect.StructTag) {
+	items := []*yaml.Node{n}
+	if n.Kind == yaml.SequenceNode {
+		items = n.Content
+	} else if n.Kind == yaml.ScalarNode {
+		items = nil
+		for _, text := range strings.FieldsFunc(n.Value, func(r rune) bool { return r == ',' }) {
+			items = append(items, &yaml.Node{Kind: yaml.ScalarNode, Value: text, Line: n.Line, Column: n.Column})
+		}
+	}
+	if len(items) == 0 && tag.Get("required") != "" {
+		d.failAt(n, path, "the list is empty; give it %s", tag.Get("required"))
+	}
+	v.Set(reflect.MakeSlice(v.Type(), len(items), len(items)))
+	for i, item := range items {
+		at := fmt.Sprintf("%s[%d]", path, i)
+		d.nodes[at] = item
+		d.decode(at, item, v.Index(i), tag)
+	}
+}
