@@ -1,0 +1,134 @@
+// Package link carries segments over a socket, for the gateway and the client alike.
+// It cuts and joins long calls, compresses, counts, and shows each segment to a trace.
+package link
+
+import (
+	"bufio"
+	"cmp"
+	"crypto/tls"
+	"io"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/zmqdr/zmqdr/internal/wire"
+)
+
+// Tap sees a segment as it is before compression and TLS. It must not keep it, or block.
+type Tap func(c *Conn, sent bool, s wire.Segment)
+
+// Meter is shared by the connections that are counted together.
+type Meter struct {
+	Name string
+	Tap  Tap // may be nil
+
+	Sent, Received           atomic.Int64 // bytes of segments
+	SentPlain, ReceivedPlain atomic.Int64 // the same, uncompressed
+}
+
+// Conn is a socket. One goroutine reads; any may send.
+type Conn struct {
+	socket  net.Conn
+	reader  *bufio.Reader
+	meter   *Meter
+	timeout time.Duration
+	name    atomic.Pointer[string]
+
+	// Set by the negotiation, before there is a second sender.
+	Transmission int
+	Compression  byte
+
+	mu      sync.Mutex
+	pending []byte
+}
+
+// New wraps socket. timeout bounds each write, and each segment's arrival once it has begun. meter may be nil.
+func New(socket net.Conn, meter *Meter, timeout time.Duration) *Conn {
+	c := &Conn{
+		socket: socket, reader: bufio.NewReaderSize(socket, 4096), meter: cmp.Or(meter, &Meter{}),
+		timeout: timeout, Transmission: wire.MaxTransmission,
+	}
+	c.SetName(c.meter.Name)
+	return c
+}
+
+// ReadAhead suits a peer that sends many segments without waiting. Only the reader may call it.
+func (c *Conn) ReadAhead() {
+	const size = 64 << 10
+	if c.reader.Size() < size {
+		c.reader = bufio.NewReaderSize(c.reader, size)
+	}
+}
+
+// Name is what a trace calls the connection.
+func (c *Conn) Name() string { return *c.name.Load() }
+
+// SetName changes [Conn.Name].
+func (c *Conn) SetName(name string) { c.name.Store(&name) }
+
+// Peer is the other side's address.
+func (c *Conn) Peer() string { return c.socket.RemoteAddr().String() }
+
+// Close ends reads and writes at once. It sends no TLS goodbye, which could block.
+func (c *Conn) Close() {
+	socket := c.socket
+	if secure, ok := socket.(*tls.Conn); ok {
+		socket = secure.NetConn()
+	}
+	_ = socket.Close()
+}
+
+// Await returns when a segment has begun to arrive. It can be called again after a timeout; 0 is none.
+func (c *Conn) Await(timeout time.Duration) error {
+	if c.reader.Buffered() > 0 {
+		return nil
+	}
+	var deadline time.Time
+	if timeout > 0 {
+		deadline = time.Now().Add(timeout)
+	}
+	_ = c.socket.SetReadDeadline(deadline) // a closed socket fails the read too
+	_, err := c.reader.Peek(1)
+	return err
+}
+
+// Read returns the next segment, expanded.
+func (c *Conn) Read() (s wire.Segment, err error) {
+	c.expect(wire.PrefixLength)
+	prefix, err := c.reader.Peek(wire.PrefixLength)
+	if err != nil {
+		return s, err
+	}
+	length, err := wire.SegmentLength(prefix)
+	if err != nil {
+		return s, err
+	}
+	c.expect(length)
+	whole := make([]byte, length)
+	if _, err := io.ReadFull(c.reader, whole); err != nil {
+		return s, err
+	}
+	if s, err = wire.ParseSegment(whole); err != nil {
+		return s, err
+	}
+	if err := s.Expand(); err != nil {
+		return s, err
+	}
+	c.meter.Received.Add(int64(length))
+	c.meter.ReceivedPlain.Add(int64(s.Length() + len(s.Body)))
+	c.tap(false, s)
+	return s, nil
+}
+
+func (c *Conn) expect(bytes int) {
+	if c.reader.Buffered() < bytes {
+		_ = c.socket.SetReadDeadline(time.Now().Add(c.timeout))
+	}
+}
+
+func (c *Conn) tap(sent bool, s wire.Segment) {
+	if c.meter.Tap != nil {
+		c.meter.Tap(c, sent, s)
+	}
+}

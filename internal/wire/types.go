@@ -1,0 +1,97 @@
+package wire
+
+import (
+	"fmt"
+
+	"github.com/zmqdr/zmqdr/internal/field"
+)
+
+// Type is a segment's type.
+type Type byte
+
+// Control segments.
+const (
+	TypeInitial      Type = 0x01
+	TypeStatus       Type = 0x05
+	TypeUserID       Type = 0x08
+	TypeHeartbeat    Type = 0x09
+	TypeCredentials  Type = 0x0A
+	TypeSocketAction Type = 0x0C
+	TypeDelivery     Type = 0x0D
+	TypeDemand       Type = 0x0E
+	TypeNotification Type = 0x0F
+)
+
+// Calls. Each starts with a [Call], except XA's.
+const (
+	TypeConnect    Type = 0x81
+	TypeDisconnect Type = 0x82
+	TypeOpen       Type = 0x83
+	TypeClose      Type = 0x84
+	TypeGet        Type = 0x85
+	TypePut        Type = 0x86
+	TypePut1       Type = 0x87
+	TypeSet        Type = 0x88
+	TypeInquire    Type = 0x89
+	TypeCommit     Type = 0x8A
+	TypeBackout    Type = 0x8B
+	TypeSPI        Type = 0x8C
+	TypeStat       Type = 0x8D
+	TypeSubscribe  Type = 0x8E
+	TypeSubRequest Type = 0x8F
+
+	replyOffset = 0x10
+)
+
+var typeNames = map[Type]string{
+	TypeInitial: "ID", TypeStatus: "STATUS", TypeUserID: "UID", TypeHeartbeat: "HEARTBEAT", TypeCredentials: "CAUT",
+	TypeSocketAction: "SOCKET_ACTION", TypeDelivery: "ASYNC_MESSAGE", TypeDemand: "REQUEST_MESSAGES", TypeNotification: "NOTIFICATION",
+	TypeConnect: "MQCONN", TypeDisconnect: "MQDISC", TypeOpen: "MQOPEN", TypeClose: "MQCLOSE", TypeGet: "MQGET",
+	TypePut: "MQPUT", TypePut1: "MQPUT1", TypeSet: "MQSET", TypeInquire: "MQINQ", TypeCommit: "MQCMIT", TypeBackout: "MQBACK",
+	TypeSPI: "SPI", TypeStat: "MQSTAT", TypeSubscribe: "MQSUB", TypeSubRequest: "MQSUBRQ",
+}
+
+func (t Type) String() string {
+	switch {
+	case typeNames[t] != "":
+		return typeNames[t]
+	case t.IsReply():
+		return (t - replyOffset).String() + "_REPLY"
+	case t.IsXA():
+		return fmt.Sprintf("XA_%02X", byte(t))
+	}
+	return fmt.Sprintf("type %02X", byte(t))
+}
+
+// IsCall reports whether t is an MQI request.
+func (t Type) IsCall() bool { return t >= TypeConnect && t <= TypeSubRequest }
+
+// IsReply reports whether t answers an MQI request.
+func (t Type) IsReply() bool { return (t - replyOffset).IsCall() }
+
+// IsXA reports whether t is an XA request.
+func (t Type) IsXA() bool { return t >= 0xA1 && t <= 0xAA }
+
+// Reply is the type that answers t.
+func (t Type) Reply() Type { return t + replyOffset }
+
+// Records returns empty records for what a first segment of type t holds before any message data.
+func Records(t Type) []field.Record {
+	request := t
+	if t.IsReply() {
+		request -= replyOffset
+	}
+	body := map[Type]field.Record{
+		TypeInitial: &Initial{}, TypeStatus: &Status{}, TypeUserID: &UserID{}, TypeCredentials: &Credentials{},
+		TypeSocketAction: &SocketAction{}, TypeDelivery: &Delivery{}, TypeDemand: &Demand{}, TypeNotification: &Notification{},
+		TypeConnect: &Connect{}, TypeOpen: &Open{}, TypeGet: &Get{}, TypePut: &Put{}, TypePut1: &Put1{},
+		TypeInquire: &Inquire{Answered: t.IsReply()}, TypeSPI: &SPI{}, TypeStat: &Stat{},
+	}[request]
+	if body == nil {
+		body = &Raw{}
+	}
+	if request.IsCall() {
+		return []field.Record{&Call{}, body}
+	}
+	return []field.Record{body}
+}
