@@ -1,0 +1,210 @@
+package mqclient
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/zmqdr/zmqdr/internal/field"
+	"github.com/zmqdr/zmqdr/internal/link"
+	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/wire"
+)
+
+// Conn is one conversation on a socket of its own. One goroutine makes calls; any may call Cut.
+type Conn struct {
+	QMgr, QMgrID string
+
+	link     *link.Conn
+	header   wire.Header
+	agreed   wire.Initial
+	timeout  time.Duration
+	timer    *time.Timer
+	segments chan wire.Segment
+	reader   sync.WaitGroup
+	broken   context.Context
+	breakOff context.CancelCauseFunc
+
+	self    *Queue
+	queried bool
+	unread  *link.Data // of the last message got
+	seen    int32      // the last delivery's number
+}
+
+// Broken is closed once the connection has ended.
+func (c *Conn) Broken() <-chan struct{} { return c.broken.Done() }
+
+// Err says why the connection ended, or is nil.
+func (c *Conn) Err() error { return context.Cause(c.broken) }
+
+// Cut drops the socket, so the queue manager backs out.
+func (c *Conn) Cut() { _ = c.fail(errors.New("the connection was closed here")) }
+
+// Close is Cut, and waits for the reader.
+func (c *Conn) Close() {
+	c.Cut()
+	c.reader.Wait()
+}
+
+// fail ends the connection. The error that it returns never passes for a refusal.
+func (c *Conn) fail(cause error) error {
+	if errors.Is(cause, io.EOF) {
+		cause = errors.New("the target closed the connection")
+	}
+	c.breakOff(errors.New(cause.Error()))
+	c.link.Close()
+	return c.Err()
+}
+
+// read answers heartbeats and notices a lost connection while no call is being made.
+func (c *Conn) read() {
+	defer close(c.segments)
+	for {
+		var s wire.Segment
+		err := c.link.Await(0)
+		if err == nil {
+			s, err = c.link.Read()
+		}
+		switch {
+		case err != nil:
+		case s.Type == wire.TypeHeartbeat && s.Flags&wire.FlagConfirm != 0 && s.Framing != wire.Plain:
+			h := c.header.With(wire.TypeHeartbeat, wire.FlagWhole)
+			h.Framing = wire.Control
+			err = c.link.Control(h, nil)
+		case s.Type == wire.TypeHeartbeat || s.Type == wire.TypeSocketAction:
+		case s.Type == wire.TypeStatus && s.Flags&(wire.FlagError|wire.FlagCloseChannel) != 0:
+			err = statusError(s)
+		default:
+			select {
+			case c.segments <- s:
+			case <-c.Broken():
+			}
+		}
+		if err != nil {
+			_ = c.fail(err)
+			return
+		}
+	}
+}
+
+// next waits for a segment, for the timeout and extra. Silence ends the connection.
+func (c *Conn) next(extra time.Duration) (wire.Segment, error) {
+	s, arrived, err := c.within(c.timeout + extra)
+	if err == nil && !arrived {
+		err = c.fail(fmt.Errorf("the target was silent for %s", c.timeout))
+	}
+	return s, err
+}
+
+func (c *Conn) within(wait time.Duration) (s wire.Segment, arrived bool, err error) {
+	c.timer.Reset(wait)
+	select {
+	case s, open := <-c.segments:
+		if !open {
+			return s, false, c.Err()
+		}
+		return s, true, nil
+	case <-c.timer.C:
+		return s, false, nil
+	}
+}
+
+func (c *Conn) send(out link.Out) (err error) {
+	if c.unread != nil {
+		err, c.unread = c.unread.Skip(), nil
+	}
+	if err == nil {
+		err = c.link.Send(out)
+	}
+	if err != nil {
+		return c.fail(err)
+	}
+	return nil
+}
+
+// call makes a call that carries no message. reply may be nil.
+func (c *Conn) call(t wire.Type, call wire.Call, request, reply field.Record) (wire.Call, error) {
+	if err := c.send(link.Out{Header: c.header.With(t, wire.FlagWhole), Call: &call, Body: request}); err != nil {
+		return wire.Call{}, err
+	}
+	return c.await(t, 0, reply)
+}
+
+// await reads the reply to a call. A warning is no error. Any data that follows is left in c.unread.
+func (c *Conn) await(t wire.Type, extra time.Duration, reply field.Record) (call wire.Call, err error) {
+	s, err := c.next(extra)
+	for err == nil && s.Type == wire.TypeNotification {
+		s, err = c.next(extra)
+	}
+	if err != nil {
+		return call, err
+	}
+	if s.Type != t.Reply() {
+		return call, c.fail(fmt.Errorf("%s was answered with %s", t, s.Type))
+	}
+	rest, err := s.Decode(&call)
+	failed := call.Completion != mq.Completed && call.Completion != mq.Warning
+	if err == nil && reply != nil && !failed {
+		rest, err = field.Decode(rest, s.Format(), reply)
+	}
+	switch {
+	case err != nil:
+		return call, c.fail(err)
+	case failed && (call.Reason == mq.OK || call.Reason == mq.ConnectionBroken):
+		return call, c.fail(fmt.Errorf("%s failed with %w", t, call.Reason))
+	case t == wire.TypeGet || s.Flags&wire.FlagLast == 0:
+		c.expectData(&s.Header, rest)
+	}
+	if failed {
+		return call, call.Reason
+	}
+	return call, nil
+}
+
+func (c *Conn) expectData(first *wire.Header, rest []byte) {
+	data := link.NewData(first, rest, func() (wire.Segment, error) { return c.next(0) })
+	c.unread = &data
+}
+
+// Commit commits the unit of work. MQ can report a backout as a mere warning, so here that is an error.
+func (c *Conn) Commit() error {
+	reply, err := c.call(wire.TypeCommit, wire.Call{}, nil, nil)
+	if err == nil && reply.Reason != mq.OK {
+		return reply.Reason
+	}
+	return err
+}
+
+// Backout undoes the unit of work.
+func (c *Conn) Backout() error {
+	_, err := c.call(wire.TypeBackout, wire.Call{}, nil, nil)
+	return err
+}
+
+// Stat returns what became of the asynchronous puts since the last Stat.
+func (c *Conn) Stat() (wire.Stat, error) {
+	stat := wire.Stat{Version: 1}
+	_, err := c.call(wire.TypeStat, wire.Call{}, &stat, &stat)
+	return stat, err
+}
+
+// Ping makes the cheapest call that the queue manager itself must answer.
+func (c *Conn) Ping() error {
+	_, _, err := c.self.Inquire(mq.AttrQMgrName)
+	return err
+}
+
+// Disconnect says goodbye, which commits, and closes.
+func (c *Conn) Disconnect() error {
+	defer c.Close()
+	if _, err := c.call(wire.TypeDisconnect, wire.Call{}, nil, nil); err != nil || c.header.Framing == wire.Plain {
+		return err
+	}
+	h := c.header.With(wire.TypeSocketAction, wire.FlagWhole|wire.FlagCloseChannel)
+	h.Framing = wire.Control
+	_ = c.link.Control(h, &wire.SocketAction{Conversation: c.header.Conversation, Action: wire.ActionEnd}) // the work is done
+	return nil
+}

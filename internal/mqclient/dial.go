@@ -1,0 +1,161 @@
+package mqclient
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os/user"
+	"strings"
+	"time"
+
+	"github.com/zmqdr/zmqdr/internal/link"
+	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/wire"
+)
+
+const maxRounds = 5
+
+// Dial connects and logs in. ctx bounds only that.
+func Dial(ctx context.Context, o Options) (*Conn, error) {
+	o.Timeout, o.Application = cmp.Or(o.Timeout, 30*time.Second), cmp.Or(o.Application, "zmqdr")
+	if o.Password != "" && o.TLS == nil && !o.PasswordWithoutTLS {
+		return nil, mq.NotAuthorized.Because("the password would go out in the clear; use tls, or allow it with password_without_tls")
+	}
+	socket, err := o.openSocket(ctx)
+	if err != nil {
+		return nil, err
+	}
+	c := &Conn{
+		link: link.New(socket, o.Meter, o.Timeout), timeout: o.Timeout, timer: time.NewTimer(0),
+		header:   wire.Header{Framing: wire.Plain, BigEndian: true, Encoding: mq.EncodingBig, CCSID: mq.CCSIDLatin1},
+		segments: make(chan wire.Segment, 4),
+	}
+	c.broken, c.breakOff = context.WithCancelCause(context.Background())
+	defer context.AfterFunc(ctx, c.Cut)()
+	if err := c.negotiate(&o); err != nil {
+		c.Cut()
+		return nil, fmt.Errorf("start channel %s: %w", o.Channel, err)
+	}
+	c.reader.Go(c.read)
+	if err := c.logIn(&o); err != nil {
+		c.Close()
+		return nil, fmt.Errorf("connect through channel %s: %w", o.Channel, err)
+	}
+	return c, nil
+}
+
+func proposal(o *Options) wire.Initial {
+	id := wire.NewInitial()
+	mq.Pad(id.Channel[:], o.Channel)
+	mq.Pad(id.Product[:], "MQJM09040500") // whose traffic ours follows
+	id.QMgr = mq.NameOf(o.QMgr)
+	_, _ = rand.Read(id.Random[:]) // never fails
+	if o.Compression != wire.CompressNone {
+		wire.Offer(id.MessageCompression[:], o.Compression)
+	}
+	// We do not know MQ's password protection, so a password needs TLS or a level without it.
+	switch {
+	case o.TLS != nil:
+	case o.Password != "":
+		id.Level = wire.LevelPlainPassword
+	default:
+		id.Protection[0], id.Protection[1] = 1, 0
+	}
+	return id
+}
+
+// negotiate proposes, and takes the server's values, until the server has no objection.
+func (c *Conn) negotiate(o *Options) error {
+	id := proposal(o)
+	for range maxRounds {
+		if err := c.link.Control(c.header.With(wire.TypeInitial, wire.FlagWhole|wire.FlagConfirm), &id); err != nil {
+			return err
+		}
+		if err := c.link.Await(min(o.Timeout, greetingTimeout)); err != nil {
+			return fmt.Errorf("no answer: %w", err)
+		}
+		s, err := c.link.Read()
+		if err != nil {
+			return err
+		}
+		var answer wire.Initial
+		if s.Type == wire.TypeStatus {
+			return statusError(s)
+		} else if _, err := s.Decode(&answer); err != nil {
+			return err
+		}
+		if adopt(&id, &answer); id.MaxTransmission < wire.MinTransmission || id.Level < wire.LevelOldest {
+			return mq.ChannelConfigError.Because("level %d with segments of %d bytes is too little", id.Level, id.MaxTransmission)
+		}
+		if c.header.BigEndian = s.BigEndian; id.Sharing > 0 {
+			c.header.Framing, c.header.Conversation = wire.Multiplexed, 1
+		}
+		if s.Flags&wire.FlagError == 0 {
+			c.agreed, c.link.Transmission, c.link.Compression = id, int(id.MaxTransmission), id.MessageCompression[0]
+			return nil
+		}
+	}
+	return mq.ChannelConfigError.Because("no agreement after %d rounds", maxRounds)
+}
+
+func adopt(id, answer *wire.Initial) {
+	id.Level, id.Sharing = min(id.Level, answer.Level), min(id.Sharing, answer.Sharing)
+	id.MaxTransmission, id.MaxMessage = min(id.MaxTransmission, answer.MaxTransmission), min(id.MaxMessage, answer.MaxMessage)
+	id.Heartbeat, id.QMgrID = answer.Heartbeat, answer.QMgrID
+	for i := range id.Capabilities {
+		id.Capabilities[i] &^= answer.Refused[i]
+	}
+	if answer.MessageCompression[0] != id.MessageCompression[0] {
+		wire.Offer(id.MessageCompression[:], wire.CompressNone)
+	}
+}
+
+func statusError(s wire.Segment) error {
+	var status wire.Status
+	if _, err := s.Decode(&status); err != nil {
+		return err
+	}
+	return status.Reason().Because("the queue manager ended the channel with status %#x", status.Code)
+}
+
+func (c *Conn) logIn(o *Options) error {
+	name := o.User
+	if me, err := user.Current(); err == nil && (name == "" || o.Password != "") {
+		name = me.Username
+	}
+	id := wire.UserID{HasLong: true}
+	mq.Pad(id.User[:], strings.ToUpper(name))
+	mq.Pad(id.Password[:], "")
+	mq.Pad(id.LongUser[:], name)
+	if err := c.link.Control(c.header.With(wire.TypeUserID, wire.FlagWhole), &id); err != nil {
+		return err
+	}
+	if o.Password != "" {
+		if err := c.link.Control(c.header.With(wire.TypeCredentials, wire.FlagWhole), wire.NewCredentials(o.User, o.Password, c.agreed.Level)); err != nil {
+			return err
+		}
+		if s, err := c.next(0); err != nil || s.Type != wire.TypeStatus {
+			return cmp.Or(err, errors.New("the credentials were not answered"))
+		}
+	}
+	if _, err := c.call(wire.TypeConnect, wire.Call{}, wire.NewConnect(o.QMgr, o.Application, c.agreed.Level), nil); err != nil {
+		return err
+	}
+	return c.identify()
+}
+
+func (c *Conn) identify() error {
+	open := wire.NewOpen(wire.NewObject(mq.ObjectQMgr, "", ""), mq.OpenInquire|mq.OpenFailIfQuiescing)
+	reply, err := c.call(wire.TypeOpen, wire.Call{Length: wire.PolicyRoom}, open, nil)
+	if err != nil {
+		return fmt.Errorf("open the queue manager: %w", err)
+	}
+	c.self = &Queue{conn: c, Handle: reply.Handle}
+	_, text, err := c.self.Inquire(mq.AttrQMgrName, mq.AttrQMgrIdentifier)
+	if err == nil {
+		c.QMgr, c.QMgrID = mq.Trim(text[:mq.NameLength]), mq.Trim(text[mq.NameLength:])
+	}
+	return err
+}

@@ -1,0 +1,168 @@
+package mqclient
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/zmqdr/zmqdr/internal/link"
+	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/wire"
+)
+
+// Wanted describes a get.
+type Wanted struct {
+	Selection wire.Selection
+	Options   int32
+	Wait      time.Duration
+	Buffer    int
+}
+
+// ByMsgID selects one message, or any if id is zero.
+func ByMsgID(id mq.ID) wire.Selection {
+	return wire.Selection{Match: mq.MatchMsgID | mq.MatchCorrelID, MsgID: id, CCSID: mq.CCSIDLatin1, Encoding: mq.EncodingBig}
+}
+
+// Message is the result of a get. Its body can be read until the connection's next call.
+type Message struct {
+	Descriptor   mq.Descriptor
+	Token        [16]byte
+	Warning      mq.Reason
+	Length, Size int // of the whole message, and of what Body holds
+	Body         io.Reader
+}
+
+// propertiesAsRFH2 is MQGMO_PROPERTIES_FORCE_MQRFH2, which IBM's Java clients always add.
+const propertiesAsRFH2 = 0x02000000
+
+// Get gets a message, or fails with 2033.
+func (q *Queue) Get(w Wanted) (*Message, error) {
+	c := q.conn
+	w.Buffer, w.Options = min(w.Buffer, int(c.agreed.MaxMessage)), w.Options&^mq.GetWait|propertiesAsRFH2
+	if w.Wait > 0 {
+		w.Options |= mq.GetWait
+	}
+	if c.header.Framing == wire.Plain || c.agreed.Level > wire.LevelPlainPassword && c.agreed.Capabilities[2]&wire.CapPlainGet != 0 {
+		return q.plainGet(w)
+	}
+	return q.demand(w)
+}
+
+func (q *Queue) plainGet(w Wanted) (*Message, error) {
+	c, s := q.conn, &w.Selection
+	get := wire.Get{Descriptor: mq.NewDescriptor(), Length: int32(w.Buffer), Options: wire.GetOptions{
+		Version: 3, Options: w.Options, Wait: int32(w.Wait.Milliseconds()), Match: s.Match, Token: s.Token,
+		ResolvedQueue: mq.NameOf(""), Status: [4]byte{' ', ' ', ' ', ' '}, ReturnedLength: -1,
+	}}
+	d := &get.Descriptor
+	d.MsgID, d.CorrelID, d.GroupID, d.CCSID, d.Encoding = s.MsgID, s.CorrelID, s.GroupID, s.CCSID, s.Encoding
+	d.MsgSeqNumber, d.Offset = max(s.MsgSeqNumber, 1), s.Offset
+	out := link.Out{Header: c.header.With(wire.TypeGet, wire.FlagWhole), Call: &wire.Call{Handle: q.Handle, Length: get.Length}, Body: &get}
+	if err := c.send(out); err != nil {
+		return nil, err
+	}
+	reply, err := c.await(wire.TypeGet, w.Wait, &get)
+	if err != nil {
+		return nil, err
+	}
+	size := min(max(int(get.Length), 0), w.Buffer)
+	return &Message{
+		Descriptor: get.Descriptor, Token: get.Options.Token, Warning: reply.Reason,
+		Length: int(get.Length), Size: size, Body: io.LimitReader(c.unread, int64(size)),
+	}, nil
+}
+
+// demand gets without MQGET. A demand that waits has no answer when it expires,
+// so one that does not wait follows it and settles the matter.
+func (q *Queue) demand(w Wanted) (*Message, error) {
+	if w.Wait > 0 {
+		if err := q.sendDemand(w, wire.RequestUnanswered, wire.FlagWhole, wire.DemandGet); err != nil {
+			return nil, err
+		}
+		s, arrived, err := q.conn.within(w.Wait)
+		if err != nil {
+			return nil, err
+		}
+		if arrived {
+			if m, _, err := q.receive(s); m != nil || err != nil {
+				return m, err
+			}
+		}
+		w.Wait = 0
+	}
+	if err := q.sendDemand(w, wire.RequestAnswered, wire.FlagWhole|wire.FlagConfirm, wire.DemandGet|wire.DemandNoWait); err != nil {
+		return nil, err
+	}
+	return q.awaitCheck()
+}
+
+// awaitCheck holds a message in memory, since the notification that ends the answer comes after it.
+func (q *Queue) awaitCheck() (got *Message, refusal error) {
+	for refusal = mq.NoMsgAvailable; ; {
+		s, err := q.conn.next(0)
+		if err != nil {
+			return nil, err
+		}
+		switch m, checked, err := q.receive(s); {
+		case checked && got != nil:
+			return got, nil
+		case checked:
+			return nil, refusal
+		case mq.ReasonOf(err) != mq.OK:
+			refusal = err
+		case err != nil:
+			return nil, err
+		case m != nil:
+			var body bytes.Buffer
+			if _, err := body.ReadFrom(m.Body); err != nil || q.conn.unread.Skip() != nil {
+				return nil, q.conn.fail(fmt.Errorf("read a message: %w", err))
+			}
+			got, m.Body = m, &body
+		}
+	}
+}
+
+func (q *Queue) sendDemand(w Wanted, request int32, flags byte, kind int32) error {
+	d := wire.Demand{
+		Version: 1, Handle: q.Handle, Received: q.received, Wanted: 1, MaxLength: int32(w.Buffer),
+		Options: w.Options, Wait: int32(w.Wait.Milliseconds()), Flags: kind, Seen: q.conn.seen, Selection: w.Selection,
+	}
+	if d.Selection.Index, d.Selection.DescriptorVersion = q.selection.Index, 2; d.Selection != q.selection {
+		d.Selection.Index++
+		d.Flags, q.selection = d.Flags|wire.DemandSelection, d.Selection
+	}
+	h := q.conn.header.With(wire.TypeDemand, flags)
+	h.Request, q.received = request, 0
+	return q.conn.send(link.Out{Header: h, Body: &d})
+}
+
+// receive takes one segment of the answer to a demand.
+func (q *Queue) receive(s wire.Segment) (m *Message, checked bool, err error) {
+	c := q.conn
+	if s.Type == wire.TypeNotification {
+		var note wire.Notification
+		if _, err := s.Decode(&note); err != nil {
+			return nil, false, c.fail(err)
+		}
+		const getInhibited = 1
+		if note.Code == wire.NoteFailure && note.Value != 0 {
+			err = mq.Reason(note.Value)
+		} else if note.Code == getInhibited {
+			err = mq.GetInhibited
+		}
+		return nil, note.Code == wire.NoteChecked, err
+	}
+	var d wire.Delivery
+	rest, err := s.Decode(&d)
+	if s.Type != wire.TypeDelivery || err != nil || d.Handle != q.Handle || d.Sent < 0 {
+		return nil, false, c.fail(fmt.Errorf("a get was answered with an unexpected %s segment", s.Type))
+	}
+	const descriptorLength = 364
+	c.seen, q.received = d.Global, descriptorLength+d.Sent
+	c.expectData(&s.Header, link.PieceData(&d.Piece, rest))
+	return &Message{
+		Descriptor: d.Descriptor, Token: d.Token, Warning: d.Reason,
+		Length: int(d.Length), Size: int(d.Sent), Body: io.LimitReader(c.unread, int64(d.Sent)),
+	}, false, nil
+}

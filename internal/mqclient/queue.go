@@ -1,0 +1,113 @@
+package mqclient
+
+import (
+	"errors"
+	"io"
+
+	"github.com/zmqdr/zmqdr/internal/field"
+	"github.com/zmqdr/zmqdr/internal/link"
+	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/wire"
+)
+
+// Queue is an open handle.
+type Queue struct {
+	Handle   int32
+	Object   wire.Object // as the queue manager returned it
+	Defaults wire.Defaults
+
+	conn      *Conn
+	selection wire.Selection // the last one sent
+	received  int32
+}
+
+// Open opens a queue. qmgr may be empty.
+func (c *Conn) Open(name, qmgr string, options int32) (*Queue, error) {
+	return c.OpenObject(wire.NewObject(mq.ObjectQueue, name, qmgr), options)
+}
+
+// OpenObject uses the SPI's open, as IBM's Java clients do, since that is the one seen against a real queue manager.
+func (c *Conn) OpenObject(object wire.Object, options int32) (*Queue, error) {
+	const queryRoom, queryExtra, openRoom, internalOptions = 256, 240, 296, 0x20
+	if !c.queried {
+		if _, err := c.call(wire.TypeSPI, wire.Call{Length: queryExtra}, wire.NewSPI(wire.VerbQuery, 1, queryRoom, 'Q', nil), nil); err != nil {
+			return nil, err
+		}
+		c.queried = true
+	}
+	open := wire.SPIOpen{
+		Version: 3, Options: options, Internal: internalOptions, Object: object,
+		Defaults:   wire.Defaults{Persistence: -1, PutResponse: -1, ReadAhead: -1, PropertyControl: -1},
+		Protection: wire.Protection{ErrorQueue: mq.NameOf(""), Length: wire.PolicyRoom},
+	}
+	spi := wire.NewSPI(wire.VerbOpen, 2, openRoom, 'O', field.Append(nil, c.header.Format(), &open))
+	reply, err := c.call(wire.TypeSPI, wire.Call{Handle: -1}, spi, spi)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := field.Decode(spi.Own.Content, c.header.Format(), &open); err != nil {
+		return nil, c.fail(err)
+	}
+	return &Queue{conn: c, Handle: reply.Handle, Object: open.Object, Defaults: open.Defaults}, nil
+}
+
+// Close closes the handle.
+func (q *Queue) Close(options int32) error {
+	_, err := q.conn.call(wire.TypeClose, wire.Call{Handle: q.Handle}, &wire.Close{Options: options}, nil)
+	return err
+}
+
+// Inquire returns the integer attributes in order, and the text ones end to end.
+func (q *Queue) Inquire(selectors ...int32) (ints []int32, text []byte, err error) {
+	request := wire.Inquire{Selectors: selectors}
+	for _, selector := range selectors {
+		if selector < mq.FirstText {
+			request.IntCount++
+		} else {
+			request.TextLength += int32(mq.TextLength(selector))
+		}
+	}
+	reply, err := q.InquireAs(request)
+	if err == nil && (len(reply.Ints) < int(request.IntCount) || len(reply.Text) < int(request.TextLength)) {
+		err = q.conn.fail(errors.New("the answer to MQINQ is too short"))
+	}
+	return reply.Ints, reply.Text, err
+}
+
+// InquireAs makes an inquiry just as it is given.
+func (q *Queue) InquireAs(request wire.Inquire) (reply wire.Inquire, err error) {
+	_, err = q.conn.call(wire.TypeInquire, wire.Call{Handle: q.Handle, Length: 4*request.IntCount + request.TextLength + 1}, &request, &reply)
+	return reply, err
+}
+
+// NewPut returns a put of size bytes.
+func NewPut(descriptor mq.Descriptor, options int32, size int) *wire.Put {
+	return &wire.Put{Descriptor: descriptor, Options: wire.PutOptions{Version: 2, Options: options}, Length: int32(size)}
+}
+
+// Put puts a message, fills p from the reply, and returns any warning.
+// With [mq.PutAsyncResponse] there is no reply, and the bytes may wait for the next call.
+func (q *Queue) Put(p *wire.Put, body io.Reader) (warning mq.Reason, err error) {
+	return q.conn.put(wire.TypePut, q.Handle, p, p, body)
+}
+
+// Put1 opens, puts and closes.
+func (c *Conn) Put1(p *wire.Put1, body io.Reader) (warning mq.Reason, err error) {
+	return c.put(wire.TypePut1, 0, p, &p.Put, body)
+}
+
+func (c *Conn) put(t wire.Type, handle int32, record field.Record, p *wire.Put, body io.Reader) (mq.Reason, error) {
+	if p.Length > c.agreed.MaxMessage {
+		return mq.OK, mq.DataLengthError.Because("%d bytes are more than the channel's MAXMSGL of %d", p.Length, c.agreed.MaxMessage)
+	}
+	async := p.Options.Options&mq.PutAsyncResponse != 0
+	out := link.Out{
+		Header: c.header.With(t, wire.FlagWhole), Call: &wire.Call{Handle: handle},
+		Body: record, Data: body, Size: int(p.Length), Hold: async,
+	}
+	if err := c.send(out); err != nil || async {
+		return mq.OK, err
+	}
+	reply, err := c.await(t, 0, record)
+	return reply.Reason, err
+}
