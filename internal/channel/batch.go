@@ -1,0 +1,82 @@
+package channel
+
+// This file is a batch's life, with no I/O. deliver.go carries out each step and reports its outcome.
+
+// step is the next thing to do with a batch.
+type step int
+
+const (
+	swapMarkers step = iota // get the previous marker and put a new one, in the batch's unit of work
+	putMessages
+	checkPuts   // MQSTAT
+	recordDoubt // sync the batch and both marker ids here
+	commit
+	askForNew      // get the new marker under syncpoint, then back out
+	askForPrevious // likewise
+	putAgain       // a batch in doubt, where there are no markers to ask for
+	commitAgain
+
+	// The ends.
+	deleteBatch // it was committed
+	requeue     // it was in doubt, and is known to have been backed out
+	abandon     // no commit left: back out, and the messages are free again
+	stayInDoubt
+)
+
+func (s step) isEnd() bool { return s >= deleteBatch }
+
+type outcome int
+
+const (
+	done   outcome = iota
+	absent         // 2033, and only that, for a marker
+	failed         // refused, or no answer
+)
+
+// transitions gives the step after each outcome. Every failure before the record abandons
+// the batch, and none after it does: from there only a marker, or a commit's answer, ends the doubt.
+var transitions = [...][3]step{
+	swapMarkers:    {done: putMessages, absent: abandon, failed: abandon},
+	putMessages:    {done: checkPuts, absent: abandon, failed: abandon},
+	checkPuts:      {done: recordDoubt, absent: abandon, failed: abandon},
+	recordDoubt:    {done: commit, absent: abandon, failed: abandon},
+	commit:         {done: deleteBatch, absent: stayInDoubt, failed: stayInDoubt},
+	askForNew:      {done: deleteBatch, absent: askForPrevious, failed: stayInDoubt},
+	askForPrevious: {done: requeue, absent: stayInDoubt, failed: stayInDoubt},
+	putAgain:       {done: commitAgain, absent: stayInDoubt, failed: stayInDoubt},
+	commitAgain:    {done: deleteBatch, absent: stayInDoubt, failed: stayInDoubt},
+}
+
+func (s step) next(o outcome) step { return transitions[s][o] }
+
+// firstStep is where a batch starts, or resumes after a break.
+func firstStep(inDoubt, hasMarkers bool) step {
+	switch {
+	case inDoubt && hasMarkers:
+		return askForNew
+	case inDoubt:
+		return putAgain
+	case hasMarkers:
+		return swapMarkers
+	}
+	return putMessages
+}
+
+// window is how many messages the next batch may hold. Asynchronous puts do not say which
+// of them failed, so a refused batch is halved until one message is left to take the blame.
+type window struct{ size, most int }
+
+func (w *window) committed(messages int) {
+	if messages >= w.size {
+		w.size = min(2*w.size, w.most)
+	}
+}
+
+// refused shrinks the window. accepted is how many puts succeeded, though maybe not the first ones.
+func (w *window) refused(messages, accepted int, uncommittedLimit bool) {
+	w.size = max(min(accepted, messages/2), 1)
+	if uncommittedLimit {
+		w.most = max(min(accepted, messages-1), 1)
+		w.size = w.most
+	}
+}

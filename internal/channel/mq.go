@@ -1,0 +1,210 @@
+package channel
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/zmqdr/zmqdr/conf"
+	"github.com/zmqdr/zmqdr/internal/link"
+	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/mqclient"
+	"github.com/zmqdr/zmqdr/xmitq"
+)
+
+const (
+	maxHandles   = 200 // MAXHANDS is 256 by default
+	markerBuffer = 4096
+)
+
+// mqDriver forwards as an MQ client.
+type mqDriver struct {
+	*mqclient.Conn
+	address   conf.Address
+	context   int32 // 0 or set-all, which has the same value as an open and a put option
+	handles   map[handleKey]*mqclient.Queue
+	unchecked int
+	inUnit    bool
+}
+
+var _ queueManager = (*mqDriver)(nil)
+
+type handleKey struct {
+	xmitq.Address
+	options int32
+}
+
+func dialMQ(ctx context.Context, config *conf.Channel, address conf.Address, meter *link.Meter) (*mqDriver, error) {
+	options, err := mqclient.OptionsFor(&config.Connection, address)
+	if err != nil {
+		return nil, err
+	}
+	options.Meter = meter
+	conn, err := mqclient.Dial(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	d := &mqDriver{Conn: conn, address: address, handles: map[handleKey]*mqclient.Queue{}}
+	if config.Context == "keep" {
+		d.context = mq.PutSetAll
+	}
+	return d, nil
+}
+
+func (d *mqDriver) Identity() identity { return identity{d.address, d.QMgr, d.QMgrID} }
+
+func (d *mqDriver) handle(key handleKey) (*mqclient.Queue, error) {
+	if q := d.handles[key]; q != nil {
+		return q, nil
+	}
+	if len(d.handles) >= maxHandles {
+		if err := d.closeHandles(); err != nil {
+			return nil, err
+		}
+	}
+	q, err := d.Conn.Open(key.Queue, key.QMgr, key.options|mq.OpenFailIfQuiescing)
+	if err != nil {
+		return nil, fmt.Errorf("open %s: %w", key.Queue, err)
+	}
+	d.handles[key] = q
+	return q, nil
+}
+
+func (d *mqDriver) closeHandles() error {
+	for key, q := range d.handles {
+		delete(d.handles, key)
+		if err := q.Close(0); err != nil && mq.ReasonOf(err) == mq.OK {
+			return err
+		}
+	}
+	return nil
+}
+
+// forgetIfStale makes the next use open afresh, as MQ asks after a queue is changed or deleted.
+func (d *mqDriver) forgetIfStale(err error) error {
+	switch mq.ReasonOf(err) {
+	case mq.ObjectChanged, mq.QDeleted, mq.HobjError:
+		return cmp.Or(d.closeHandles(), err)
+	case mq.QMgrQuiescing:
+		d.Cut()
+		return fmt.Errorf("the queue manager is ending: %s", err.Error())
+	default:
+		return err
+	}
+}
+
+func (d *mqDriver) output(to xmitq.Address) handleKey {
+	return handleKey{to, mq.OpenOutput | d.context}
+}
+
+func syncHandle(queue string) handleKey {
+	return handleKey{xmitq.Address{Queue: queue}, mq.OpenInputShared | mq.OpenOutput}
+}
+
+func (d *mqDriver) Open(to xmitq.Address) error {
+	_, err := d.handle(d.output(to))
+	return d.forgetIfStale(err)
+}
+
+func (d *mqDriver) put(key handleKey, descriptor mq.Descriptor, body io.Reader, size int, wait bool) error {
+	q, err := d.handle(key)
+	if err != nil {
+		return err
+	}
+	response := int32(mq.PutAsyncResponse)
+	if wait {
+		response = mq.PutSyncResponse
+	}
+	d.inUnit = true
+	_, err = q.Put(mqclient.NewPut(descriptor, mq.PutSyncpoint|mq.PutFailIfQuiescing|response|key.options&mq.OpenSetAll, size), body)
+	if err == nil && !wait {
+		d.unchecked++
+	}
+	return d.forgetIfStale(err)
+}
+
+func (d *mqDriver) Put(m *xmitq.Message, wait bool) error {
+	body := m.Open()
+	defer body.Close()
+	descriptor := m.Descriptor
+	descriptor.BackoutCount = 0
+	return d.put(d.output(m.Address), descriptor, body, m.Size, wait)
+}
+
+func (d *mqDriver) Check() (accepted int, err error) {
+	if d.unchecked == 0 {
+		return 0, nil
+	}
+	d.unchecked = 0
+	stat, err := d.Stat()
+	if err == nil && (stat.Failed > 0 || stat.Completion == mq.Failed) {
+		err = d.forgetIfStale(cmp.Or(stat.Reason, mq.UnexpectedError))
+	}
+	return int(stat.Succeeded + stat.Warned), err
+}
+
+func (d *mqDriver) Commit() error {
+	d.inUnit = false
+	return d.Conn.Commit()
+}
+
+// Backout first collects the status of unchecked puts, which would otherwise count against the next batch.
+func (d *mqDriver) Backout() error {
+	if _, err := d.Check(); err != nil && mq.ReasonOf(err) == mq.OK {
+		return err
+	}
+	d.inUnit = false
+	return d.Conn.Backout()
+}
+
+func (d *mqDriver) Try(to xmitq.Address) error {
+	descriptor := mq.NewDescriptor()
+	descriptor.Origin.Stamp(time.Now())
+	refusal := d.put(d.output(to), descriptor, nil, 0, true)
+	if !d.inUnit {
+		return refusal
+	}
+	return cmp.Or(d.Backout(), refusal)
+}
+
+func (d *mqDriver) GetMarker(syncQueue string, id mq.ID) error {
+	_, err := d.getMarker(syncQueue, id, markerBuffer)
+	return err
+}
+
+func (d *mqDriver) getMarker(syncQueue string, id mq.ID, buffer int) (*mqclient.Message, error) {
+	q, err := d.handle(syncHandle(syncQueue))
+	if err != nil {
+		return nil, err
+	}
+	m, err := q.Get(mqclient.Wanted{Selection: mqclient.ByMsgID(id), Options: mq.GetSyncpoint, Buffer: buffer})
+	if err == nil && (m.Warning == mq.TruncatedMsgFailed || m.Descriptor.MsgID != id) {
+		err = mq.UnexpectedError.Because("the message got as marker %s is not ours", id)
+	}
+	return m, d.forgetIfStale(err)
+}
+
+func (d *mqDriver) PutMarker(syncQueue string, id mq.ID, text string, wait bool) error {
+	descriptor := mq.NewDescriptor()
+	descriptor.MsgID, descriptor.Persistence, descriptor.CCSID = id, mq.Persistent, mq.CCSIDLatin1
+	mq.Pad(descriptor.Format[:], mq.FormatString)
+	return d.put(syncHandle(syncQueue), descriptor, strings.NewReader(text), len(text), wait)
+}
+
+func (d *mqDriver) Inquire(to xmitq.Address) (depth, readers int, err error) {
+	q, err := d.handle(handleKey{to, mq.OpenInquire})
+	if err != nil {
+		return 0, 0, err
+	}
+	values, _, err := q.Inquire(mq.AttrCurrentDepth, mq.AttrOpenInputCount)
+	if err != nil {
+		return 0, 0, d.forgetIfStale(err)
+	}
+	if values[0] < 0 || values[1] < 0 {
+		return 0, 0, mq.SelectorNotForType.Because("%s is not a local queue on the target", to.Queue)
+	}
+	return int(values[0]), int(values[1]), nil
+}

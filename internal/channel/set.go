@@ -1,0 +1,139 @@
+package channel
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/zmqdr/zmqdr/conf"
+	"github.com/zmqdr/zmqdr/internal/link"
+	"github.com/zmqdr/zmqdr/xmitq"
+)
+
+// Set is all of a gateway's channels, by transmission queue. An orphan's stays in it, inactive.
+type Set struct {
+	store *xmitq.Store
+	log   *slog.Logger
+	tap   link.Tap
+	dial  dialer
+
+	all  atomic.Pointer[map[string]*Channel] // replaced whole, under mu
+	mu   sync.Mutex
+	file *conf.File
+}
+
+// NewSet returns a set with no channel running. tap may be nil.
+func NewSet(store *xmitq.Store, log *slog.Logger, tap link.Tap) *Set {
+	s := &Set{store: store, log: log, tap: tap, dial: dial, file: &conf.File{}}
+	s.all.Store(&map[string]*Channel{})
+	return s
+}
+
+// Adopted names the queue that holds what another store had on xmitq.
+// It has its own markers and doubt, and uses the channel definition of xmitq.
+func Adopted(xmitq, storeID string) string { return xmitq + "@" + storeID }
+
+// Get returns a channel, or nil.
+func (s *Set) Get(name string) *Channel { return (*s.all.Load())[name] }
+
+// All returns the channels by name.
+func (s *Set) All() []*Channel {
+	return slices.SortedFunc(maps.Values(*s.all.Load()), func(a, b *Channel) int { return strings.Compare(a.Name(), b.Name()) })
+}
+
+// Add returns the channel of a stored queue. A new one does not run until [Set.Reconcile] or a pause's end.
+func (s *Set) Add(name string) *Channel {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	all := maps.Clone(*s.all.Load())
+	c := s.add(all, name)
+	c.definition.Store(definitionIn(s.file, name))
+	s.all.Store(&all)
+	return c
+}
+
+func (s *Set) add(all map[string]*Channel, name string) *Channel {
+	if all[name] == nil {
+		c := &Channel{
+			Queue: s.store.Queue(name), Meter: &link.Meter{Name: name, Tap: s.tap},
+			store: s.store, log: s.log.With("xmitq", name), dial: s.dial, tried: make(chan struct{}),
+			stopped: s.store.Note(stoppedNote+name) != nil,
+		}
+		c.suspended.Store(s.store.Note(suspendedNote+name) != nil)
+		c.definition.Store(&definition{})
+		c.status.Store(&Status{State: Starting, DownSince: time.Now()})
+		all[name] = c
+	}
+	return all[name]
+}
+
+// Define gives every channel its definition in file, at once. [Set.Reconcile] then acts on that.
+func (s *Set) Define(file *conf.File) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.file = file
+	all := maps.Clone(*s.all.Load())
+	for name := range file.Xmitqs {
+		s.add(all, name)
+	}
+	for name, c := range all {
+		c.definition.Store(definitionIn(file, name))
+	}
+	s.all.Store(&all)
+}
+
+func definitionIn(file *conf.File, name string) *definition {
+	base, _, adopted := strings.Cut(name, "@")
+	if adopted {
+		return &definition{xmitq: file.Xmitqs[base]}
+	}
+	return &definition{xmitq: file.Xmitqs[name], addresses: addressesVia(file, name)}
+}
+
+// addressesVia lists the remote queues that the file reaches through one transmission queue.
+func addressesVia(file *conf.File, name string) (addresses []xmitq.Address) {
+	found := map[xmitq.Address]bool{}
+	note := func(d conf.Destination) {
+		if d.Xmitq == name {
+			found[xmitq.Address{Queue: d.RemoteQueue, QMgr: d.RemoteQMgr}] = true
+		}
+	}
+	for _, q := range file.RoutedQueues {
+		for _, r := range q.Routes {
+			note(r.Destination)
+		}
+	}
+	for _, q := range file.RemoteQueues {
+		note(q.Destination)
+	}
+	return slices.SortedFunc(maps.Keys(found), func(a, b xmitq.Address) int { return strings.Compare(a.Queue+" "+a.QMgr, b.Queue+" "+b.QMgr) })
+}
+
+// Reconcile starts, stops and restarts channels to match their definitions. Unchanged ones keep their connections.
+func (s *Set) Reconcile() { s.each(func(*Channel) {}) }
+
+// Close lets each batch in flight finish, and stops every channel for good.
+func (s *Set) Close() { s.each(func(c *Channel) { c.closed = true }) }
+
+func (s *Set) each(change func(*Channel)) {
+	var all sync.WaitGroup
+	for _, c := range s.All() {
+		all.Go(func() { c.reconcile(func() { change(c) }) })
+	}
+	all.Wait()
+}
+
+// AwaitFirstAttempts returns once every channel has tried to connect, or ctx has ended.
+func (s *Set) AwaitFirstAttempts(ctx context.Context) {
+	for _, c := range s.All() {
+		select {
+		case <-c.tried:
+		case <-ctx.Done():
+		}
+	}
+}
