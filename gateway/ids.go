@@ -1,0 +1,48 @@
+package gateway
+
+import (
+	"encoding/binary"
+	"math/rand/v2"
+	"sync/atomic"
+
+	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/wire"
+)
+
+// idSource makes ids in MQ's shape: "AMQ ", twelve bytes of name and a counter.
+// The counter starts at random, since a fleet may share one name.
+type idSource struct {
+	prefix  mq.ID
+	counter atomic.Uint64
+}
+
+func newIDSource(qmgr string) *idSource {
+	s := &idSource{}
+	mq.Pad(s.prefix[:], "AMQ "+qmgr)
+	s.counter.Store(rand.Uint64())
+	return s
+}
+
+func (s *idSource) next() mq.ID {
+	id := s.prefix
+	binary.BigEndian.PutUint64(id[16:], s.counter.Add(1))
+	return id
+}
+
+// reserve grants a run of ids that differ in their last three bytes.
+// Nine random bytes, four of them in place of the name's, keep runs apart.
+func (s *idSource) reserve() *wire.Reservation {
+	const counterAt = 21
+	first := mq.RandomID()
+	copy(first[:12], s.prefix[:])
+	clear(first[counterAt:])
+	return &wire.Reservation{Count: 1<<24 - 1, Position: counterAt + 1, First: first}
+}
+
+// connectionID cannot be guessed, because knowing one is enough to interrupt its get.
+func (s *idSource) connectionID() mq.ID {
+	id := mq.RandomID()
+	copy(id[:12], s.prefix[:])
+	id[3] = 'C'
+	return id
+}

@@ -1,0 +1,146 @@
+package gateway
+
+import (
+	"context"
+	"slices"
+	"time"
+)
+
+// An application is moved by closing its sockets between its units of work. It then reconnects elsewhere.
+const (
+	movePoll     = 2 * time.Millisecond
+	moveIdlePoll = 100 * time.Millisecond
+	// holdCall is how long a new call is held back while its neighbours on the socket finish their units of work.
+	holdCall = 2 * time.Second
+)
+
+// share is the most movable applications to keep, for a while.
+type share struct {
+	most  int
+	until time.Time
+}
+
+// Quiesce turns new connections and new work away, and moves the applications that can move. false undoes it.
+func (g *Gateway) Quiesce(on bool) { g.quiescing.Store(on) }
+
+// Quiescing reports the state that [Gateway.Quiesce] set.
+func (g *Gateway) Quiescing() bool { return g.quiescing.Load() }
+
+// Shed moves all but most of the movable applications away, and for a period takes no more than that.
+func (g *Gateway) Shed(most int, period time.Duration) {
+	g.share.Store(&share{most, time.Now().Add(period)})
+}
+
+// keepAtMost returns how many movable applications may stay, if there is a limit now.
+func (g *Gateway) keepAtMost() (most int, limited bool) {
+	if g.quiescing.Load() {
+		return 0, true
+	}
+	if s := g.share.Load(); s != nil && time.Now().Before(s.until) {
+		return s.most, true
+	}
+	return 0, false
+}
+
+// movableFamilies needs Gateway.mu.
+func (g *Gateway) movableFamilies() [][]*conversation {
+	return slices.DeleteFunc(g.families(), func(family []*conversation) bool { return !family[0].movable || family[0].ctx.Err() != nil })
+}
+
+// hasItsShare needs Gateway.mu.
+func (g *Gateway) hasItsShare() bool {
+	most, limited := g.keepAtMost()
+	return limited && len(g.movableFamilies()) >= most
+}
+
+func (g *Gateway) moveApplications(ctx context.Context) {
+	var leaving []*socket
+	for pause := moveIdlePoll; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+		groups, now := g.surplus(), []*socket(nil)
+		for _, sockets := range groups {
+			now = append(now, sockets...)
+			closeIfAtRest(sockets)
+		}
+		for _, s := range leaving {
+			s.leaving.Store(slices.Contains(now, s))
+		}
+		if leaving, pause = now, moveIdlePoll; len(leaving) > 0 {
+			pause = movePoll * time.Duration(1+len(leaving)/100)
+		}
+	}
+}
+
+// surplus returns the sockets of each application that should go, newest first.
+// One stays if it shares a socket with an application that cannot move.
+func (g *Gateway) surplus() (groups [][]*socket) {
+	most, limited := g.keepAtMost()
+	if !limited {
+		return nil
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	pinned := map[*socket]bool{}
+	for _, c := range g.conversations {
+		pinned[c.socket] = pinned[c.socket] || !c.movable && c.family == c.id
+	}
+	families := g.movableFamilies()
+	for _, family := range slices.Backward(families) {
+		var sockets []*socket
+		for _, c := range family {
+			if !slices.Contains(sockets, c.socket) {
+				sockets = append(sockets, c.socket)
+			}
+		}
+		if len(groups) < len(families)-most && !slices.ContainsFunc(sockets, func(s *socket) bool { return pinned[s] }) {
+			groups = append(groups, sockets)
+		}
+	}
+	return groups
+}
+
+// closeIfAtRest sets leaving before it looks, and enter does the reverse, so no call can start unseen.
+func closeIfAtRest(sockets []*socket) {
+	for _, s := range sockets {
+		s.leaving.Store(true)
+	}
+	for _, s := range sockets {
+		if !s.all(func(c *conversation) bool { return c.activity.Load() == atRest }) {
+			return
+		}
+	}
+	for _, s := range sockets {
+		s.close()
+	}
+}
+
+// enter starts a call, unless the socket is being closed. Nothing of a call that is turned back takes effect.
+func (c *conversation) enter() bool {
+	var giveUp time.Time
+	for {
+		resting := c.activity.Swap(inCall)
+		if !c.stopping.Load() && (!c.leaving.Load() || resting != atRest || !giveUp.IsZero() && time.Now().After(giveUp)) {
+			return true
+		}
+		if c.activity.Store(resting); giveUp.IsZero() {
+			giveUp = time.Now().Add(holdCall)
+		}
+		select {
+		case <-c.ctx.Done():
+			return false
+		case <-time.After(movePoll):
+		}
+	}
+}
+
+func (c *conversation) leave() {
+	if c.work.isOpen() {
+		c.activity.Store(inUnit)
+	} else {
+		c.activity.Store(atRest)
+	}
+}
