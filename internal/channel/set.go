@@ -38,6 +38,9 @@ func NewSet(store *xmitq.Store, log *slog.Logger, tap link.Tap) *Set {
 // It has its own markers and doubt, and uses the channel definition of xmitq.
 func Adopted(xmitq, storeID string) string { return xmitq + "@" + storeID }
 
+// IsAdopted reports whether a name is from [Adopted].
+func IsAdopted(name string) bool { return strings.Contains(name, "@") }
+
 // Get returns a channel, or nil.
 func (s *Set) Get(name string) *Channel { return (*s.all.Load())[name] }
 
@@ -55,6 +58,16 @@ func (s *Set) Add(name string) *Channel {
 	c.definition.Store(definitionIn(s.file, name))
 	s.all.Store(&all)
 	return c
+}
+
+// Drop stops a channel for good and forgets it.
+func (s *Set) Drop(c *Channel) {
+	c.reconcile(func() { c.closed = true })
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	all := maps.Clone(*s.all.Load())
+	delete(all, c.Name())
+	s.all.Store(&all)
 }
 
 func (s *Set) add(all map[string]*Channel, name string) *Channel {

@@ -1,0 +1,94 @@
+package ops
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/zmqdr/zmqdr/gateway"
+	"github.com/zmqdr/zmqdr/internal/channel"
+)
+
+func (o *Operator) reset(_ context.Context, r Request, _ Progress) (Outcome, error) {
+	table, count := o.Gateway.Table(), 0
+	for _, q := range table.Queues() {
+		if r.All || q.Name == r.Name {
+			q.Reset()
+			count++
+		}
+	}
+	if count == 0 && !r.All {
+		return Outcome{}, unknown("routed or remote queue", r.Name, queueNames(table))
+	}
+	return summary(count, "the use counts of %s are reset", counted(count, "queue")), nil
+}
+
+func (o *Operator) stopOrStart(_ context.Context, r Request, _ Progress) (Outcome, error) {
+	c, err := o.channel(r.Name)
+	if err == nil {
+		err = c.SetStopped(r.Command == "stop")
+	}
+	if err != nil {
+		return Outcome{}, err
+	}
+	depth := c.Queue.Depth()
+	outcome := summary(depth, "channel %s is %s, with %s queued", r.Name, c.Status().State, counted(depth, "message"))
+	if n := c.InDoubt(); n > 0 {
+		outcome.Summary += fmt.Sprintf(", %d of them in doubt", n)
+	}
+	return outcome, nil
+}
+
+func (o *Operator) suspendOrResume(ctx context.Context, r Request, progress Progress) (Outcome, error) {
+	c, err := o.channel(r.Name)
+	if err == nil {
+		err = c.SetSuspended(r.Command == "suspend")
+	}
+	if err == nil && r.Wait {
+		err = await(ctx, r.Timeout, progress, func() (string, error) { return o.holding(c), nil })
+	}
+	switch {
+	case err != nil:
+		return Outcome{}, err
+	case r.Command == "resume":
+		return summary(c.Queue.Depth(), "%s takes new handles again", r.Name), nil
+	}
+	if left := o.holding(c); left != "" {
+		return summary(c.Queue.Depth(), "%s is suspended; %s", r.Name, left), nil
+	}
+	return summary(0, "%s is suspended, empty and unbound", r.Name), nil
+}
+
+// holding says what keeps a transmission queue from being empty and unbound.
+func (o *Operator) holding(c *channel.Channel) string {
+	const shown = 10
+	open, _ := c.Queue.Bindings() // before the depth, since a binding that has closed can put no more
+	depth := c.Queue.Depth()
+	if depth == 0 && len(open) == 0 {
+		return ""
+	}
+	var holders []string
+	for _, a := range o.Gateway.Applications() {
+		if len(holders) < shown && slices.ContainsFunc(a.Handles, func(h gateway.Handle) bool { return h.Xmitq == c.Name() }) {
+			holders = append(holders, fmt.Sprintf("%s at %s", a.Name, a.Address))
+		}
+	}
+	left := fmt.Sprintf("%s holds %s and %s", c.Name(), counted(depth, "message"), counted(len(open), "bound handle"))
+	if len(holders) > 0 {
+		left += " of " + strings.Join(holders, ", ")
+	}
+	return left
+}
+
+func (o *Operator) rebind(_ context.Context, r Request, _ Progress) (Outcome, error) {
+	c, err := o.channel(r.Name)
+	if err != nil {
+		return Outcome{}, err
+	}
+	open, _ := c.Queue.Bindings()
+	for _, b := range open {
+		b.Loosen()
+	}
+	return summary(len(open), "%s on %s will choose again, each at its first put with nothing queued before it", counted(len(open), "handle"), r.Name), nil
+}

@@ -1,0 +1,157 @@
+package ops
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/zmqdr/zmqdr/gateway"
+	"github.com/zmqdr/zmqdr/internal/channel"
+	"github.com/zmqdr/zmqdr/internal/link"
+	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/routing"
+	"github.com/zmqdr/zmqdr/xmitq"
+)
+
+// Display describes the whole gateway.
+func (o *Operator) Display() *Display {
+	d := &Display{
+		QMgr: o.QMgr, Version: o.Version, Started: o.started, Time: time.Now(), Quiescing: o.Gateway.Quiescing(),
+		Config: *o.config.Load(), Store: Store{ID: o.Store.ID(), FreeBytes: o.Store.FreeBytes()},
+		Queues: []Queue{}, RemoteQueues: []Queue{}, Xmitqs: []Xmitq{},
+		Applications: o.Gateway.Applications(), Inbound: trafficOf(o.Inbound), Refusals: map[int]int64{},
+	}
+	table := o.Gateway.Table() // after the digest, so never older than that
+	maps.Copy(d.Refusals, o.Gateway.Refusals())
+	if err := o.Store.Writable(); err != nil {
+		d.Store.Problem = err.Error()
+	}
+	if table.File.Home != nil {
+		d.Home = &Home{}
+		d.Home.QMgr, d.Home.Problem = o.Gateway.Home()
+	}
+	stored, handles := map[string]Contents{}, map[gateway.Handle]int{}
+	for _, c := range o.listed() {
+		x := describeXmitq(c)
+		d.Xmitqs, stored[x.Name] = append(d.Xmitqs, x), x.Contents
+	}
+	for _, a := range d.Applications {
+		for _, h := range a.Handles {
+			handles[h]++
+		}
+	}
+	for _, q := range table.Queues() {
+		if shown := o.describeQueue(q, stored, handles); q.Fixed {
+			d.RemoteQueues = append(d.RemoteQueues, shown)
+		} else {
+			d.Queues = append(d.Queues, shown)
+		}
+	}
+	locals := append(slices.Sorted(maps.Keys(table.File.LocalQueues)), mq.DeadLetterQueue)
+	if table.File.LocalQueues[mq.DeadLetterQueue] != nil {
+		locals = locals[:len(locals)-1]
+	}
+	for _, name := range locals {
+		d.LocalQueues = append(d.LocalQueues, contentsOf(o.Store.Queue(name), table.Resolve(name, "").Local.MaxDepth))
+	}
+	return d
+}
+
+func trafficOf(m *link.Meter) Traffic {
+	return Traffic{m.Sent.Load(), m.SentPlain.Load(), m.Received.Load(), m.ReceivedPlain.Load()}
+}
+
+func contentsOf(q *xmitq.Queue, maxDepth int) Contents {
+	stats := q.Stats()
+	c := Contents{Name: q.Name(), Depth: stats.Depth, MaxDepth: maxDepth, Uncommitted: stats.Uncommitted, Expired: stats.Expired, Damaged: stats.Damaged}
+	if !stats.Oldest.IsZero() {
+		c.OldestSeconds = max(time.Since(stats.Oldest), 0).Round(time.Millisecond).Seconds()
+	}
+	return c
+}
+
+func describeXmitq(c *channel.Channel) Xmitq {
+	status, def := c.Status(), c.Definition()
+	x := Xmitq{
+		Contents: contentsOf(c.Queue, 0), InDoubt: c.InDoubt(), Orphaned: def == nil, Suspended: c.Suspended(),
+		ChannelState: status.State, Problem: status.Problem, Address: status.Address, QMgr: status.QMgr,
+		Messages: c.Messages.Load(), Batches: c.Batches.Load(), DeadLetters: c.DeadLetters.Load(), Traffic: trafficOf(c.Meter),
+	}
+	if def == nil {
+		x.Problem = "the routing file no longer has it; put it back, or use zmqdr retry or purge"
+		return x
+	}
+	if x.MaxDepth, x.Delivery = def.MaxDepth, "exactly once"; def.Channel.SyncQueue == "" {
+		x.Delivery = "at least once"
+	}
+	var refusals []string
+	for address, remote := range status.Remotes {
+		if remote.Refusal != "" {
+			refusals = append(refusals, address.Queue+" is refused: "+remote.Refusal)
+		}
+	}
+	if x.Problem == "" && len(refusals) > 0 {
+		x.Problem = slices.Min(refusals)
+	}
+	return x
+}
+
+func (o *Operator) describeQueue(q *routing.Queue, stored map[string]Contents, handles map[gateway.Handle]int) Queue {
+	shown := Queue{Name: q.Name, Description: q.Description, Reason: o.whyInactive(q), Persistent: q.Persistent, Put: q.Put, Bind: string(q.Bind)}
+	shown.Active = shown.Reason == ""
+	for i, fate := range q.Explain(RouteState(o.Channels)) {
+		r := q.Routes[i]
+		route := Route{
+			Xmitq: r.Xmitq, RemoteQueue: r.RemoteQueue, RemoteQMgr: r.RemoteQMgr, Rank: r.Rank, Priority: r.Priority, Weight: r.Weight,
+			UseCount: r.UseCount(), Reason: o.whyNot(q, r, fate), Depth: stored[r.Xmitq].Depth, OldestSeconds: stored[r.Xmitq].OldestSeconds,
+			Handles: handles[gateway.Handle{Queue: q.Name, Xmitq: r.Xmitq, RemoteQueue: r.RemoteQueue, RemoteQMgr: r.RemoteQMgr}],
+		}
+		route.Available = route.Reason == ""
+		if c := o.Channels.Get(r.Xmitq); c != nil {
+			if remote := c.Status().Remotes[addressOf(r)]; remote.Seen || remote.Unseen != "" {
+				route.FarEnd = &FarEnd{remote.Depth, remote.Readers, remote.Unseen}
+			}
+		}
+		shown.Routes = append(shown.Routes, route)
+	}
+	return shown
+}
+
+// only narrows the display to one queue of any kind, with its transmission queues and applications.
+func (d *Display) only(name string) (*Display, error) {
+	if name == "" {
+		return d, nil
+	}
+	names, wanted := d.Names(), map[string]bool{name: true}
+	if !slices.Contains(names, name) {
+		return nil, unknown("queue", name, names)
+	}
+	other := func(q Queue) bool { return q.Name != name }
+	d.Queues, d.RemoteQueues = slices.DeleteFunc(d.Queues, other), slices.DeleteFunc(d.RemoteQueues, other)
+	for _, q := range slices.Concat(d.Queues, d.RemoteQueues) {
+		for _, r := range q.Routes {
+			wanted[r.Xmitq] = true
+		}
+	}
+	d.Xmitqs = slices.DeleteFunc(d.Xmitqs, func(x Xmitq) bool { return !wanted[x.Name] })
+	d.LocalQueues = slices.DeleteFunc(d.LocalQueues, func(c Contents) bool { return c.Name != name })
+	d.Applications = slices.DeleteFunc(d.Applications, func(a gateway.Application) bool {
+		return !slices.ContainsFunc(a.Handles, func(h gateway.Handle) bool { return h.Queue == name || h.Xmitq == name })
+	})
+	return d, nil
+}
+
+// Names lists the queues of every kind.
+func (d *Display) Names() (names []string) {
+	for _, q := range slices.Concat(d.Queues, d.RemoteQueues) {
+		names = append(names, q.Name)
+	}
+	for _, x := range d.Xmitqs {
+		names = append(names, x.Name)
+	}
+	for _, c := range d.LocalQueues {
+		names = append(names, c.Name)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}

@@ -1,0 +1,89 @@
+package ops
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/zmqdr/zmqdr/xmitq"
+)
+
+// One unit of work of a command that goes through a queue holds this much at most.
+const (
+	unitMessages = 1000
+	unitBytes    = 2 << 20
+)
+
+// mover goes through a queue a unit of work at a time, and counts what becomes of the messages.
+// Each unit is atomic, so an interruption loses and doubles nothing.
+type mover struct {
+	ctx      context.Context
+	unit     *xmitq.Unit
+	progress Progress
+	// beforeCommit, if set, adds notes to each unit.
+	beforeCommit func()
+
+	moved, stayed map[Flow]int
+	count         int
+	toldAt        time.Time
+}
+
+func (o *Operator) newMover(progress Progress) *mover {
+	return &mover{ctx: o.Life, unit: o.Store.Begin(), progress: progress, moved: map[Flow]int{}, stayed: map[Flow]int{}, toldAt: time.Now()}
+}
+
+// each visits the messages that sel finds until it finds no more. visit may add to v.unit.
+func (v *mover) each(q *xmitq.Queue, sel xmitq.Selector, visit func(*xmitq.Message) error) error {
+	defer v.unit.Release()
+	for more := true; more; {
+		for n, size := 0, 0; more && n < unitMessages && size < unitBytes; n++ {
+			m, err := q.Browse(sel)
+			if more = m != nil; more {
+				size, err = size+m.Size, visit(m)
+			}
+			if err = cmp.Or(err, v.ctx.Err()); err != nil {
+				return err
+			}
+		}
+		if v.beforeCommit != nil && v.unit.Len() > 0 {
+			v.beforeCommit()
+		}
+		if err := v.unit.Commit(); err != nil {
+			return err
+		}
+		if time.Since(v.toldAt) > time.Second {
+			v.toldAt = time.Now()
+			v.progress(counted(v.count, "message") + " so far")
+		}
+	}
+	return nil
+}
+
+func (v *mover) went(origin string, to xmitq.Target) {
+	v.moved[Flow{Queue: origin, Xmitq: to.Queue.Name(), RemoteQueue: to.Address.Queue, RemoteQMgr: to.Address.QMgr}]++
+	v.count++
+}
+
+func (v *mover) stays(origin, reason string, messages int) {
+	if messages > 0 {
+		v.stayed[Flow{Queue: origin, Reason: reason}] += messages
+	}
+}
+
+func (v *mover) outcome(verb string) Outcome {
+	outcome := summary(v.count, "%s %s", counted(v.count, "message"), verb)
+	outcome.Moved, outcome.Stayed = flows(v.moved), flows(v.stayed)
+	return outcome
+}
+
+func flows(counts map[Flow]int) []Flow {
+	sorted := slices.SortedFunc(maps.Keys(counts), func(a, b Flow) int {
+		return cmp.Or(cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.Xmitq, b.Xmitq), cmp.Compare(a.RemoteQueue, b.RemoteQueue), cmp.Compare(a.Reason, b.Reason))
+	})
+	for i, flow := range sorted {
+		sorted[i].Messages = counts[flow]
+	}
+	return sorted
+}

@@ -1,0 +1,122 @@
+package ops
+
+import (
+	"time"
+
+	"github.com/zmqdr/zmqdr/gateway"
+	"github.com/zmqdr/zmqdr/internal/channel"
+)
+
+// Display is the gateway at one moment. disp, the status page and the metrics all show it.
+// Its JSON names are a promise.
+type Display struct {
+	QMgr      string    `json:"qmgr"`
+	Version   string    `json:"version"`
+	Started   time.Time `json:"started"`
+	Time      time.Time `json:"time"`
+	Quiescing bool      `json:"quiescing"`
+	Config    Config    `json:"config"`
+	Store     Store     `json:"store"`
+	Home      *Home     `json:"home,omitempty"`
+
+	Queues       []Queue               `json:"queues"`
+	RemoteQueues []Queue               `json:"remote_queues"`
+	Xmitqs       []Xmitq               `json:"xmitqs"`
+	LocalQueues  []Contents            `json:"local_queues"`
+	Applications []gateway.Application `json:"applications"`
+	Inbound      Traffic               `json:"inbound"`
+	Refusals     map[int]int64         `json:"refusals"` // by reason code
+}
+
+// Config is the routing file in use. Error is why a later one was refused.
+type Config struct {
+	Digest   string    `json:"digest"`
+	Error    string    `json:"error"`
+	LoadedAt time.Time `json:"loaded_at"`
+	Warnings []string  `json:"warnings"`
+}
+
+// Store is the data directory. Problem is why it takes no puts.
+type Store struct {
+	ID        string `json:"id"`
+	FreeBytes int64  `json:"free_bytes"`
+	Problem   string `json:"problem"`
+}
+
+// Home is the home queue manager.
+type Home struct {
+	QMgr    string `json:"qmgr"`
+	Problem string `json:"problem"`
+}
+
+// Queue is a routed or a remote queue.
+type Queue struct {
+	Name        string  `json:"name"`
+	Description string  `json:"description"`
+	Active      bool    `json:"active"`
+	Reason      string  `json:"reason"` // why it is not active
+	Persistent  bool    `json:"persistent"`
+	Put         bool    `json:"put_enabled"`
+	Bind        string  `json:"bind"`
+	Routes      []Route `json:"routes"`
+}
+
+// Route is one of a queue's routes. Depth and age are its transmission queue's.
+type Route struct {
+	Xmitq         string  `json:"xmitq"`
+	RemoteQueue   string  `json:"remote_queue"`
+	RemoteQMgr    string  `json:"remote_qmgr"`
+	Rank          int     `json:"rank"`
+	Priority      int     `json:"priority"`
+	Weight        int     `json:"weight"`
+	UseCount      int64   `json:"use_count"`
+	Available     bool    `json:"available"`
+	Reason        string  `json:"reason"` // why it is not available
+	Depth         int     `json:"depth"`
+	OldestSeconds float64 `json:"oldest_seconds"`
+	Handles       int     `json:"handles"`
+	FarEnd        *FarEnd `json:"far_end,omitempty"`
+}
+
+// FarEnd is what watch_remote has seen, or why it sees nothing.
+type FarEnd struct {
+	Depth   int    `json:"depth"`
+	Readers int    `json:"readers"`
+	Problem string `json:"problem"`
+}
+
+// Contents is what a stored queue holds. Counts of events are since the start.
+type Contents struct {
+	Name          string  `json:"name"`
+	Depth         int     `json:"depth"`
+	MaxDepth      int     `json:"max_depth"`
+	Uncommitted   int     `json:"uncommitted"`
+	OldestSeconds float64 `json:"oldest_seconds"`
+	Expired       int64   `json:"expired"`
+	Damaged       int64   `json:"damaged"`
+}
+
+// Xmitq is a transmission queue and its channel.
+type Xmitq struct {
+	Contents
+	InDoubt      int           `json:"in_doubt"`
+	Orphaned     bool          `json:"orphaned"`
+	Suspended    bool          `json:"suspended"`
+	ChannelState channel.State `json:"channel_state"`
+	Problem      string        `json:"problem"`
+	Delivery     string        `json:"delivery"` // "exactly once" or "at least once"
+	Address      string        `json:"address"`
+	QMgr         string        `json:"qmgr"`
+	Messages     int64         `json:"messages"`
+	Batches      int64         `json:"batches"`
+	DeadLetters  int64         `json:"dead_letters"`
+	Traffic
+}
+
+// Traffic is bytes of segments, as they travelled and as they were before compression.
+type Traffic struct {
+	Sent                 int64 `json:"sent_bytes"`
+	SentUncompressed     int64 `json:"sent_uncompressed_bytes"`
+	Received             int64 `json:"received_bytes"`
+	ReceivedUncompressed int64 `json:"received_uncompressed_bytes"`
+}

@@ -1,0 +1,159 @@
+package ops
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/zmqdr/zmqdr/internal/channel"
+	"github.com/zmqdr/zmqdr/xmitq"
+)
+
+// swingNote, with a transmission queue's name, holds the plan of a swing that is under way.
+const swingNote = "swing/"
+
+func (o *Operator) swing(ctx context.Context, r Request, progress Progress) (outcome Outcome, err error) {
+	c, err := o.channel(r.Name)
+	if err == nil && r.To != "" {
+		_, err = o.channel(r.To)
+	}
+	if err != nil {
+		return outcome, err
+	}
+	if r.To == r.Name {
+		return outcome, fmt.Errorf("%s is both ends of the swing; give --to another transmission queue, or leave it out", r.To)
+	}
+	s := &swing{Operator: o, mover: o.newMover(progress), source: c, dry: r.DryRun}
+	s.plan = plan{From: r.Name, To: r.To, Ways: map[string]ways{}}
+	if s.dry {
+		s.ctx, s.Began = ctx, time.Now()
+		err = s.pass(&xmitq.Cursor{})
+	} else {
+		err = o.move(ctx, func() error {
+			if err := o.resumeSwings(); err != nil {
+				return err
+			}
+			return s.run()
+		})
+	}
+	s.stays("", "in doubt", c.InDoubt())
+	if outcome = s.outcome("moved"); s.dry {
+		outcome = s.outcome("would move")
+	}
+	if outcome.DryRun = s.dry; s.followed > 0 {
+		outcome.Summary += ", and " + counted(s.followed, "open handle") + " followed"
+	}
+	return outcome, err
+}
+
+// swing carries out one plan.
+type swing struct {
+	*Operator
+	*mover
+	plan
+	source   *channel.Channel
+	dry      bool
+	saved    int // how many of the plan's ways are stored
+	unbound  uint64
+	followed int
+}
+
+func (o *Operator) hold(c *channel.Channel) {
+	if o.held[c.Name()] == nil {
+		o.held[c.Name()] = c.Pause()
+	}
+}
+
+// letGo resumes a held channel, unless part of a swing remains.
+func (o *Operator) letGo(name string) {
+	if o.Store.Note(swingNote+name) == nil {
+		o.held[name]()
+		delete(o.held, name)
+	}
+}
+
+func (o *Operator) resumeSwings() error {
+	for name := range o.held {
+		s := &swing{Operator: o, mover: o.newMover(func(string) {}), source: o.Channels.Get(name)}
+		if err := json.Unmarshal(o.Store.Note(swingNote+name), &s.plan); err != nil {
+			return fmt.Errorf("read the plan of the swing from %s: %w", name, err)
+		}
+		if err := s.run(); err != nil {
+			return err
+		}
+		o.Log.Info("an interrupted swing is finished", "xmitq", name, "messages", s.count)
+	}
+	return nil
+}
+
+// run moves the bulk while puts go on. It then holds bound puts back for
+// a moment, moves the rest, and redirects the handles, which keeps their order.
+func (s *swing) run() error {
+	s.hold(s.source)
+	defer s.letGo(s.From)
+	s.Began, s.beforeCommit = cmp.Or(s.Began, time.Now()), s.savePlan
+	cursor := &xmitq.Cursor{}
+	if err := s.pass(cursor); err != nil {
+		return err
+	}
+	return s.source.Queue.Freeze(func() error {
+		if err := s.pass(cursor); err != nil {
+			return err
+		}
+		open, _ := s.source.Queue.Bindings()
+		for id, b := range open {
+			if to, found := s.target(b.Origin(), id); found {
+				b.Redirect(to)
+				s.followed++
+			}
+		}
+		return s.Store.SetNote(swingNote+s.From, nil)
+	})
+}
+
+func (s *swing) savePlan() {
+	if s.saved != len(s.Ways) {
+		note, _ := json.Marshal(s.plan) // plain data
+		s.unit.SetNote(swingNote+s.From, note)
+		s.saved = len(s.Ways)
+	}
+}
+
+func (s *swing) pass(cursor *xmitq.Cursor) error {
+	// With every channel down, unbound messages keep coming here. Chasing them would never end.
+	due := func(m *xmitq.Message) bool { return m.Binding != 0 || !m.Arrived.After(s.Began) }
+	return s.each(s.source.Queue, xmitq.Selector{After: cursor, Match: due}, func(m *xmitq.Message) error {
+		origin := cmp.Or(m.Origin, s.From) // a local queue's messages have none
+		to, found := s.target(origin, m.Binding)
+		switch {
+		case !found && s.To != "":
+			s.stays(origin, s.To+" is not one of its routes, or is full or put-disabled", 1)
+		case !found:
+			s.stays(origin, "it has no other route that takes puts", 1)
+		case s.dry:
+			s.went(origin, to)
+		case s.unit.Claim(m):
+			s.went(origin, to)
+			return s.unit.Copy(m, to)
+		}
+		return nil
+	})
+}
+
+func (s *swing) target(origin string, binding uint64) (to xmitq.Target, found bool) {
+	options, planned := s.Ways[origin]
+	if !planned && !s.Automatic {
+		options = s.bestWays(s.Gateway.Table().ResolveOrigin(origin), RouteState(s.Channels))
+		s.Ways[origin] = options
+	}
+	if len(options) == 0 || !s.allows(origin, binding) {
+		return to, false
+	}
+	if binding == 0 {
+		s.unbound++
+	}
+	w := options.pick(cmp.Or(binding, s.unbound))
+	return xmitq.Target{Queue: s.Store.Queue(w.Xmitq), Address: xmitq.Address{Queue: w.Queue, QMgr: w.QMgr}}, true
+}

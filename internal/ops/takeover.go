@@ -1,0 +1,123 @@
+package ops
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/zmqdr/zmqdr/gateway"
+	"github.com/zmqdr/zmqdr/internal/channel"
+	"github.com/zmqdr/zmqdr/xmitq"
+)
+
+// A takeover only reads the other store's messages. These notes, by adopted queue, say how far it has come.
+const (
+	copiedNote   = "takeover/copied/" // a cursor in the other store, saved with each unit of copies
+	doubtfulNote = "takeover/doubt/"  // the queue holds just a batch that has yet to be put back in doubt
+)
+
+func (o *Operator) takeOver(ctx context.Context, r Request, progress Progress) (Outcome, error) {
+	v := o.newMover(progress)
+	err := o.move(ctx, func() (err error) {
+		from, err := xmitq.Open(r.Name, xmitq.Options{Log: o.Log, TakeOverFor: o.Store.ID()})
+		if err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, from.Close()) }()
+		if err := errors.Join(restoreAdoptedDoubts(from), restoreAdoptedDoubts(o.Store)); err != nil {
+			return err
+		}
+		for _, q := range from.Queues() {
+			if strings.HasPrefix(q.Name(), gateway.TemporaryPrefix) {
+				continue
+			}
+			if err := o.adopt(v, from, q); err != nil {
+				return fmt.Errorf("take over %s: %w; repeat the command to go on", q.Name(), err)
+			}
+		}
+		return nil
+	})
+	return v.outcome("taken over; " + r.Name + " is no longer needed"), err
+}
+
+// adopt copies one queue. A transmission queue's copy is a queue of its own, since it has its own markers.
+func (o *Operator) adopt(v *mover, from *xmitq.Store, q *xmitq.Queue) error {
+	name, cursor := channel.Adopted(q.Name(), from.ID()), &xmitq.Cursor{}
+	v.beforeCommit = func() {
+		saved, _ := json.Marshal(cursor) // plain data
+		v.unit.SetNote(copiedNote+name, saved)
+	}
+	copyOne := func(m *xmitq.Message) error {
+		to := xmitq.Target{Queue: o.Store.Queue(name), Address: m.Address}
+		if m.Address == (xmitq.Address{}) {
+			to.Queue = o.Store.Queue(q.Name())
+		}
+		switch err := cmp.Or(o.Store.Writable(), v.unit.Copy(m, to)); {
+		case errors.Is(err, xmitq.ErrDamaged):
+			v.stays(m.Origin, "damaged, and set aside in the other store", 1)
+		case err != nil:
+			return err
+		default:
+			v.went(cmp.Or(m.Origin, q.Name()), to)
+		}
+		return nil
+	}
+	var err error
+	if saved := o.Store.Note(copiedNote + name); saved != nil {
+		err = json.Unmarshal(saved, cursor)
+	} else {
+		err = o.adoptDoubt(v, from, q, copyOne)
+	}
+	if err != nil {
+		return err
+	}
+	err = v.each(q, xmitq.Selector{After: cursor}, copyOne)
+	for _, each := range []string{name, q.Name()} {
+		if o.Store.Queue(each).Depth() > 0 && !isLocal(o.Gateway.Table().File, each) {
+			o.Channels.Add(each)
+		}
+	}
+	o.Channels.Reconcile()
+	return err
+}
+
+// adoptDoubt copies a queue's markers and its batch in doubt, before any channel can read the copy.
+func (o *Operator) adoptDoubt(v *mover, from *xmitq.Store, q *xmitq.Queue, copyOne func(*xmitq.Message) error) error {
+	defer v.unit.Release()
+	name := channel.Adopted(q.Name(), from.ID())
+	for key, value := range channel.MarkerNotes(from, q.Name(), name) {
+		v.unit.SetNote(key, value)
+	}
+	if doubt := q.Doubt(); doubt != nil {
+		if err := doubt.Each(copyOne); err != nil {
+			return err
+		}
+		v.unit.SetNote(doubtfulNote+name, doubt.Note())
+	}
+	v.beforeCommit()
+	if err := v.unit.Commit(); err != nil {
+		return err
+	}
+	return restoreAdoptedDoubts(o.Store)
+}
+
+func restoreAdoptedDoubts(store *xmitq.Store) error {
+	for _, name := range store.NoteKeys(doubtfulNote) {
+		q, unit, sel := store.Queue(name), store.Begin(), xmitq.Selector{After: &xmitq.Cursor{}}
+		for taken := -1; taken < unit.Len(); {
+			taken = unit.Len()
+			if _, err := unit.Take(q, sel); err != nil {
+				unit.Release()
+				return err
+			}
+		}
+		unit.SetNote(doubtfulNote+name, nil)
+		if _, err := unit.Prepare(q, store.Note(doubtfulNote+name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
