@@ -1,0 +1,121 @@
+package admin
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/zmqdr/zmqdr/internal/channel"
+	"github.com/zmqdr/zmqdr/internal/ops"
+)
+
+// The numbers are those of IBM's own exporter.
+var channelStatus = map[channel.State]struct{ status, squash float64 }{
+	channel.Inactive: {0, 0}, channel.Resolving: {1, 1}, channel.Starting: {2, 1}, channel.Running: {3, 2},
+	channel.Retrying: {5, 1}, channel.Stopped: {6, 0}, channel.Paused: {8, 1},
+}
+
+// collector turns a display into metrics at each scrape.
+type collector func() *ops.Display
+
+// Describe declares nothing, which a registry allows.
+func (collector) Describe(chan<- *prometheus.Desc) {}
+
+// emitter sends samples with one set of labels. A name that ends in _total is a counter's.
+type emitter struct {
+	out           chan<- prometheus.Metric
+	names, values []string
+}
+
+func (e emitter) with(name, value string) emitter {
+	return emitter{e.out, append(slices.Clip(e.names), name), append(slices.Clip(e.values), value)}
+}
+
+func (e emitter) emit(name string, value float64, help string) {
+	kind := prometheus.GaugeValue
+	if strings.HasSuffix(name, "_total") {
+		kind = prometheus.CounterValue
+	}
+	e.out <- prometheus.MustNewConstMetric(prometheus.NewDesc("zmqdr_"+name, help, e.names, nil), kind, value, e.values...)
+}
+
+func one(set bool) float64 {
+	if set {
+		return 1
+	}
+	return 0
+}
+
+func (display collector) Collect(out chan<- prometheus.Metric) {
+	d := display()
+	e := emitter{out: out}.with("qmgr", d.QMgr)
+	e.with("version", d.Version).emit("build_info", 1, "The running version.")
+	e.emit("config_last_reload_successful", one(d.Config.Error == ""), "0 while the routing file on disk is refused.")
+	e.emit("config_last_reload_success_timestamp_seconds", float64(d.Config.LoadedAt.Unix()), "When the routing file in use was loaded.")
+	e.emit("store_free_bytes", float64(d.Store.FreeBytes), "Free space on the data directory's volume.")
+	e.emit("store_writable", one(d.Store.Problem == ""), "0 while puts are refused for lack of space.")
+	e.emit("quiescing", one(d.Quiescing), "1 after zmqdr quiesce.")
+	e.emit("applications", float64(len(d.Applications)), "Connected applications.")
+	e.traffic("inbound", d.Inbound)
+	if d.Home != nil {
+		e.emit("home_up", one(d.Home.Problem == ""), "Whether the home queue manager answers.")
+	}
+	for reason, count := range d.Refusals {
+		e.with("reason", strconv.Itoa(reason)).emit("refusals_total", float64(count), "Calls refused, by reason code. 0 is connections dropped.")
+	}
+	for _, q := range d.Queues {
+		e.with("queue", q.Name).with("kind", "routed").routes(q)
+	}
+	for _, q := range d.RemoteQueues {
+		e.with("queue", q.Name).with("kind", "remote").routes(q)
+	}
+	for _, q := range d.LocalQueues {
+		e.with("queue", q.Name).with("usage", "NORMAL").contents(q)
+	}
+	for _, x := range d.Xmitqs {
+		e.with("queue", x.Name).with("usage", "XMITQ").contents(x.Contents)
+		e.with("channel", x.Name).channel(x)
+	}
+}
+
+func (e emitter) routes(q ops.Queue) {
+	for _, r := range q.Routes {
+		e := e.with("xmitq", r.Xmitq).with("remote_queue", r.RemoteQueue).with("rqmname", r.RemoteQMgr)
+		e.emit("route_messages_total", float64(r.UseCount), "The use count, which zmqdr reset sets to 0.")
+		e.emit("route_available", one(r.Available), "Whether the route is available.")
+		e.emit("route_handles", float64(r.Handles), "Handles bound to the route.")
+		if r.FarEnd != nil && r.FarEnd.Problem == "" {
+			e.emit("route_remote_depth", float64(r.FarEnd.Depth), "The remote queue's depth, with watch_remote.")
+			e.emit("route_remote_readers", float64(r.FarEnd.Readers), "The remote queue's readers, with watch_remote.")
+		}
+	}
+}
+
+func (e emitter) contents(c ops.Contents) {
+	e.emit("queue_depth", float64(c.Depth), "Messages: uncommitted, waiting, in flight and in doubt.")
+	e.emit("queue_attribute_max_depth", float64(c.MaxDepth), "max_depth, or 0 for an orphan.")
+	e.emit("queue_uncommitted_messages", float64(c.Uncommitted), "Puts that are not yet committed.")
+	e.emit("queue_oldest_message_age_seconds", c.OldestSeconds, "The oldest message's age.")
+	e.emit("queue_expired_messages_total", float64(c.Expired), "Messages dropped because they expired.")
+	e.emit("queue_damaged_messages_total", float64(c.Damaged), "Messages set aside because they failed their checksum.")
+}
+
+func (e emitter) channel(x ops.Xmitq) {
+	e.emit("channel_status", channelStatus[x.ChannelState].status, "0 inactive, 1 resolving, 2 starting, 3 running, 5 retrying, 6 stopped, 8 paused.")
+	e.emit("channel_status_squash", channelStatus[x.ChannelState].squash, "0 stopped, 1 in transition, 2 running.")
+	e.emit("channel_in_doubt_messages", float64(x.InDoubt), "Messages whose commit went unanswered.")
+	e.emit("channel_orphaned", one(x.Orphaned), "1 if the queue holds messages and the routing file no longer has it.")
+	e.emit("channel_messages_total", float64(x.Messages), "Messages delivered.")
+	e.emit("channel_batches_total", float64(x.Batches), "Batches delivered.")
+	e.emit("channel_dead_letters_total", float64(x.DeadLetters), "Messages that the target could never accept.")
+	e.traffic("channel", x.Traffic)
+}
+
+func (e emitter) traffic(prefix string, t ops.Traffic) {
+	e.emit(prefix+"_sent_bytes_total", float64(t.Sent), "Bytes of MQ segments sent, after compression.")
+	e.emit(prefix+"_sent_uncompressed_bytes_total", float64(t.SentUncompressed), "Bytes of MQ segments sent, before compression.")
+	e.emit(prefix+"_received_bytes_total", float64(t.Received), "Bytes of MQ segments received, as they came.")
+	e.emit(prefix+"_received_uncompressed_bytes_total", float64(t.ReceivedUncompressed), "Bytes of MQ segments received, once expanded.")
+}

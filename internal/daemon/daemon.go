@@ -1,0 +1,166 @@
+// Package daemon wires a gateway's parts together, and starts, reloads and stops them in order.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"sync"
+	"time"
+
+	systemd "github.com/coreos/go-systemd/v22/daemon"
+
+	"github.com/zmqdr/zmqdr/conf"
+	"github.com/zmqdr/zmqdr/gateway"
+	"github.com/zmqdr/zmqdr/internal/admin"
+	"github.com/zmqdr/zmqdr/internal/channel"
+	"github.com/zmqdr/zmqdr/internal/link"
+	"github.com/zmqdr/zmqdr/internal/ops"
+	"github.com/zmqdr/zmqdr/internal/trace"
+	"github.com/zmqdr/zmqdr/routing"
+	"github.com/zmqdr/zmqdr/xmitq"
+)
+
+// firstAttempts is how long opens wait after a start, so that the first channel up does not take every handle.
+const firstAttempts = 2 * time.Second
+
+// Options are what cannot change while a gateway runs.
+type Options struct {
+	Routes, DataDir string
+	QMgr, Version   string
+	Listen, HTTP    string // HTTP may be empty
+
+	Standby, AllowAnonymous, SkipDamagedLog bool
+	MinFree                                 int64
+
+	Log     *slog.Logger
+	Reload  <-chan os.Signal   // may be nil
+	Started func(at Addresses) // may be nil
+}
+
+// Addresses are those that a gateway listens on.
+type Addresses struct{ MQ, HTTP string }
+
+// Run serves until ctx ends, and returns once everything has stopped and is saved.
+func Run(ctx context.Context, o Options) (err error) {
+	if _, err := o.loadRoutes(); err != nil {
+		return err
+	}
+	store, err := o.openStore(ctx)
+	if store == nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, store.Close()) }()
+	file, err := o.loadRoutes() // again, since a standby may have waited for weeks
+	if err != nil {
+		return err
+	}
+	l, err := o.listen()
+	defer l.close()
+	if err != nil {
+		return err
+	}
+	return o.serve(ctx, store, file, l)
+}
+
+func (o *Options) serve(ctx context.Context, store *xmitq.Store, file *conf.File, l listeners) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	hub, ready := &trace.Hub{}, make(chan struct{})
+	channels, inbound := channel.NewSet(store, o.Log, hub.Tap), &link.Meter{Tap: hub.Tap}
+	defer channels.Close() // after the workers, which may start channels
+	g := gateway.New(gateway.Options{
+		QMgr: o.QMgr, Store: store, Table: routing.NewTable(file, nil), State: ops.RouteState(channels), Ready: ready, Log: o.Log, Meter: inbound,
+	})
+	operator, err := ops.New(ops.Parts{
+		QMgr: o.QMgr, Version: o.Version, Gateway: g, Inbound: inbound, Store: store, Channels: channels, Trace: hub, Log: o.Log, Life: ctx, Exit: stop,
+	})
+	if err != nil {
+		return err
+	}
+	var workers sync.WaitGroup
+	var gatewayErr, httpErr error
+	workers.Go(func() { defer stop(); gatewayErr = g.Serve(ctx, l.mq) })
+	workers.Go(func() { admin.ServeControl(ctx, l.control, operator) })
+	workers.Go(func() { conf.Watch(ctx, o.Routes, file.Digest, o.Reload, o.reloader(operator)) })
+	workers.Go(operator.Run)
+	workers.Go(func() {
+		defer close(ready)
+		patience, cancel := context.WithTimeout(ctx, firstAttempts)
+		defer cancel()
+		channels.AwaitFirstAttempts(patience)
+	})
+	if l.http != nil {
+		workers.Go(func() { defer stop(); httpErr = admin.ServeHTTP(ctx, l.http, operator) })
+	}
+	o.announce(l.addresses(), store, file)
+
+	select {
+	case <-ctx.Done():
+	case <-store.Failed():
+		stop()
+	}
+	notify(systemd.SdNotifyStopping)
+	o.Log.Info("the gateway is stopping")
+	workers.Wait()
+	return errors.Join(gatewayErr, httpErr)
+}
+
+func (o *Options) announce(at Addresses, store *xmitq.Store, file *conf.File) {
+	o.warn(file)
+	o.Log.Info("the gateway is ready", "qmgr", o.QMgr, "listen", at.MQ, "http", at.HTTP,
+		"data_dir", o.DataDir, "store", store.ID(), "digest", file.Digest, "version", o.Version)
+	notify(systemd.SdNotifyReady + "\nSTATUS=serving " + at.MQ)
+	if o.Started != nil {
+		o.Started(at)
+	}
+}
+
+func notify(state string) { _, _ = systemd.SdNotify(false, state) } // systemd reports a missing notification itself
+
+func (o *Options) warn(file *conf.File) {
+	for _, warning := range file.Warnings {
+		o.Log.Warn("the routing file has a warning", "warning", warning)
+	}
+}
+
+func (o *Options) reloader(operator *ops.Operator) func(*conf.File, error) {
+	return func(file *conf.File, err error) {
+		if err == nil {
+			err = o.checkExposure(file)
+		}
+		if err != nil {
+			o.Log.Error("the routing file was refused; the last good one stays in use", "error", err)
+			operator.Reject(err)
+			return
+		}
+		o.warn(file)
+		operator.Apply(file)
+		o.Log.Info("the routing file was reloaded", "digest", file.Digest)
+	}
+}
+
+func (o *Options) loadRoutes() (*conf.File, error) {
+	file, err := conf.Load(o.Routes)
+	if err != nil {
+		return nil, err
+	}
+	return file, o.checkExposure(file)
+}
+
+func (o *Options) checkExposure(file *conf.File) error {
+	if tls := file.Inbound.TLS; o.AllowAnonymous || len(file.Users) > 0 || tls != nil && tls.ClientCAFile != "" {
+		return nil
+	}
+	address, err := net.ResolveTCPAddr("tcp", o.Listen)
+	if err != nil {
+		return fmt.Errorf("--listen: %w; write HOST:PORT", err)
+	}
+	if !address.IP.IsLoopback() {
+		return fmt.Errorf("--listen %s is beyond loopback, and %s lets anyone in; add users or inbound.tls.client_ca_file, or give --allow-anonymous", o.Listen, o.Routes)
+	}
+	return nil
+}

@@ -1,0 +1,81 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	systemd "github.com/coreos/go-systemd/v22/daemon"
+
+	"github.com/zmqdr/zmqdr/internal/admin"
+	"github.com/zmqdr/zmqdr/xmitq"
+)
+
+const (
+	lockPoll  = 50 * time.Millisecond
+	spacePoll = time.Second
+)
+
+// openStore waits for room, and as a standby for the lock. If ctx ends first, both results are nil.
+func (o *Options) openStore(ctx context.Context) (*xmitq.Store, error) {
+	var waitingFor string
+	for {
+		store, err := xmitq.Open(o.DataDir, xmitq.Options{Log: o.Log, MinFree: o.MinFree, SkipDamagedLog: o.SkipDamagedLog})
+		what, pause := "free space", spacePoll
+		switch {
+		case errors.Is(err, xmitq.ErrLocked) && o.Standby:
+			what, pause = "the active gateway to end", lockPoll
+		case errors.Is(err, xmitq.ErrLocked):
+			return nil, fmt.Errorf("%w; give another --data-dir, or --standby to take over when that ends", err)
+		case !errors.Is(err, xmitq.ErrNoSpace):
+			return store, err
+		}
+		if what != waitingFor {
+			waitingFor = what
+			o.Log.Warn("waiting for "+what, "cause", err)
+			notify(systemd.SdNotifyReady + "\nSTATUS=waiting for " + what) // or systemd would restart it over and over
+		}
+		select {
+		case <-ctx.Done():
+			return nil, nil
+		case <-time.After(pause):
+		}
+	}
+}
+
+type listeners struct{ mq, http, control net.Listener }
+
+// listen is called with the store's lock held, so a standby can have the active gateway's addresses.
+func (o *Options) listen() (l listeners, err error) {
+	if l.mq, err = net.Listen("tcp", o.Listen); err != nil {
+		return l, fmt.Errorf("%w; give another --listen", err)
+	}
+	if o.HTTP != "" {
+		if l.http, err = net.Listen("tcp", o.HTTP); err != nil {
+			return l, fmt.Errorf("%w; give another --http", err)
+		}
+	}
+	control, err := admin.ListenControl(o.DataDir)
+	if err == nil {
+		l.control = control
+	}
+	return l, err
+}
+
+func (l listeners) addresses() Addresses {
+	at := Addresses{MQ: l.mq.Addr().String()}
+	if l.http != nil {
+		at.HTTP = l.http.Addr().String()
+	}
+	return at
+}
+
+func (l listeners) close() {
+	for _, listener := range []net.Listener{l.mq, l.http, l.control} {
+		if listener != nil {
+			_ = listener.Close()
+		}
+	}
+}
