@@ -1,0 +1,132 @@
+package mqsc
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/zmqdr/zmqdr/conf"
+	"github.com/zmqdr/zmqdr/internal/mq"
+)
+
+// CCDT is a client channel definition table in JSON, as far as it bears on routing.
+type CCDT struct {
+	Channel []entry `json:"channel"`
+}
+
+type entry struct {
+	Name             string `json:"name"`
+	Type             string `json:"type"`
+	ClientConnection struct {
+		Connection   []endpoint `json:"connection"`
+		QueueManager string     `json:"queueManager"`
+	} `json:"clientConnection"`
+	Management struct {
+		Weight  int    `json:"clientWeight,omitempty"`
+		Sticky  string `json:"affinity,omitempty"`
+		Sharing int    `json:"sharingConversations,omitempty"`
+	} `json:"connectionManagement,omitzero"`
+	Security struct {
+		CipherSpec string `json:"cipherSpecification"`
+	} `json:"transmissionSecurity,omitzero"`
+	Compression struct {
+		Message []string `json:"message"`
+	} `json:"compression,omitzero"`
+}
+
+type endpoint struct {
+	Host string      `json:"host"`
+	Port json.Number `json:"port,omitempty"`
+}
+
+var usedKeys = []string{"name", "type", "clientConnection", "connectionManagement", "transmissionSecurity", "compression"}
+
+// readCCDT returns a table's entries as the client-connection channels that MQSC would define.
+func (im *importer) readCCDT(path string, content []byte) error {
+	var table CCDT
+	var keys struct{ Channel []map[string]any }
+	if err := json.Unmarshal(content, &table); err != nil {
+		return jsonError(path, content, err)
+	}
+	if _ = json.Unmarshal(content, &keys); len(table.Channel) == 0 {
+		return fmt.Errorf(`%s:1:1: there is no "channel" list with an entry, so this is not a CCDT`, path)
+	}
+	for i, e := range table.Channel {
+		var conname []string
+		for _, at := range e.ClientConnection.Connection {
+			conname = append(conname, strings.TrimSuffix(fmt.Sprintf("%s(%s)", at.Host, at.Port), "()"))
+		}
+		client := &object{objectKey{"channel", strings.TrimSpace(e.Name)}, fmt.Sprintf("%s: entry %d", path, i+1), map[string]string{
+			"QMNAME": strings.TrimSpace(e.ClientConnection.QueueManager), "CONNAME": strings.Join(conname, ","), "CLNTWGHT": strconv.Itoa(e.Management.Weight),
+			"SSLCIPH": e.Security.CipherSpec, "COMPMSG": strings.Join(e.Compression.Message, ","),
+		}}
+		for _, key := range slices.Sorted(maps.Keys(keys.Channel[i])) {
+			if !slices.Contains(usedKeys, key) {
+				im.leftOut(client, "its key %q", key)
+			}
+		}
+		im.clients = append(im.clients, client)
+	}
+	return nil
+}
+
+func jsonError(path string, content []byte, err error) error {
+	offset, cause := int64(0), err.Error()
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		offset, cause = syntax.Offset, cause+"; JSON has only plain double quotes, no comments, and no comma before ] or }"
+	} else if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		offset, cause = mismatch.Offset, fmt.Sprintf("%q cannot be a JSON %s; see IBM's list of CCDT attributes", mismatch.Field, mismatch.Value)
+	}
+	before := content[:min(int(offset), len(content))]
+	return fmt.Errorf("%s:%d:%d: %s", path, 1+bytes.Count(before, []byte("\n")), max(len(before)-bytes.LastIndexByte(before, '\n')-1, 1), cause)
+}
+
+// Fleet is gateways that applications reach under one name.
+type Fleet struct {
+	Group, Channel, CipherSpec string
+	members                    []entry
+}
+
+// Add takes a gateway as QMGR=HOST:PORT.
+func (f *Fleet) Add(gateway string) error {
+	name, text, found := strings.Cut(gateway, "=")
+	if !found {
+		return fmt.Errorf("%q lacks the gateway's --qmgr name; write QMGR=HOST:PORT", gateway)
+	}
+	if err := mq.CheckName(name, mq.NameLength); err != nil {
+		return err
+	}
+	// A JMS session finds its connection's gateway by name.
+	if name == f.Group || slices.ContainsFunc(f.members, func(e entry) bool { return e.ClientConnection.QueueManager == name }) {
+		return fmt.Errorf("%s is given twice; each gateway needs a --qmgr of its own, apart from the group's name", name)
+	}
+	e := entry{Name: f.Channel, Type: "clientConnection"}
+	for text := range strings.SplitSeq(text, ",") {
+		var address conf.Address
+		if err := address.UnmarshalText([]byte(text)); err != nil {
+			return err
+		}
+		host, port, _ := net.SplitHostPort(string(address))
+		e.ClientConnection.Connection = append(e.ClientConnection.Connection, endpoint{host, json.Number(strings.TrimLeft(port, "0"))})
+	}
+	// With a socket each, applications in one process can move one by one.
+	e.ClientConnection.QueueManager, e.Management.Sharing, e.Security.CipherSpec = name, 1, f.CipherSpec
+	f.members = append(f.members, e)
+	return nil
+}
+
+// CCDT lists each gateway under the group's name, with equal weights, and under its own.
+func (f *Fleet) CCDT() (table CCDT) {
+	for _, e := range f.members {
+		e.ClientConnection.QueueManager, e.Management.Weight, e.Management.Sticky = f.Group, 1, "none"
+		table.Channel = append(table.Channel, e)
+	}
+	table.Channel = append(table.Channel, f.members...)
+	return table
+}

@@ -1,0 +1,174 @@
+package mqsc
+
+import (
+	"cmp"
+	"strconv"
+	"strings"
+
+	"github.com/zmqdr/zmqdr/conf"
+	"github.com/zmqdr/zmqdr/internal/mq"
+)
+
+// MQ's defaults, where ours differ.
+const (
+	defaultMaxDepth  = 5000
+	defaultBatchSize = 50
+)
+
+// unknownConname can never resolve.
+const unknownConname = "change-me.invalid(1414)"
+
+// named reports whether each name is one that MQ allows. Scripts hold placeholders that are not.
+func (im *importer) named(o *object, names ...string) bool {
+	for _, name := range names {
+		if err := mq.CheckName(name, mq.NameLength); err != nil {
+			im.leftOut(o, "%v", err)
+			return false
+		}
+	}
+	return true
+}
+
+func (im *importer) number(o *object, attribute string, otherwise, least, most int) int {
+	text, given := o.attributes[attribute]
+	n, err := strconv.Atoi(text)
+	if err == nil && n >= least && n <= most {
+		return n
+	}
+	if given {
+		im.leftOut(o, "its %s(%s), which is not from %d to %d", attribute, text, least, most)
+	}
+	return otherwise
+}
+
+func putOf(o *object) string {
+	if o.is("PUT", "DISABLED") {
+		return "disabled"
+	}
+	return ""
+}
+
+func (im *importer) queueOf(o *object) *queue {
+	return &queue{Description: o.attributes["DESCR"], Persistent: o.is("DEFPSIST", "YES"), Put: putOf(o), DefaultPriority: im.number(o, "DEFPRTY", 0, 0, mq.MaxPriority)}
+}
+
+// addresses returns a channel's CONNAME, or nil if it is not one.
+func addresses(o *object) (list []conf.Address) {
+	for text := range strings.SplitSeq(o.attributes["CONNAME"], ",") {
+		var address conf.Address
+		if address.UnmarshalText([]byte(text)) != nil {
+			return nil
+		}
+		list = append(list, address)
+	}
+	return list
+}
+
+func (im *importer) channelOf(o *object, name, svrconn, conname string) channel {
+	c := channel{Svrconn: svrconn, Conname: conname}
+	if mq.CheckName(svrconn, mq.ChannelNameLength) != nil {
+		c.Svrconn = Unknown
+		im.lacks("xmitqs.%s.channel.svrconn: a server-connection channel on the target, in place of %s", name, Unknown)
+	}
+	if addresses(o) == nil {
+		c.Conname = unknownConname
+		im.lacks("xmitqs.%s.channel.conname: the target's address, since no channel gives a usable one: %q", name, conname)
+	}
+	if o.attributes["SSLCIPH"] != "" {
+		c.TLS = &struct{}{}
+		im.lacks("xmitqs.%s.channel.tls: ca_file, and any client certificate, in PEM", name)
+	}
+	if method := strings.ToLower(o.attributes["COMPMSG"]); strings.Contains(method, "zlibfast") {
+		c.Compression = "zlibfast"
+	} else if strings.Contains(method, "zlibhigh") {
+		c.Compression = "zlibhigh"
+	}
+	for _, attribute := range strings.Fields("MSGEXIT RCVEXIT SCYEXIT SENDEXIT SSLPEER LOCLADDR CONVERT") {
+		if !o.is(attribute, "", "NO") {
+			im.leftOut(o, "its %s, which channels here do not have", attribute)
+		}
+	}
+	return c
+}
+
+func (im *importer) addSenders() {
+	for _, o := range im.objects.sorted("CHANNEL") {
+		switch name := o.attributes["XMITQ"]; {
+		case !o.is("CHLTYPE", "SDR", "SVR"):
+			im.leftOut(o, "it is not a sender")
+		case im.file.Xmitqs[name] != nil:
+			im.leftOut(o, "another channel already serves %s", name)
+		case im.named(o, name):
+			im.addXmitq(name, o)
+		}
+	}
+	for _, o := range im.objects.sorted("QLOCAL") {
+		if !o.is("USAGE", "XMITQ") {
+			im.leftOut(o, "a local queue stays on its queue manager; reach it through home")
+		} else if im.named(o, o.name) {
+			im.addXmitq(o.name, &object{})
+		}
+	}
+}
+
+func (im *importer) addXmitq(name string, sender *object) {
+	if im.file.Xmitqs[name] != nil {
+		return
+	}
+	q := cmp.Or(im.objects[objectKey{"QLOCAL", name}], &object{})
+	x := &xmitq{
+		Description: q.attributes["DESCR"], Put: putOf(q), Channel: im.channelOf(sender, name, im.Svrconn, sender.attributes["CONNAME"]),
+		MaxDepth: im.number(q, "MAXDEPTH", defaultMaxDepth, 1, 999_999_999), MaxMessageSize: im.number(q, "MAXMSGL", 0, 1, mq.MaxMessage),
+	}
+	x.Channel.BatchSize = im.number(sender, "BATCHSZ", defaultBatchSize, 1, 9999)
+	im.file.Xmitqs[name] = x
+}
+
+func (im *importer) addRemoteQueues(groups groups) {
+	for _, o := range im.objects.sorted("QREMOTE") {
+		r := route{Xmitq: o.attributes["XMITQ"], RemoteQueue: o.attributes["RNAME"], RemoteQMgr: o.attributes["RQMNAME"]}
+		via := cmp.Or(r.Xmitq, im.xmitqFor(r.RemoteQMgr))
+		switch {
+		case r.RemoteQueue == "":
+			im.leftOut(o, "with no RNAME it is a queue manager alias; routes name their queue managers themselves")
+		case !im.named(o, o.name, r.RemoteQueue, r.RemoteQMgr, via):
+		case im.file.has(o.name) || o.name == via || im.file.RemoteQueues[via] != nil:
+			im.leftOut(o, "a transmission queue and a remote queue would share a name")
+		case r.Xmitq == "" && groups[r.RemoteQMgr] != nil:
+			im.file.RoutedQueues[o.name] = im.queueOf(o)
+			im.file.RoutedQueues[o.name].Routes = groups[r.RemoteQMgr].routesTo(r.RemoteQueue)
+		default:
+			im.addXmitq(via, &object{})
+			r.Xmitq, im.file.RemoteQueues[o.name] = via, im.queueOf(o)
+			im.file.RemoteQueues[o.name].Route = r
+		}
+	}
+}
+
+// xmitqFor is MQ's rule for a remote queue that names no transmission queue.
+func (im *importer) xmitqFor(qmgr string) string {
+	if alias := im.objects[objectKey{"QREMOTE", qmgr}]; alias != nil && alias.is("RNAME", "") {
+		return cmp.Or(alias.attributes["XMITQ"], alias.attributes["RQMNAME"])
+	}
+	if self := im.objects[objectKey{"QMGR", ""}]; self != nil && im.file.Xmitqs[qmgr] == nil {
+		return cmp.Or(self.attributes["DEFXMITQ"], qmgr)
+	}
+	return qmgr
+}
+
+func (im *importer) addAliases() {
+	for _, o := range im.objects.sorted("QALIAS") {
+		switch target := o.attributes["TARGET"]; {
+		case o.is("TARGTYPE", "TOPIC") || im.file.RemoteQueues[target] == nil && im.file.RoutedQueues[target] == nil:
+			im.leftOut(o, "its target %s is not an imported queue", target)
+		case im.file.has(o.name):
+			im.leftOut(o, "another queue has its name")
+		case im.named(o, o.name):
+			alias := im.queueOf(o)
+			if alias.DefaultPriority != 0 {
+				im.leftOut(o, "its DEFPRTY; the target's applies")
+			}
+			alias.Target, alias.DefaultPriority, im.file.Aliases[o.name] = target, 0, alias
+		}
+	}
+}

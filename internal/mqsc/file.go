@@ -1,0 +1,66 @@
+package mqsc
+
+import (
+	"bytes"
+	"errors"
+
+	"go.yaml.in/yaml/v4"
+)
+
+// routingFile is the part of a routing file that an import writes.
+type routingFile struct {
+	RoutedQueues map[string]*queue `yaml:"routed_queues,omitempty"`
+	RemoteQueues map[string]*queue `yaml:"remote_queues,omitempty"`
+	Aliases      map[string]*queue `yaml:"aliases,omitempty"`
+	Xmitqs       map[string]*xmitq `yaml:"xmitqs"`
+}
+
+func newRoutingFile() routingFile {
+	return routingFile{map[string]*queue{}, map[string]*queue{}, map[string]*queue{}, map[string]*xmitq{}}
+}
+
+func (f *routingFile) has(name string) bool {
+	return f.RoutedQueues[name] != nil || f.RemoteQueues[name] != nil || f.Aliases[name] != nil || f.Xmitqs[name] != nil
+}
+
+type queue struct {
+	Description     string  `yaml:"description,omitempty"`
+	Target          string  `yaml:"target,omitempty"`
+	Route           route   `yaml:",inline"`
+	Persistent      bool    `yaml:"persistent"`
+	DefaultPriority int     `yaml:"default_priority,omitempty"`
+	Put             string  `yaml:"put,omitempty"`
+	Routes          []route `yaml:"routes,omitempty"`
+}
+
+type route struct {
+	Xmitq       string `yaml:"xmitq,omitempty"`
+	RemoteQueue string `yaml:"remote_queue,omitempty"`
+	RemoteQMgr  string `yaml:"remote_qmgr,omitempty"`
+	Priority    int    `yaml:"priority,omitempty"`
+	Weight      int    `yaml:"weight,omitempty"`
+}
+
+type xmitq struct {
+	Description    string  `yaml:"description,omitempty"`
+	MaxDepth       int     `yaml:"max_depth,omitempty"`
+	MaxMessageSize int     `yaml:"max_message_size,omitempty"`
+	Put            string  `yaml:"put,omitempty"`
+	Channel        channel `yaml:"channel"`
+}
+
+type channel struct {
+	Svrconn     string    `yaml:"svrconn"`
+	Conname     string    `yaml:"conname"`
+	BatchSize   int       `yaml:"batch_size,omitempty"`
+	Compression string    `yaml:"compression,omitempty"`
+	TLS         *struct{} `yaml:"tls,omitempty"`
+}
+
+func (f *routingFile) marshal() ([]byte, error) {
+	var out bytes.Buffer
+	encoder := yaml.NewEncoder(&out)
+	encoder.SetIndent(2)
+	err := errors.Join(encoder.Encode(f), encoder.Close())
+	return out.Bytes(), err
+}

@@ -1,0 +1,115 @@
+package mqsc
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/zmqdr/zmqdr/conf"
+	"github.com/zmqdr/zmqdr/internal/mq"
+)
+
+// group is the queue managers that client connections reach under one name.
+type group struct {
+	members []route // without their RemoteQueue
+	used    bool
+}
+
+type groups map[string]*group
+
+func (g *group) routesTo(queue string) []route {
+	g.used = true
+	routes := slices.Clone(g.members)
+	weighted := slices.ContainsFunc(routes, func(r route) bool { return r.Weight > 0 })
+	for i := range routes {
+		if routes[i].RemoteQueue = queue; weighted && routes[i].Weight == 0 {
+			routes[i].Priority = 1 // a client tries entries of weight 0 first
+		}
+	}
+	return routes
+}
+
+func nameOf(client *object) string {
+	return cmp.Or(strings.TrimPrefix(client.attributes["QMNAME"], "*"), "DEFAULT")
+}
+
+// ownNames finds each address's queue manager. A name with several entries is a group's, and
+// so is one whose addresses have names with fewer.
+func ownNames(clients []*object) map[conf.Address]*object {
+	entries, owners := map[string]int{}, map[conf.Address]*object{}
+	for _, c := range clients {
+		entries[nameOf(c)]++
+	}
+	for _, c := range clients {
+		for _, address := range addresses(c) {
+			if rival := owners[address]; entries[nameOf(c)] == 1 && (rival == nil || len(addresses(c)) < len(addresses(rival))) {
+				owners[address] = c
+			}
+		}
+	}
+	return owners
+}
+
+// addClients gives each queue manager one transmission queue, however many names it goes by.
+func (im *importer) addClients() groups {
+	clients := slices.DeleteFunc(im.clients, func(c *object) bool {
+		if addresses(c) == nil {
+			im.leftOut(c, "it has no usable address")
+			return true
+		}
+		return !im.named(c, nameOf(c))
+	})
+	all, owners, unnamed := groups{}, ownNames(clients), map[conf.Address]string{}
+	for _, c := range clients {
+		name := nameOf(c)
+		g := cmp.Or(all[name], &group{})
+		all[name] = g
+		for _, address := range addresses(c) {
+			member, source := route{Weight: im.number(c, "CLNTWGHT", 0, 0, 99)}, owners[address]
+			if first := addresses(c)[0]; source != nil {
+				member.Xmitq, member.RemoteQMgr = nameOf(source), nameOf(source)
+			} else {
+				unnamed[first] = cmp.Or(unnamed[first], fmt.Sprintf("%.40s.%d", name, len(unnamed)+1))
+				member.Xmitq, member.RemoteQMgr, source = unnamed[first], Unknown, c
+			}
+			im.addMember(g, member, source)
+		}
+	}
+	return all
+}
+
+func (im *importer) addMember(g *group, member route, source *object) {
+	if slices.ContainsFunc(g.members, func(r route) bool { return r.Xmitq == member.Xmitq }) {
+		return
+	}
+	g.members = append(g.members, member)
+	if x := im.file.Xmitqs[member.Xmitq]; x == nil {
+		im.file.Xmitqs[member.Xmitq] = &xmitq{Channel: im.channelOf(source, member.Xmitq, source.name, source.attributes["CONNAME"])}
+		if member.RemoteQMgr == Unknown {
+			im.lacks("remote_qmgr of the routes through %s: the name of the queue manager at %s", member.Xmitq, source.attributes["CONNAME"])
+		}
+	}
+}
+
+// addGroupQueues routes the wanted queues over the largest group. A CCDT names no queue,
+// so any other group of several gets one named after itself.
+func (im *importer) addGroupQueues(all groups) {
+	names := slices.SortedFunc(maps.Keys(all), func(a, b string) int {
+		return cmp.Or(cmp.Compare(len(all[b].members), len(all[a].members)), cmp.Compare(a, b))
+	})
+	for _, queueName := range im.Queues {
+		if len(names) == 0 || im.file.has(queueName) || mq.CheckName(queueName, mq.NameLength) != nil {
+			im.omissions = append(im.omissions, fmt.Sprintf("left out: --queue %s: it needs a CCDT, and a valid name that nothing else has", queueName))
+			continue
+		}
+		im.file.RoutedQueues[queueName] = &queue{Routes: all[names[0]].routesTo(queueName)}
+	}
+	for _, name := range names {
+		if g := all[name]; !g.used && len(g.members) > 1 && !im.file.has(name) {
+			im.file.RoutedQueues[name] = &queue{Routes: g.routesTo(Unknown)}
+			im.lacks("routed_queues.%s: rename it to the queue that applications put to, and give each remote_queue; or use --queue", name)
+		}
+	}
+}
