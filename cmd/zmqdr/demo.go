@@ -1,0 +1,23 @@
+package main
+
+import (
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/zmqdr/zmqdr/internal/demo"
+	"github.com/zmqdr/zmqdr/internal/ops"
+)
+
+func demoCommand() *cobra.Command {
+	o := demo.Options{Version: buildVersion(), Show: func(w io.Writer, d *ops.Display) { view{d, nil}.writeQueue(w, "Routed queue", d.Queues[0], nil) }}
+	cmd := &cobra.Command{
+		Use: "demo", Short: "Route traffic to three targets on this machine, through an outage and a reload", Args: cobra.NoArgs,
+		RunE: action(func(cmd *cobra.Command, _ []string) error {
+			o.Out = cmd.OutOrStdout()
+			return demo.Run(cmd.Context(), o)
+		}),
+	}
+	cmd.Flags().BoolVar(&o.Stay, "stay", false, "keep running afterwards, for you to try")
+	return cmd
+}

@@ -1,0 +1,187 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/zmqdr/zmqdr/internal/ops"
+	"github.com/zmqdr/zmqdr/internal/table"
+)
+
+func dispCommand() *cobra.Command {
+	c := newControl("disp [QUEUE]", "Show queues, routes, channels and applications", takes(0, 1), (*ops.Display).Names)
+	c.Aliases, c.Long = []string{"display"}, "z/TPF's form works too: zmqdr DISP QR-RQB1"
+	watch := c.Flags().BoolP("watch", "w", false, "redraw every second, with rates")
+	return c.runs(func() error {
+		if !*watch {
+			return ask(c, func(w io.Writer, d *ops.Display) { view{d, nil}.write(w) })
+		}
+		var previous *ops.Display
+		redraw := func(w io.Writer, d *ops.Display) {
+			screen := bytes.NewBufferString("\n")
+			if isTerminal(w) {
+				screen = bytes.NewBufferString("\x1b[H\x1b[2J")
+			}
+			view{d, previous}.write(screen)
+			_, _ = screen.WriteTo(w)
+			previous = d
+		}
+		for {
+			if err := ask(c, redraw); err != nil && c.Context().Err() == nil {
+				return err
+			}
+			select {
+			case <-c.Context().Done():
+				return nil
+			case <-time.After(time.Second):
+			}
+		}
+	})
+}
+
+// view is a display for people. With the one before it, counts come with rates.
+type view struct {
+	*ops.Display
+	previous *ops.Display
+}
+
+func (v view) write(w io.Writer) {
+	table.Paragraph(w, "", fmt.Sprintf("%s: up %s, routing file %s, %d MiB free", v.QMgr, age(v.Time.Sub(v.Started).Seconds()), v.Config.Digest, v.Store.FreeBytes>>20))
+	if v.Config.Error != "" {
+		fmt.Fprintln(w, "The routing file was refused, and the last good one stays in use:")
+		for _, line := range strings.Split(v.Config.Error, "\n") {
+			table.Paragraph(w, "    ", line)
+		}
+	}
+	if v.Store.Problem != "" {
+		table.Paragraph(w, "", "Puts are refused: "+v.Store.Problem)
+	}
+	if v.Quiescing {
+		fmt.Fprintln(w, "The gateway is quiescing.")
+	}
+	if v.Home != nil {
+		table.Paragraph(w, "", strings.TrimSuffix("Home queue manager "+v.Home.QMgr+": "+v.Home.Problem, ": "))
+	}
+	before := v.counts(v.previous)
+	for _, q := range v.Queues {
+		v.writeQueue(w, "Routed queue", q, before)
+	}
+	for _, q := range v.RemoteQueues {
+		v.writeQueue(w, "Remote queue", q, before)
+	}
+	for _, t := range []*table.Table{v.channels(before), v.localQueues(), v.applications()} {
+		var section bytes.Buffer
+		if t.Write(&section); section.Len() > 0 {
+			fmt.Fprintf(w, "\n%s", &section)
+		}
+	}
+}
+
+// counter names a route's or a channel's count.
+type counter struct{ queue, xmitq, remoteQueue, remoteQMgr string }
+
+func (view) counts(d *ops.Display) map[counter]int64 {
+	if d == nil {
+		return nil
+	}
+	counts := map[counter]int64{}
+	for _, q := range slices.Concat(d.Queues, d.RemoteQueues) {
+		for _, r := range q.Routes {
+			if q.Active {
+				counts[counter{q.Name, r.Xmitq, r.RemoteQueue, r.RemoteQMgr}] = r.UseCount
+			}
+		}
+	}
+	for _, x := range d.Xmitqs {
+		counts[counter{xmitq: x.Name}] = x.Messages
+	}
+	return counts
+}
+
+func (v view) withRate(count int64, before map[counter]int64, key counter) string {
+	if earlier, known := before[key]; known && count >= earlier {
+		return fmt.Sprintf("%d (%.0f/s)", count, float64(count-earlier)/v.Time.Sub(v.previous.Time).Seconds())
+	}
+	return fmt.Sprint(count)
+}
+
+func (v view) writeQueue(w io.Writer, kind string, q ops.Queue, before map[counter]int64) {
+	fmt.Fprintln(w)
+	table.Paragraph(w, "", strings.TrimSuffix(kind+" "+q.Name+": "+q.Description, ": "))
+	fmt.Fprintf(w, "Default %s, put %s, bind %s\n", either(q.Persistent, "persistent", "not persistent"), either(q.Put, "enabled", "disabled"), q.Bind)
+	if !q.Active {
+		table.Paragraph(w, "", "Inactive: "+q.Reason)
+	}
+	t := table.New("XMITQ", "REMOTE QUEUE", "REMOTE QMGR", "USE COUNT", "AVAILABLE", "DEPTH", "OLDEST", "HANDLES")
+	for _, r := range q.Routes {
+		uses := v.withRate(r.UseCount, before, counter{q.Name, r.Xmitq, r.RemoteQueue, r.RemoteQMgr})
+		t.Row(r.Xmitq, r.RemoteQueue, r.RemoteQMgr, uses, either(r.Available, "yes", "no"), r.Depth, age(r.OldestSeconds), r.Handles)
+		switch t.Note(r.Reason); {
+		case r.FarEnd == nil:
+		case r.FarEnd.Problem != "":
+			t.Note("routing goes on without seeing the far end: " + r.FarEnd.Problem)
+		default:
+			t.Note(fmt.Sprintf("far end: depth %d, readers %d", r.FarEnd.Depth, r.FarEnd.Readers))
+		}
+	}
+	t.Write(w)
+}
+
+func (v view) channels(before map[counter]int64) *table.Table {
+	t := table.New("CHANNEL", "STATE", "ADDRESS", "DELIVERY", "DEPTH", "IN DOUBT", "DELIVERED")
+	for _, x := range v.Xmitqs {
+		state := either(x.Orphaned, "orphaned", string(x.ChannelState)) + either(x.Suspended, ", suspended", "")
+		t.Row(x.Name, state, x.Address, x.Delivery, x.Depth, x.InDoubt, v.withRate(x.Messages, before, counter{xmitq: x.Name}))
+		if t.Note(x.Problem); x.Expired+x.Damaged+x.DeadLetters > 0 {
+			t.Note(fmt.Sprintf("since the start: %d expired, %d dead-lettered, %d damaged", x.Expired, x.DeadLetters, x.Damaged))
+		}
+	}
+	return t
+}
+
+func (v view) localQueues() *table.Table {
+	t := table.New("LOCAL QUEUE", "DEPTH", "MAX DEPTH", "OLDEST", "EXPIRED", "DAMAGED")
+	for _, q := range v.LocalQueues {
+		t.Row(q.Name, q.Depth, q.MaxDepth, age(q.OldestSeconds), q.Expired, q.Damaged)
+	}
+	return t
+}
+
+func (v view) applications() *table.Table {
+	t := table.New("APPLICATION", "ADDRESS", "USER", "MOVABLE", "HANDLES")
+	for _, a := range v.Applications {
+		var kinds []string
+		counts := map[string]int{}
+		for _, h := range a.Handles {
+			kind := h.Queue + either(h.Xmitq != "", " via "+h.Xmitq, "") + either(h.Home, " at home", "")
+			if counts[kind]++; counts[kind] == 1 {
+				kinds = append(kinds, kind)
+			}
+		}
+		for i, kind := range kinds {
+			kinds[i] += either(counts[kind] > 1, fmt.Sprintf(" (%d)", counts[kind]), "")
+		}
+		t.Row(a.Name, a.Address, a.User, either(a.Movable, "yes", "no"), strings.Join(kinds, ", "))
+	}
+	return t
+}
+
+func either(condition bool, yes, no string) string {
+	if condition {
+		return yes
+	}
+	return no
+}
+
+func age(seconds float64) string {
+	if seconds == 0 {
+		return "-"
+	}
+	return time.Duration(seconds * float64(time.Second)).Round(time.Second).String()
+}

@@ -1,0 +1,67 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/zmqdr/zmqdr/internal/admin"
+	"github.com/zmqdr/zmqdr/internal/ops"
+	"github.com/zmqdr/zmqdr/internal/table"
+	"github.com/zmqdr/zmqdr/routing"
+)
+
+func explainCommand() *cobra.Command {
+	c := newControl("explain QUEUE", "Show which route the next open would get, and why", takes(1, 1), queueNames)
+	return c.runs(func() error { return ask(c, showExplanation) })
+}
+
+func showExplanation(w io.Writer, e *ops.Explanation) {
+	routes := table.New("XMITQ", "REMOTE QUEUE", "REMOTE QMGR", "STEP", "WHY")
+	for _, r := range e.Routes {
+		if routes.Row(r.Xmitq, r.RemoteQueue, r.RemoteQMgr, r.Step, r.Why); r.Step == routing.Chosen {
+			table.Paragraph(w, "", fmt.Sprintf("The next open of %s gets %s. Each other route drops out at the step shown.", e.Queue, r.Xmitq))
+		}
+	}
+	routes.Note(e.Note)
+	routes.Write(w)
+}
+
+func browseCommand() *cobra.Command {
+	c := newControl("browse QUEUE", "List a queue's messages, and why each dead letter died", takes(1, 1), storedNames)
+	c.selectsMessages()
+	c.Flags().IntVar(&c.request.Limit, "limit", 100, "the most messages to list, up to 10000")
+	return c.runs(func() error {
+		return ask(c, func(w io.Writer, l *ops.Listing) {
+			table.Paragraph(w, "", fmt.Sprintf("%s: %d of %d shown", l.Queue, len(l.Messages), l.Depth))
+			showMessages(w, l.Messages, true)
+		})
+	})
+}
+
+func showMessages(w io.Writer, messages []ops.Message, previews bool) {
+	const previewWidth = 80
+	t := table.New("MSGID", "AGE", "BYTES", "QUEUE", "REMOTE QUEUE")
+	for _, m := range messages {
+		t.Row(m.MsgID, age(time.Since(m.Arrived).Seconds()), m.Size, m.Queue, m.RemoteQueue)
+		if t.Note(m.ReasonText); previews {
+			t.Note(fmt.Sprintf("%.*s", previewWidth, m.Preview))
+		}
+	}
+	t.Write(w)
+}
+
+func traceCommand() *cobra.Command {
+	c := newControl("trace [XMITQ | APPLICATION | HOST:PORT]", "Show calls and reason codes as they happen", takes(0, 1), xmitqNames)
+	c.Long = "Without a name, it shows every connection, from its first segment. Passwords are never shown."
+	c.Flags().BoolVar(&c.request.Bodies, "bodies", false, "also show the first 1 KiB of each segment's message data")
+	return c.runs(func() error {
+		show := func(line string) { fmt.Fprintln(c.OutOrStdout(), table.Plain(line)) }
+		if err := admin.Call(c.Context(), c.dataDir, c.request, show, nil); c.Context().Err() == nil {
+			return err
+		}
+		return nil
+	})
+}

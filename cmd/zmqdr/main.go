@@ -1,0 +1,134 @@
+// Command zmqdr gives IBM MQ applications dynamic routing.
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/zmqdr/zmqdr/internal/table"
+)
+
+const (
+	exitFailure = 1
+	exitMisuse  = 2
+)
+
+// version is set by the release build.
+var version string
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
+
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := newRoot()
+	root.SetArgs(args)
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	command, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	for line := range strings.Lines("zmqdr: " + err.Error()) {
+		fmt.Fprintln(stderr, table.Plain(strings.Trim(line, "\t\n")))
+	}
+	if _, ran := errors.AsType[failure](err); ran {
+		return exitFailure
+	}
+	fmt.Fprintf(stderr, "Run %s --help for usage.\n", command.CommandPath())
+	return exitMisuse
+}
+
+// failure is an error from a command's own work. Any other is misuse.
+type failure struct{ error }
+
+func action(work func(*cobra.Command, []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		if err := work(cmd, args); err != nil {
+			return failure{err}
+		}
+		return nil
+	}
+}
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use: "zmqdr", Short: "Dynamic routing for IBM MQ applications", Version: buildVersion(),
+		Long: `zmqdr is a sidecar that an IBM MQ application connects to as it would to a queue manager.
+It spreads what is put to one queue name over several remote queue managers. Start with: zmqdr demo
+
+Each flag can also come from a variable, such as ZMQDR_DATA_DIR for --data-dir.
+The exit status is 0 for success, 1 for failure and 2 for misuse.`,
+		SilenceErrors: true, SilenceUsage: true, DisableAutoGenTag: true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return flagsFromEnvironment(cmd.Flags()) },
+	}
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
+		for _, command := range commands {
+			command.GroupID = title
+			root.AddCommand(command)
+		}
+	}
+	group("Run:", serveCommand(), demoCommand(), putCommand(), getCommand())
+	group("Set up:", checkCommand(), pingCommand(), importCommand(), passwdCommand(), ccdtCommand())
+	group("Look:", dispCommand(), explainCommand(), browseCommand(), traceCommand())
+	group("Operate:", operatingCommands()...)
+	root.AddCommand(manCommand(), &cobra.Command{
+		Use: "version", Short: "Print the build", Args: cobra.NoArgs,
+		Run: func(cmd *cobra.Command, _ []string) {
+			fmt.Fprintf(cmd.OutOrStdout(), "zmqdr %s %s %s/%s\n", buildVersion(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+		},
+	})
+	return root
+}
+
+func init() {
+	cobra.EnableCaseInsensitive = true // z/TPF's operators type DISP
+	cobra.EnableCommandSorting = false
+}
+
+func flagsFromEnvironment(flags *pflag.FlagSet) (err error) {
+	flags.VisitAll(func(flag *pflag.Flag) {
+		name := "ZMQDR_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+		if value := os.Getenv(name); value != "" && !flag.Changed && flag.Name != "version" {
+			if cause := flags.Set(flag.Name, value); cause != nil {
+				err = fmt.Errorf("%s: %w", name, cause)
+			}
+		}
+	})
+	return err
+}
+
+func buildVersion() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		return cmp.Or(version, info.Main.Version, "(devel)")
+	}
+	return version
+}
+
+// takes checks the number of arguments, and names them when it is wrong. most may be -1.
+func takes(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) < least || most >= 0 && len(args) > most {
+			return fmt.Errorf("wrong number of arguments; write zmqdr %s", cmd.Use)
+		}
+		return nil
+	}
+}
+
+func required(cmd *cobra.Command, flag string) { _ = cmd.MarkFlagRequired(flag) } // it exists

@@ -1,0 +1,202 @@
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/zmqdr/zmqdr/internal/ops"
+	"github.com/zmqdr/zmqdr/internal/table"
+)
+
+func operatingCommands() []*cobra.Command {
+	onXmitq := func(name, short string) *control { return newControl(name+" XMITQ", short, takes(1, 1), xmitqNames) }
+	suspend := onXmitq("suspend", "Give a transmission queue no new handles")
+	suspend.Long = "Handles that are bound to it go on. It is still chosen when every route is suspended."
+	suspend.Flags().BoolVar(&suspend.request.Wait, "wait", false, "return when it is empty and unbound")
+	suspend.waitsUpTo(5 * time.Minute)
+	return []*cobra.Command{
+		resetCommand(),
+		onXmitq("stop", "Stop a channel").changes(),
+		onXmitq("start", "Start a stopped channel").changes(),
+		suspend.changes(),
+		onXmitq("resume", "Undo suspend").changes(),
+		onXmitq("rebind", "Let a transmission queue's handles choose again, in order").changes(),
+		swingCommand(), resolveCommand(), retryCommand(), purgeCommand(), movemsgsCommand(), quiesceCommand(), rebalanceCommand(),
+	}
+}
+
+func (c *control) changes() *cobra.Command {
+	return c.runs(func() error { return ask(c, showOutcome) })
+}
+
+func (c *control) waitsUpTo(usually time.Duration) {
+	c.Flags().DurationVar(&c.request.Timeout, "timeout", usually, "how long to wait before failing")
+}
+
+func showOutcome(w io.Writer, o *ops.Outcome) {
+	table.Paragraph(w, "", o.Summary)
+	moved := table.New("QUEUE", "TO", "REMOTE QUEUE", "REMOTE QMGR", "MESSAGES")
+	for _, f := range o.Moved {
+		moved.Row(f.Queue, f.Xmitq, f.RemoteQueue, f.RemoteQMgr, f.Messages)
+	}
+	moved.Write(w)
+	stayed := table.New("QUEUE", "STAYING", "WHY")
+	for _, f := range o.Stayed {
+		stayed.Row(f.Queue, f.Messages, f.Reason)
+	}
+	stayed.Write(w)
+}
+
+func resetCommand() *cobra.Command {
+	c := newControl("reset QUEUE | --all", "Set use counts to zero", takes(0, 1), queueNames)
+	c.Flags().BoolVar(&c.request.All, "all", false, "of every queue")
+	c.PreRunE = func(_ *cobra.Command, args []string) error {
+		if c.request.All == (len(args) == 1) {
+			return errors.New("name one queue, or give --all")
+		}
+		return nil
+	}
+	return c.changes()
+}
+
+func swingCommand() *cobra.Command {
+	c := newControl("swing FROM", "Move a backlog to its queues' other routes", takes(1, 1), xmitqNames)
+	c.Long = `One handle's messages go one way, in order, and open handles follow. A batch in doubt stays.
+Once begun, a swing finishes, also if this command or the gateway is killed.`
+	c.lengthy = true
+	c.Flags().StringVar(&c.request.To, "to", "", "use only routes through this `XMITQ`")
+	c.Flags().BoolVar(&c.request.DryRun, "dry-run", false, "only count what would move")
+	_ = c.RegisterFlagCompletionFunc("to", func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+		return c.liveNames(xmitqNames), cobra.ShellCompDirectiveNoFileComp
+	})
+	return c.changes()
+}
+
+// confirmation adds --yes, and returns a function that asks whoever is at the terminal.
+func (c *control) confirmation() func(question string) error {
+	yes := c.Flags().BoolP("yes", "y", false, "do not ask at a terminal")
+	return func(question string) error {
+		if *yes || !isTerminal(c.InOrStdin()) {
+			return nil
+		}
+		fmt.Fprintf(c.ErrOrStderr(), "%s [y/N] ", table.Plain(question))
+		defer exitOnSignal(c.Context())()
+		if answer, _ := bufio.NewReader(c.InOrStdin()).ReadString('\n'); !strings.HasPrefix(strings.ToLower(answer), "y") {
+			return errors.New("nothing was changed")
+		}
+		return nil
+	}
+}
+
+func resolveCommand() *cobra.Command {
+	c := newControl("resolve XMITQ [--commit | --backout]", "Decide a batch in doubt", takes(1, 1), xmitqNames)
+	c.Long = `With neither flag, it only shows what is at stake. A wrong --commit loses the batch, and a wrong
+--backout doubles it. First end the channel's old connection on the target.`
+	confirm, backout := c.confirmation(), c.Flags().Bool("backout", false, "the target does not have the batch: send it again")
+	c.Flags().BoolVar(&c.request.Commit, "commit", false, "the target has the batch: delete it here")
+	c.MarkFlagsMutuallyExclusive("commit", "backout")
+	return c.runs(func() error {
+		if !c.request.Commit && !*backout {
+			c.request.Command = "stake"
+			return ask(c, showStake)
+		}
+		var stake ops.Stake
+		if err := c.call(ops.Request{Command: "stake", Name: c.request.Name}, &stake); err != nil {
+			return err
+		}
+		w := c.OutOrStdout()
+		if c.request.Batch = stake.Since; c.asJSON {
+			w = c.ErrOrStderr()
+		}
+		showStake(w, &stake)
+		if err := confirm("Resolve it?"); err != nil {
+			return err
+		}
+		return ask(c, showOutcome)
+	})
+}
+
+func showStake(w io.Writer, s *ops.Stake) {
+	if s.MissingMarker != "" {
+		table.Paragraph(w, "", fmt.Sprintf("%s misses its marker on %s. Either flag forgets the marker and lets the channel send. "+
+			"If this store is a restored copy, the target may already have what it sends.", s.Xmitq, s.MissingMarker))
+		return
+	}
+	table.Paragraph(w, "", fmt.Sprintf("In doubt on %s since %s: %d sent to %s at %s.", s.Xmitq, s.Since.Format(time.DateTime), len(s.Messages), s.QMgrID, s.Address))
+	if s.SyncQueue != "" {
+		table.Paragraph(w, "", fmt.Sprintf("Committed if %s holds MsgId %s.", s.SyncQueue, s.NewMarker))
+		table.Paragraph(w, "", fmt.Sprintf("Backed out if %s holds MsgId %s.", s.SyncQueue, s.PreviousMarker))
+	}
+	if s.Problem != "" {
+		table.Paragraph(w, "", "The channel says: "+s.Problem)
+	}
+	showMessages(w, s.Messages, false)
+}
+
+func (c *control) selectsMessages() {
+	c.lengthy = true
+	c.Flags().StringVar(&c.request.MsgID, "msg-id", "", "only the message with this `ID`, in hexadecimal")
+}
+
+func retryCommand() *cobra.Command {
+	c := newControl("retry QUEUE", "Route dead letters, or an orphaned queue's messages, again", takes(1, 1), storedNames)
+	c.selectsMessages()
+	return c.changes()
+}
+
+func purgeCommand() *cobra.Command {
+	c := newControl("purge QUEUE", "Delete dead letters, or an orphaned queue's messages", takes(1, 1), storedNames)
+	c.selectsMessages()
+	c.Flags().BoolVar(&c.request.DryRun, "dry-run", false, "only count what would be deleted")
+	confirm := c.confirmation()
+	return c.runs(func() error {
+		if !c.request.DryRun {
+			if err := confirm("Delete from " + c.request.Name + " for good?"); err != nil {
+				return err
+			}
+		}
+		return ask(c, showOutcome)
+	})
+}
+
+func movemsgsCommand() *cobra.Command {
+	c := newControl("movemsgs --from DIR", "Take over the store of a gateway that is gone", takes(0, 0), nil)
+	c.Long = `The store is first marked as taken over, after which serve refuses it. Its messages and doubts are
+then copied into the running gateway. If that is interrupted, repeat the command.`
+	c.lengthy = true
+	from := c.Flags().String("from", "", "the other gateway's data `DIR`")
+	required(c.Command, "from")
+	return c.runs(func() (err error) {
+		if c.request.Name, err = filepath.Abs(*from); err != nil {
+			return err
+		}
+		return ask(c, showOutcome)
+	})
+}
+
+func quiesceCommand() *cobra.Command {
+	c := newControl("quiesce", "Stop taking work, move applications away, and drain", takes(0, 0), nil)
+	c.Long = "It exits 0 only when no message is left. The gateway stays quiesced until --cancel or a restart."
+	c.Flags().BoolVar(&c.request.Cancel, "cancel", false, "take work again")
+	c.Flags().BoolVar(&c.request.Exit, "exit", false, "end the gateway once it is empty")
+	c.MarkFlagsMutuallyExclusive("cancel", "exit")
+	c.waitsUpTo(5 * time.Minute)
+	return c.changes()
+}
+
+func rebalanceCommand() *cobra.Command {
+	c := newControl("rebalance --peers HOST:PORT,...", "Shed this gateway's surplus of applications", takes(0, 0), nil)
+	c.Long = `A client chooses where it reconnects, so run this on each gateway of the group, one after another.
+For 30 s afterwards, a gateway that has its share sends reconnecting applications on to the others.`
+	c.Flags().StringSliceVar(&c.request.Peers, "peers", nil, "the other gateways' --http `ADDRESSES`")
+	required(c.Command, "peers")
+	c.waitsUpTo(30 * time.Second)
+	return c.changes()
+}

@@ -1,0 +1,123 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/crypto/bcrypt"
+	"golang.org/x/term"
+
+	"github.com/zmqdr/zmqdr/conf"
+	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/mqsc"
+	"github.com/zmqdr/zmqdr/internal/table"
+)
+
+func checkCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "check FILE", Short: "Check a routing file", Args: takes(1, 1),
+		RunE: action(func(cmd *cobra.Command, args []string) error {
+			file, err := conf.Load(args[0])
+			if err != nil {
+				return errors.Join(fmt.Errorf("%s cannot be used", args[0]), err)
+			}
+			for _, warning := range file.Warnings {
+				fmt.Fprintln(cmd.ErrOrStderr(), "warning:", table.Plain(warning))
+			}
+			fmt.Fprintf(cmd.OutOrStdout(), "ok: %d routed, %d remote, %d transmission and %d local queues\n",
+				len(file.RoutedQueues), len(file.RemoteQueues), len(file.Xmitqs), len(file.LocalQueues))
+			return nil
+		}),
+	}
+}
+
+func importCommand() *cobra.Command {
+	var o mqsc.Options
+	cmd := &cobra.Command{
+		Use: "import FILE...", Short: "Print a routing file made from MQSC and JSON CCDTs", Args: takes(1, -1),
+		Long: "Standard error lists what was left out, and each " + mqsc.Unknown + " that you must replace.",
+		RunE: action(func(cmd *cobra.Command, args []string) error {
+			routes, remarks, err := mqsc.Import(args, o)
+			for _, remark := range remarks {
+				fmt.Fprintln(cmd.ErrOrStderr(), table.Plain(remark))
+			}
+			if err == nil {
+				_, err = cmd.OutOrStdout().Write(routes)
+			}
+			return err
+		}),
+	}
+	cmd.Flags().StringVar(&o.Svrconn, "svrconn", "", "the server-connection `CHANNEL` on the targets of sender channels")
+	cmd.Flags().StringSliceVar(&o.Queues, "queue", nil, "a queue `NAME` to route over a CCDT's queue manager group")
+	return cmd
+}
+
+func passwdCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "passwd", Short: "Print a password's hash, for password_hash", Args: cobra.NoArgs,
+		Long: "It asks at a terminal, and otherwise reads the password from standard input.",
+		RunE: action(func(cmd *cobra.Command, _ []string) error {
+			password, err := readPassword(cmd)
+			if err != nil {
+				return err
+			}
+			if len(password) == 0 || len(password) > 72 || bytes.ContainsAny(password, "\r\n") {
+				return errors.New("a password is one line of 1 to 72 bytes")
+			}
+			hash, err := bcrypt.GenerateFromPassword(password, bcrypt.DefaultCost)
+			if err == nil {
+				fmt.Fprintf(cmd.OutOrStdout(), "%s\n", hash)
+			}
+			return err
+		}),
+	}
+}
+
+func readPassword(cmd *cobra.Command) ([]byte, error) {
+	if !isTerminal(cmd.InOrStdin()) {
+		line, err := io.ReadAll(io.LimitReader(cmd.InOrStdin(), 1024))
+		return bytes.TrimRight(bytes.TrimPrefix(line, []byte("\uFEFF")), "\r\n"), err
+	}
+	fd := int(os.Stdin.Fd())
+	state, err := term.GetState(fd)
+	if err != nil {
+		return nil, err
+	}
+	defer exitOnSignal(cmd.Context(), func() { _ = term.Restore(fd, state) })()
+	var typed [2][]byte
+	for i, prompt := range []string{"Password: ", "Again: "} {
+		fmt.Fprint(cmd.ErrOrStderr(), prompt)
+		typed[i], err = term.ReadPassword(fd)
+		if fmt.Fprintln(cmd.ErrOrStderr()); err != nil {
+			return nil, err
+		}
+	}
+	if !bytes.Equal(typed[0], typed[1]) {
+		return nil, errors.New("the two passwords differ")
+	}
+	return typed[0], nil
+}
+
+func ccdtCommand() *cobra.Command {
+	var fleet mqsc.Fleet
+	cmd := &cobra.Command{
+		Use: "ccdt QMGR=HOST:PORT...", Short: "Print the JSON CCDT that spreads applications over gateways", Args: takes(1, -1),
+		Long: "Each argument is a gateway's --qmgr and address. Applications connect to queue manager *GROUP.",
+		PreRunE: func(_ *cobra.Command, args []string) error {
+			err := errors.Join(mq.CheckName(fleet.Group, mq.NameLength-1), mq.CheckName(fleet.Channel, mq.ChannelNameLength))
+			for _, arg := range args {
+				err = errors.Join(err, fleet.Add(arg))
+			}
+			return err
+		},
+		RunE: action(func(cmd *cobra.Command, _ []string) error { return printJSON(cmd.OutOrStdout(), fleet.CCDT()) }),
+	}
+	cmd.Flags().StringVar(&fleet.Group, "group", "GATEWAYS", "the queue manager group's `NAME`")
+	cmd.Flags().StringVar(&fleet.Channel, "channel", "APP.SVRCONN", "the channel's `NAME`")
+	cmd.Flags().StringVar(&fleet.CipherSpec, "cipher-spec", "", "use TLS with this `SSLCIPH`, such as ANY_TLS12_OR_HIGHER")
+	return cmd
+}
