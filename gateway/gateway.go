@@ -8,7 +8,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"sync"
@@ -67,8 +66,7 @@ func New(o Options) *Gateway {
 		log: cmp.Or(o.Log, slog.New(slog.DiscardHandler)), meter: cmp.Or(o.Meter, &link.Meter{}), ids: newIDSource(o.QMgr),
 		sockets: map[*socket]struct{}{}, conversations: map[mq.ID]*conversation{}, locals: map[string]*localUse{},
 	}
-	// Like MQ's own it is a name and a creation time, but two stores made in one second still differ.
-	g.qmgrID = fmt.Sprintf("%.15s_%s_%s", o.QMgr, o.Store.Created().Format("2006-01-02_15.04.05"), o.Store.ID())
+	g.qmgrID = queueManagerID(o.QMgr, o.Store)
 	g.passwords.turn, g.home.tried = make(chan struct{}, 1), make(chan struct{})
 	g.home.meter = &link.Meter{Name: "home", Tap: g.meter.Tap}
 	g.table.Store(o.Table)

@@ -108,7 +108,7 @@ func (c Client) pom() []byte {
 	const dependency = "<dependency><groupId>%s</groupId><artifactId>%s</artifactId><version>%s</version></dependency>"
 	dependencies := fmt.Sprintf(dependency, "com.ibm.mq", c.Artifact, c.Version)
 	if c == Jakarta {
-		dependencies += fmt.Sprintf(dependency, "org.springframework", "spring-jms", "7.1.0")
+		dependencies += fmt.Sprintf(dependency, "org.springframework", "spring-jms", "7.1.0") + fmt.Sprintf(dependency, "org.springframework", "spring-context", "7.1.0")
 	} else {
 		dependencies += fmt.Sprintf(dependency, "javax.jms", "javax.jms-api", "2.0.1")
 	}

@@ -35,7 +35,7 @@ type Block struct {
 // Fields lists a block's layout.
 func (b *Block) Fields(c *field.Codec) {
 	length := int32(blockHeader + len(b.Content))
-	c.Text(b.Tag[:])
+	c.Bytes(b.Tag[:]) // in ASCII, whatever the channel's character set
 	c.Int32(&b.Version, &length)
 	c.Slice(&b.Content, int(length)-blockHeader)
 }

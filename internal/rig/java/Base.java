@@ -179,9 +179,11 @@ class Base extends Scenario {
     static void asynchronous(MQQueueManager qmgr, MQQueue out, MQQueue in) throws Exception {
         MQMessage m = message("quick");
         out.put(m, putting(MQPMO_ASYNC_RESPONSE));
-        out.put(message(new byte[5 << 20]), putting(MQPMO_ASYNC_RESPONSE));
+        MQMessage request = message("no reply queue");
+        request.messageType = MQMT_REQUEST;
+        out.put(request, putting(MQPMO_ASYNC_RESPONSE));
         MQAsyncStatus status = qmgr.getAsyncStatus();
-        same(List.of(1, 1, 2030), List.of(status.putSuccessCount, status.putFailureCount, status.reasonCode), "MQSTAT");
+        same(List.of(1, 1, 2027), List.of(status.putSuccessCount, status.putFailureCount, status.reasonCode), "MQSTAT");
         same(m.messageId, get(in, MQGMO_WAIT).messageId, "an asynchronous put's id");
     }
 

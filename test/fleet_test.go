@@ -1,0 +1,144 @@
+package test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/rig"
+)
+
+// told reads JmsLoad.steady's output: what the application heard of each message, and when it last heard.
+func (p ibm) told() (outcomes map[string]string, times []time.Time) {
+	outcomes = map[string]string{}
+	for line := range strings.Lines(p.Output()) {
+		var id, outcome string
+		var milliseconds int64
+		if _, err := fmt.Sscanf(line, "put %s %s %d\n", &id, &outcome, &milliseconds); err == nil {
+			if outcomes[id] = outcome; outcome == "ok" {
+				times = append(times, time.UnixMilli(milliseconds))
+			}
+		}
+	}
+	return outcomes, times
+}
+
+func (p ibm) awaitMore() {
+	p.t.Helper()
+	before := strings.Count(p.Output(), " ok ")
+	rig.Await(p.t, "more puts", func() bool { return strings.Count(p.Output(), " ok ") > before+300 })
+}
+
+// audit demands each acknowledged message once. One whose call was interrupted may have arrived or not.
+func (p ibm) audit(target *rig.Node) (others map[string]int) {
+	p.t.Helper()
+	outcomes, _ := p.told()
+	arrivals, others := map[string]int{}, map[string]int{}
+	for _, id := range strings.Fields(target.Run("get", "EVENTS")) {
+		arrivals[id]++
+	}
+	for id, outcome := range outcomes {
+		switch n := arrivals[id]; {
+		case outcome == "ok":
+			same(p.t, "arrivals of "+id, n, 1)
+		case outcome == "reason2549":
+			same(p.t, "an interrupted put arrives once at most", n <= 1, true)
+		default:
+			same(p.t, "arrivals of "+id+" after "+outcome, n, 0)
+		}
+		others[outcome]++
+		delete(arrivals, id)
+	}
+	same(p.t, "unexpected", len(arrivals), 0)
+	p.t.Logf("the application was told: %v", others)
+	return others
+}
+
+func TestIBMRidesThroughRestartsAndFailover(t *testing.T) {
+	needsJava(t)
+	active, targets := gatewayTo(t, 1, &rig.Routes{})
+	standby := *active
+	standby.Address, standby.HTTP, standby.Flags = rig.FreeAddress(), rig.FreeAddress(), []string{"--standby"}
+	p := launch(t, rig.Usual, "JmsLoad.steady", "address="+active.Address+","+standby.Address, "reconnect=true", "producers=4")
+	p.awaitMore()
+	active.Stop()
+	active.Start()
+	p.awaitMore()
+
+	standby.Launch().AwaitOutput(t, "waiting for the active gateway")
+	store := active.Display().Store.ID
+	active.Kill()
+	killed := time.Now()
+	standby.AwaitOutput(t, "the gateway is ready")
+	ready := time.Now()
+	p.awaitMore()
+	p.passes()
+	same(t, "the standby's store", standby.Display().Store.ID, store)
+	standby.AwaitDrained()
+	p.audit(targets[0])
+	_, times := p.told()
+	resumed := times[slices.IndexFunc(times, ready.Before)]
+	t.Logf("after the kill, the standby was ready in %s and puts resumed in %s", ready.Sub(killed), resumed.Sub(killed))
+}
+
+func TestIBMFleet(t *testing.T) {
+	needsJava(t)
+	targets, addresses := rig.Targets(t, binary, 1)
+	var fleet []*rig.Node
+	var peers []string
+	for _, name := range []string{"GW1", "GW2", "GW3"} {
+		g := node(t, name, rig.Routes{Addresses: addresses}).Start()
+		fleet, peers = append(fleet, g), append(peers, g.HTTP)
+	}
+	counts := func() (counts []int) {
+		for _, g := range fleet {
+			counts = append(counts, len(g.Display().Applications))
+		}
+		return counts
+	}
+	allConnected := func() bool { c := counts(); return c[0]+c[1]+c[2] == 6 }
+	p := launch(t, rig.Usual, "JmsLoad.steady", writeCCDT(t, fleet...), "qmgr=*GATEWAYS", "reconnect=true", "producers=6")
+	rig.Await(t, "six applications", allConnected)
+	p.awaitMore()
+
+	busiest := fleet[slices.Index(counts(), slices.Max(counts()))]
+	busiest.Run("quiesce")
+	status, _ := busiest.Fetch("/readyz")
+	same(t, "readiness and what is left", []int{status, len(busiest.Display().Applications), busiest.Xmitq("X1").Depth}, []int{503, 0, 0})
+	busiest.Run("quiesce", "--exit")
+	same(t, "exit status", busiest.Wait(t), 0)
+	busiest.Start()
+	rig.Await(t, "six applications", allConnected)
+	for _, g := range fleet {
+		g.Run("rebalance", "--peers", strings.Join(peers, ","))
+	}
+	same(t, "applications after rebalance", counts(), []int{2, 2, 2})
+	launch(t, rig.Usual, "JmsFeatures.send", writeCCDT(t, fleet...), "qmgr=*GATEWAYS", "reconnect=true", "queue="+mq.DeadLetterQueue).passes()
+	p.awaitMore()
+	p.passes()
+	for _, g := range fleet {
+		g.AwaitDrained()
+	}
+	p.audit(targets[0])
+}
+
+func TestQuiesceFailsWhileAnythingIsLeft(t *testing.T) {
+	t.Parallel()
+	gateway, targets := gatewayTo(t, 1, &rig.Routes{})
+	targets[0].Stop()
+	a := connect(t, gateway)
+	h := a.output("RQ")
+	h.putWith(mq.PutSyncpoint, "begun")
+	contains(t, fails(t, gateway, "quiesce", "--timeout", "10ms"), "X1 holds 1 message")
+	h.putWith(mq.PutSyncpoint, "finished")
+	rig.Must(t, a.Commit())
+	refused(t, h.try(mq.NewDescriptor(), 0, "new work"), mq.QMgrQuiescing)
+	targets[0].Start()
+	gateway.Run("quiesce")
+	gateway.Run("quiesce", "--cancel")
+	h.put("again")
+	same(t, "delivered", delivered(t, gateway, targets...)[0], []string{"begun", "finished", "again"})
+}
