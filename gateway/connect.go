@@ -12,7 +12,7 @@ import (
 // identity is set by MQCONN, and does not change while the conversation is in Gateway.conversations.
 type identity struct {
 	id          mq.ID
-	family      mq.ID // of the conversation that this one is a JMS session of, or its own
+	family      mq.ID // shared by a JMS connection and its sessions, and kept when they reconnect
 	application string
 	user        string // under users, or ""
 	movable     bool   // the application reconnects by itself, to any queue manager
@@ -76,15 +76,10 @@ func (c *conversation) register(request *wire.Connect, user string) error {
 	mq.Pad(who.origin.ApplData[:], "")
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	parent := c.conversations[request.Parent()]
-	switch who.family = who.id; {
-	case c.quiescing.Load():
+	if c.quiescing.Load() {
 		return mq.QMgrNotAvailable.Because("the gateway is quiescing")
-	case parent != nil:
-		who.family = parent.family
-	case who.movable && c.hasItsShare():
-		return mq.QMgrNotAvailable.Because("the gateway is rebalancing and has its share of applications")
 	}
+	who.family = cmp.Or(request.Family(), who.id)
 	c.identity, c.conversations[who.id] = who, c
 	return nil
 }

@@ -64,6 +64,9 @@ func (c *conversation) serve() error {
 			return err
 		}
 		if !c.enter() {
+			if c.dismissed.Load() && segment.Type.IsCall() && c.serveCall(segment) == nil {
+				continue
+			}
 			return nil
 		}
 		err = c.handle(segment)
@@ -155,6 +158,8 @@ func (c *conversation) serveCall(segment wire.Segment) (err error) {
 	switch serve := calls[segment.Type]; {
 	case !c.isConnected() && segment.Type != wire.TypeConnect:
 		err = mq.HconnError.Because("it came before MQCONN")
+	case c.dismissed.Load() && segment.Type != wire.TypePut && segment.Type != wire.TypePut1: // a put may want no answer
+		err = errDismissed
 	case serve == nil:
 		err = mq.FunctionNotSupported.Because("the gateway has no publish/subscribe or MQSET")
 	default:

@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"time"
+
+	"github.com/zmqdr/zmqdr/internal/mq"
 )
 
 // An application is moved by closing its sockets between its units of work. It then reconnects elsewhere.
@@ -12,6 +14,7 @@ const (
 	moveIdlePoll = 100 * time.Millisecond
 	// holdCall is how long a new call is held back while its neighbours on the socket finish their units of work.
 	holdCall = 2 * time.Second
+	farewell = 50 * time.Millisecond
 )
 
 // share is the most movable applications to keep, for a while.
@@ -26,7 +29,8 @@ func (g *Gateway) Quiesce(on bool) { g.quiescing.Store(on) }
 // Quiescing reports the state that [Gateway.Quiesce] set.
 func (g *Gateway) Quiescing() bool { return g.quiescing.Load() }
 
-// Shed moves all but most of the movable applications away, and for a period takes no more than that.
+// Shed moves all but most of the movable applications away, and for a period does so with newcomers too.
+// They are let in first, because a client that is refused backs off for ever longer.
 func (g *Gateway) Shed(most int, period time.Duration) {
 	g.share.Store(&share{most, time.Now().Add(period)})
 }
@@ -44,13 +48,7 @@ func (g *Gateway) keepAtMost() (most int, limited bool) {
 
 // movableFamilies needs Gateway.mu.
 func (g *Gateway) movableFamilies() [][]*conversation {
-	return slices.DeleteFunc(g.families(), func(family []*conversation) bool { return !family[0].movable || family[0].ctx.Err() != nil })
-}
-
-// hasItsShare needs Gateway.mu.
-func (g *Gateway) hasItsShare() bool {
-	most, limited := g.keepAtMost()
-	return limited && len(g.movableFamilies()) >= most
+	return slices.DeleteFunc(g.families(), func(family []*conversation) bool { return !family[0].movable || family[0].dismissed.Load() })
 }
 
 func (g *Gateway) moveApplications(ctx context.Context) {
@@ -86,7 +84,7 @@ func (g *Gateway) surplus() (groups [][]*socket) {
 	defer g.mu.Unlock()
 	pinned := map[*socket]bool{}
 	for _, c := range g.conversations {
-		pinned[c.socket] = pinned[c.socket] || !c.movable && c.family == c.id
+		pinned[c.socket] = pinned[c.socket] || !c.movable
 	}
 	families := g.movableFamilies()
 	for _, family := range slices.Backward(families) {
@@ -114,16 +112,26 @@ func closeIfAtRest(sockets []*socket) {
 		}
 	}
 	for _, s := range sockets {
-		s.close()
+		s.dismiss()
 	}
 }
+
+// dismiss closes the socket after a moment in which calls get 2161. IBM's client acts
+// on that at once, and takes 5 s to notice a close while it waits for an answer.
+func (s *socket) dismiss() {
+	if !s.dismissed.Swap(true) {
+		time.AfterFunc(farewell, s.close)
+	}
+}
+
+var errDismissed = mq.QMgrQuiescing.Because("the gateway is closing this connection")
 
 // enter starts a call, unless the socket is being closed. Nothing of a call that is turned back takes effect.
 func (c *conversation) enter() bool {
 	var giveUp time.Time
-	for {
+	for !c.dismissed.Load() {
 		resting := c.activity.Swap(inCall)
-		if !c.stopping.Load() && (!c.leaving.Load() || resting != atRest || !giveUp.IsZero() && time.Now().After(giveUp)) {
+		if !c.stopping.Load() && !c.dismissed.Load() && (!c.leaving.Load() || resting != atRest || !giveUp.IsZero() && time.Now().After(giveUp)) {
 			return true
 		}
 		if c.activity.Store(resting); giveUp.IsZero() {
@@ -135,6 +143,7 @@ func (c *conversation) enter() bool {
 		case <-time.After(movePoll):
 		}
 	}
+	return false
 }
 
 func (c *conversation) leave() {

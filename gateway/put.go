@@ -126,6 +126,8 @@ func (c *conversation) put(r *request, h *handle, request *wire.Put) error {
 func (c *conversation) admitPut(r *request, h *handle, request *wire.Put) error {
 	const bothSyncpoints = mq.PutSyncpoint | mq.PutNoSyncpoint
 	switch options, context := request.Options.Options, request.Options.Options&mq.PutContext; {
+	case c.dismissed.Load():
+		return errDismissed
 	case request.Length < 0 || request.Length > c.agreed.MaxMessage:
 		return mq.DataLengthError.Because("%d bytes are outside the channel's limit of %d", request.Length, c.agreed.MaxMessage)
 	case options&bothSyncpoints == bothSyncpoints || context&(context-1) != 0:

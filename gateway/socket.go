@@ -34,6 +34,7 @@ type socket struct {
 	connected   func() bool       // stops the handshake's clock
 	leaving     atomic.Bool       // it is being closed so that its application moves
 	stopping    atomic.Bool
+	dismissed   atomic.Bool
 
 	serving sync.WaitGroup
 	own     sync.Mutex // guards open, which only the reader changes
@@ -84,7 +85,7 @@ func (s *socket) stop() {
 			break
 		}
 	}
-	s.close()
+	s.dismiss()
 }
 
 func (s *socket) all(test func(*conversation) bool) bool {

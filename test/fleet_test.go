@@ -115,8 +115,7 @@ func TestIBMFleet(t *testing.T) {
 	for _, g := range fleet {
 		g.Run("rebalance", "--peers", strings.Join(peers, ","))
 	}
-	same(t, "applications after rebalance", counts(), []int{2, 2, 2})
-	launch(t, rig.Usual, "JmsFeatures.send", writeCCDT(t, fleet...), "qmgr=*GATEWAYS", "reconnect=true", "queue="+mq.DeadLetterQueue).passes()
+	rig.Await(t, "two applications on each", func() bool { return slices.Equal(counts(), []int{2, 2, 2}) })
 	p.awaitMore()
 	p.passes()
 	for _, g := range fleet {

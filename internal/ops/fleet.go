@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -70,41 +71,71 @@ func (d *Display) workLeft() (string, error) {
 	return strings.Join(draining, ", "), nil
 }
 
+// fleetShare is a rebalance that still holds.
+type fleetShare struct {
+	most  int
+	peers []string
+	until time.Time
+}
+
 func (o *Operator) rebalance(ctx context.Context, r Request, progress Progress) (Outcome, error) {
-	total, gateways, err := o.countFleet(ctx, r.Peers)
+	counts, err := o.countFleet(ctx, r.Peers)
 	if err != nil {
 		return Outcome{}, err
 	}
-	before, share := movable(o.Gateway.Applications()), (total+gateways-1)/gateways
+	total := sum(counts)
+	share := (total + len(counts) - 1) / len(counts)
 	o.Gateway.Shed(share, shareHolds)
-	// Those on their way are counted nowhere, which would mislead the next gateway's rebalance.
+	o.share.Store(&fleetShare{share, r.Peers, time.Now().Add(shareHolds)})
 	err = await(ctx, r.Timeout, progress, func() (string, error) {
-		if surplus := movable(o.Gateway.Applications()) - share; surplus > 0 {
-			return counted(surplus, "application") + " in the middle of a unit of work", nil
+		switch now, err := o.countFleet(ctx, r.Peers); {
+		case err != nil:
+			return "", err
+		case now[0] > share:
+			return counted(now[0]-share, "application") + " in the middle of a unit of work", nil
+		case sum(now) < total: // counted nowhere, they would mislead the next gateway's rebalance
+			return counted(total-sum(now), "application") + " yet to reconnect", nil
 		}
-		if now, _, err := o.countFleet(ctx, r.Peers); now < total || err != nil {
-			return counted(total-now, "application") + " yet to reconnect", err
-		}
+		o.reviewShare(ctx)
 		return "", nil
 	})
-	shed := max(before-share, 0)
-	return summary(shed, "%s moved away; of %d on %s, this one's share is %d", counted(shed, "application"), total, counted(gateways, "gateway"), share), err
+	shed := max(counts[0]-share, 0)
+	return summary(shed, "%s moved away; of %d on %s, this one's share is %d", counted(shed, "application"), total, counted(len(counts), "gateway"), share), err
 }
 
-// countFleet counts movable applications, and the gateways that can take them. peers may include this one.
-func (o *Operator) countFleet(ctx context.Context, peers []string) (total, gateways int, err error) {
-	seen := map[string]bool{o.Store.ID(): true}
-	total, gateways = movable(o.Gateway.Applications()), 1
+// reviewShare ends a rebalance once no peer has room, or a new application would be moved round and round.
+func (o *Operator) reviewShare(ctx context.Context) {
+	share := o.share.Load()
+	if share == nil {
+		return
+	}
+	counts, err := o.countFleet(ctx, share.peers)
+	holds := err == nil && time.Now().Before(share.until) && slices.ContainsFunc(counts[1:], func(n int) bool { return n < share.most })
+	if !holds && o.share.CompareAndSwap(share, nil) {
+		o.Gateway.Shed(0, 0)
+	}
+}
+
+func sum(counts []int) (total int) {
+	for _, n := range counts {
+		total += n
+	}
+	return total
+}
+
+// countFleet counts the movable applications of each gateway that takes any, this one's first. peers may include this one.
+func (o *Operator) countFleet(ctx context.Context, peers []string) ([]int, error) {
+	counts, seen := []int{movable(o.Gateway.Applications())}, map[string]bool{o.Store.ID(): true}
 	for _, peer := range peers {
 		d, err := fetchStatus(ctx, peer)
 		if err != nil {
-			return 0, 0, fmt.Errorf("peer %s: %w; give its --http address, or leave out a peer that is down", peer, err)
+			return nil, fmt.Errorf("peer %s: %w; give its --http address, or leave out a peer that is down", peer, err)
 		}
 		if !seen[d.Store.ID] && !d.Quiescing {
-			seen[d.Store.ID], total, gateways = true, total+movable(d.Applications), gateways+1
+			seen[d.Store.ID], counts = true, append(counts, movable(d.Applications))
 		}
 	}
-	return total, gateways, nil
+	return counts, nil
 }
 
 // StatusPath is where the HTTP port serves a [Display].

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -44,6 +45,7 @@ type Operator struct {
 	Parts
 	started time.Time
 	config  atomic.Pointer[Config]
+	share   atomic.Pointer[fleetShare]
 
 	// moving is held by the one command that moves or deletes messages, and guards what follows.
 	moving  chan struct{}
@@ -96,12 +98,23 @@ func isLocal(file *conf.File, name string) bool {
 
 // Run does what needs no operator, until Life ends.
 func (o *Operator) Run() {
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	workers.Go(func() { o.repeat(func() { o.reviewShare(o.Life) }) })
+	var loggedAt time.Time
+	o.repeat(func() {
+		if err := o.move(o.Life, o.chores); err != nil && o.Life.Err() == nil && time.Since(loggedAt) > time.Minute {
+			loggedAt = time.Now()
+			o.Log.Error("a swing could not be finished and will be retried", "error", err)
+		}
+	})
+}
+
+func (o *Operator) repeat(chore func()) {
 	tick := time.NewTicker(choreEvery)
 	defer tick.Stop()
 	for {
-		if err := o.move(o.Life, o.chores); err != nil && o.Life.Err() == nil {
-			o.Log.Error("a swing could not be finished and will be retried", "error", err)
-		}
+		chore()
 		select {
 		case <-o.Life.Done():
 			return

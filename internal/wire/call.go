@@ -73,7 +73,7 @@ func (n *Connect) Fields(c *field.Codec) {
 	n.Rest.Fields(c)
 }
 
-// The connection tag, as an offset into Connect.Rest. A JMS session repeats the one that its connection was given.
+// The connection tag, as an offset into Connect.Rest. A JMS session repeats the one that its connection was given, and so does a reconnection.
 const (
 	tagAt, tagLength = 104, 128
 	tagPrefix        = "MQCT"
@@ -88,8 +88,8 @@ func (n *Connect) Accept(id, family mq.ID) {
 	}
 }
 
-// Parent returns the family in a request's tag, or zero.
-func (n *Connect) Parent() (family mq.ID) {
+// Family returns the family in a request's tag, or zero.
+func (n *Connect) Family() (family mq.ID) {
 	if len(n.Rest) >= tagAt+tagLength {
 		_ = family.UnmarshalText(n.Rest[tagAt+len(tagPrefix):][:2*len(family)]) // another's tag names nobody here
 	}

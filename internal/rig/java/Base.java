@@ -178,9 +178,11 @@ class Base extends Scenario {
 
     static void asynchronous(MQQueueManager qmgr, MQQueue out, MQQueue in) throws Exception {
         MQMessage m = message("quick");
+        m.persistence = MQPER_NOT_PERSISTENT; // outside syncpoint, the client puts no other kind asynchronously
         out.put(m, putting(MQPMO_ASYNC_RESPONSE));
         MQMessage request = message("no reply queue");
         request.messageType = MQMT_REQUEST;
+        request.persistence = MQPER_NOT_PERSISTENT;
         out.put(request, putting(MQPMO_ASYNC_RESPONSE));
         MQAsyncStatus status = qmgr.getAsyncStatus();
         same(List.of(1, 1, 2027), List.of(status.putSuccessCount, status.putFailureCount, status.reasonCode), "MQSTAT");
