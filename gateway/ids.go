@@ -3,22 +3,17 @@ package gateway
 import (
 	"encoding/binary"
 	"fmt"
-	"hash/crc32"
 	"math/rand/v2"
 	"sync/atomic"
-	"time"
 
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/wire"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
 
-// queueManagerID has exactly MQ's shape, since older clients take the name from it.
-// The time of day comes from the store's id, so that two stores made in one second still differ.
+// queueManagerID is a name and a creation time, like MQ's own, but two stores made in one second still differ.
 func queueManagerID(qmgr string, store *xmitq.Store) string {
-	const day = 24 * time.Hour
-	timeOfDay := time.Duration(crc32.ChecksumIEEE([]byte(store.ID()))) * time.Second % day
-	return fmt.Sprintf("%.28s_%s", qmgr, store.Created().Truncate(day).Add(timeOfDay).Format("2006-01-02_15.04.05"))
+	return fmt.Sprintf("%.15s_%s_%s", qmgr, store.Created().Format("2006-01-02_15.04.05"), store.ID())
 }
 
 // idSource makes ids in MQ's shape: "AMQ ", twelve bytes of name and a counter.

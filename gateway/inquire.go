@@ -22,7 +22,7 @@ func (c *conversation) inquire(r *request) error {
 	h, err := c.handleFor(r.call.Handle, mq.OpenInquire, mq.NotOpenForInquire)
 	switch {
 	case err != nil:
-	case len(asked.Selectors) > maxSelectors || asked.IntCount < 0 || asked.TextLength < 0:
+	case max(len(asked.Selectors), int(asked.IntCount)) > maxSelectors || asked.IntCount < 0 || asked.TextLength < 0:
 		err = mq.SelectorError.Because("the counts are negative, or past the limit of %d selectors", maxSelectors)
 	case h.home != nil:
 		err = c.inquireAtHome(h, asked, &request)
@@ -58,7 +58,8 @@ func (a attributes) answer(asked wire.Inquire) (reply wire.Inquire, warning mq.R
 	if len(reply.Text) > int(asked.TextLength) {
 		warning, reply.Text = mq.CharAttrsTooShort, reply.Text[:asked.TextLength]
 	}
-	reply.Ints = reply.Ints[:min(len(reply.Ints), int(asked.IntCount))]
+	// Client 9.0 leaves room for a spare integer, and reads the text from after it.
+	reply.Ints = append(reply.Ints, make([]int32, asked.IntCount)...)[:asked.IntCount]
 	reply.IntCount, reply.TextLength = int32(len(reply.Ints)), int32(len(reply.Text))
 	return reply, warning
 }

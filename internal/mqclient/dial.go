@@ -59,7 +59,7 @@ func proposal(o *Options) wire.Initial {
 	switch {
 	case o.TLS != nil:
 	case o.Password != "":
-		id.Level = wire.LevelPlainPassword
+		id.LowerLevel(wire.LevelPlainPassword)
 	default:
 		id.Protection[0], id.Protection[1] = 1, 0
 	}
@@ -101,7 +101,8 @@ func (c *Conn) negotiate(o *Options) error {
 }
 
 func adopt(id, answer *wire.Initial) {
-	id.Level, id.Sharing = min(id.Level, answer.Level), min(id.Sharing, answer.Sharing)
+	id.LowerLevel(answer.Level)
+	id.Sharing = min(id.Sharing, answer.Sharing)
 	id.MaxTransmission, id.MaxMessage = min(id.MaxTransmission, answer.MaxTransmission), min(id.MaxMessage, answer.MaxMessage)
 	id.Heartbeat, id.QMgrID = answer.Heartbeat, answer.QMgrID
 	for i := range id.Capabilities {

@@ -51,9 +51,8 @@ func (q *Queue) Get(w Wanted) (*Message, error) {
 
 func (q *Queue) plainGet(w Wanted) (*Message, error) {
 	c, s := q.conn, &w.Selection
-	get := wire.Get{Descriptor: mq.NewDescriptor(), Length: int32(w.Buffer), Options: wire.GetOptions{
-		Version: 3, Options: w.Options, Wait: int32(w.Wait.Milliseconds()), Match: s.Match, Token: s.Token,
-		ResolvedQueue: mq.NameOf(""), Status: [4]byte{' ', ' ', ' ', ' '}, ReturnedLength: -1,
+	get := wire.Get{Descriptor: mq.Descriptor{Version: 2}, Length: int32(w.Buffer), Options: wire.GetOptions{
+		Version: 4, Options: w.Options, Wait: int32(w.Wait.Milliseconds()), Match: s.Match, Token: s.Token,
 	}}
 	d := &get.Descriptor
 	d.MsgID, d.CorrelID, d.GroupID, d.CCSID, d.Encoding = s.MsgID, s.CorrelID, s.GroupID, s.CCSID, s.Encoding

@@ -28,7 +28,7 @@ func (c *Conn) Open(name, qmgr string, options int32) (*Queue, error) {
 
 // OpenObject uses the SPI's open, as IBM's Java clients do, since that is the one seen against a real queue manager.
 func (c *Conn) OpenObject(object wire.Object, options int32) (*Queue, error) {
-	const queryRoom, queryExtra, openRoom, internalOptions = 256, 240, 296, 0x20
+	const queryRoom, queryExtra, openRoom, internalOptions = 256, 240, 264, 0x20
 	if !c.queried {
 		if _, err := c.call(wire.TypeSPI, wire.Call{Length: queryExtra}, wire.NewSPI(wire.VerbQuery, 1, queryRoom, 'Q', nil), nil); err != nil {
 			return nil, err
@@ -82,7 +82,7 @@ func (q *Queue) InquireAs(request wire.Inquire) (reply wire.Inquire, err error) 
 
 // NewPut returns a put of size bytes.
 func NewPut(descriptor mq.Descriptor, options int32, size int) *wire.Put {
-	return &wire.Put{Descriptor: descriptor, Options: wire.PutOptions{Version: 2, Options: options}, Length: int32(size)}
+	return &wire.Put{Descriptor: descriptor, Options: wire.PutOptions{Version: 1, Options: options}, Length: int32(size)}
 }
 
 // Put puts a message, fills p from the reply, and returns any warning.

@@ -39,7 +39,7 @@ type Connect struct {
 
 // NewConnect returns the request that IBM's client makes at a protocol level.
 func NewConnect(qmgr, application string, level byte) *Connect {
-	const java, connectX = 28, 3
+	const java, connectX, wantsTag = 28, 7, 0x200000
 	c := &Connect{QMgr: mq.NameOf(qmgr), ApplType: java, Flags: connectX, HasFCNO: true}
 	mq.Pad(c.ApplName[:], application)
 	size := 472
@@ -53,7 +53,7 @@ func NewConnect(qmgr, application string, level byte) *Connect {
 	}
 	const before, optionalAt = 156, 392
 	if c.Rest = make(Raw, size-before); c.Version >= 3 {
-		c.Flags, c.FCNOFlags = 7, 4
+		c.Options, c.FCNOFlags = wantsTag, 4
 		copy(c.Rest[optionalAt-before:], "\xff\xff\xff\xff")
 	}
 	return c

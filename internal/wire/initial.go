@@ -67,7 +67,7 @@ type Initial struct {
 func NewInitial() Initial {
 	i := Initial{
 		Level: Level, Capabilities: [3]byte{0x26, 0x51, 0x28}, MaxTransmission: MaxTransmission, MaxMessage: mq.MaxMessage,
-		CCSID: mq.CCSIDLatin1, Heartbeat: 1, Sharing: 10, Process: 1, Thread: 1, Trace: 1, QMgrID: mq.NameOf("CANNED_DATA"),
+		CCSID: mq.CCSIDLatin1, Heartbeat: 1, Sharing: 999_999_999, Process: 1, Thread: 1, Trace: 1, QMgrID: mq.NameOf("CANNED_DATA"),
 		followingLength: 138, parts: [4]bool{true, true, true, true},
 	}
 	Offer(i.HeaderCompression[:], CompressNone)
@@ -82,6 +82,14 @@ func (i *Initial) RefuseProtection() {
 		i.Protection[n] = 0xFFFF
 	}
 	i.Protection[0] = 0
+}
+
+// LowerLevel proposes no more than level, and leaves out what came after it.
+func (i *Initial) LowerLevel(level byte) {
+	if i.Level = min(i.Level, level); i.Level <= LevelPlainPassword {
+		i.Capabilities[2] &^= CapPlainGet
+		i.parts[3] = false
+	}
 }
 
 // Objects reports whether the responder changed or refused anything.

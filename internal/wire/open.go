@@ -23,7 +23,7 @@ type Object struct {
 
 // NewObject returns the descriptor that IBM's client sends.
 func NewObject(objectType int32, name, qmgr string) Object {
-	o := Object{Version: 2, Type: objectType, Name: mq.NameOf(name), QMgr: mq.NameOf(qmgr), DynamicName: mq.NameOf("AMQ.*")}
+	o := Object{Version: 1, Type: objectType, Name: mq.NameOf(name), QMgr: mq.NameOf(qmgr), DynamicName: mq.NameOf("AMQ.*")}
 	mq.Pad(o.AlternateUser[:], "")
 	return o
 }

@@ -191,7 +191,12 @@ class Base extends Scenario {
 
     /** Makes each call that a channel makes, for comparison with our client. */
     static void channelCalls() throws Exception {
+        try (javax.jms.Connection connection = Jms.connect()) { // our client connects and opens as JMS does
+            javax.jms.Session session = Jms.plain(connection);
+            session.createProducer(session.createQueue("queue://T1/EVENTS"));
+        }
         MQQueueManager qmgr = connect();
+        qmgr.inquire(new int[] {MQCA_Q_MGR_NAME, MQCA_Q_MGR_IDENTIFIER}, new int[0], new byte[96]);
         MQQueue queue = qmgr.accessQueue("EVENTS", MQOO_OUTPUT | MQOO_INPUT_SHARED | MQOO_INQUIRE | MQOO_FAIL_IF_QUIESCING, "T1", null, null);
         int[][] puts = {{5, MQPMO_SYNC_RESPONSE}, {100_000, MQPMO_SYNC_RESPONSE}, {5, MQPMO_ASYNC_RESPONSE}};
         for (int i = 0; i < puts.length; i++) {

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/options"
@@ -67,8 +68,18 @@ func Open(dir string, space *disk.Space, log *slog.Logger) (v *Vault, err error)
 	return v, nil
 }
 
-// Close closes the database.
-func (v *Vault) Close() error { return v.db.Close() }
+// Close closes the database. On a disk that has failed Badger would try for ever, so it is left to end with the process.
+func (v *Vault) Close() error {
+	const patience = 10 * time.Second
+	closed := make(chan error, 1)
+	go func() { closed <- v.db.Close() }()
+	select {
+	case err := <-closed:
+		return err
+	case <-time.After(patience):
+		return fmt.Errorf("the database in %s did not close within %s; what was acknowledged is already on disk", v.dir, patience)
+	}
+}
 
 // Write applies changes durably and in order, though not atomically.
 func (v *Vault) Write(changes ...Change) error {

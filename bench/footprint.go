@@ -1,0 +1,143 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/mqclient"
+	"github.com/zmqdr/zmqdr/internal/rig"
+)
+
+const memoryTarget = 192 // MiB
+
+// fromProc reads one number about a process from Linux, or 0.
+func fromProc(n *rig.Node, file, label string) (value float64) {
+	content, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", n.Cmd.Process.Pid, file))
+	_, rest, _ := strings.Cut(string(content), "\n"+label+":")
+	_, _ = fmt.Sscan(rest, &value)
+	return value
+}
+
+func cpuSeconds(s *scenario, n *rig.Node) float64 {
+	const userField, ticks = 13, 100
+	content, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", n.Cmd.Process.Pid))
+	rig.Must(s, err)
+	fields := strings.Fields(string(content))
+	user, _ := strconv.ParseFloat(fields[userField], 64)
+	system, _ := strconv.ParseFloat(fields[userField+1], 64)
+	return (user + system) / ticks
+}
+
+// peakMemory returns the most anonymous memory, in MiB, that a node holds during f.
+func peakMemory(s *scenario, n *rig.Node, f func()) (peak float64) {
+	var watcher sync.WaitGroup
+	var done atomic.Bool
+	watcher.Go(func() {
+		for ; !done.Load(); time.Sleep(20 * time.Millisecond) {
+			peak = max(peak, fromProc(n, "status", "RssAnon")/1024)
+		}
+	})
+	func() {
+		defer watcher.Wait()
+		defer done.Store(true)
+		f()
+	}()
+	if peak == 0 {
+		s.Fatalf("this system does not report anonymous memory")
+	}
+	return peak
+}
+
+func diskUse(dir string) (bytes float64) {
+	_ = filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error {
+		var stat syscall.Stat_t
+		if syscall.Lstat(path, &stat) == nil {
+			bytes += float64(stat.Blocks) * 512
+		}
+		return nil
+	})
+	return bytes
+}
+
+// deviceWrites counts all that the gateway writes, up to and including a sweep, for puts that each have a sync to themselves.
+func deviceWrites(s *scenario) {
+	const count, every = 350, 100 * time.Millisecond
+	gateway := storing(s)
+	send := putsTo(gateway).connect(s)
+	time.Sleep(2 * time.Second) // for the reserve file
+	before := fromProc(gateway, "io", "write_bytes")
+	for n := range count {
+		rig.Must(s, send(mixed()[n]))
+		time.Sleep(every)
+	}
+	s.atMost("KiB written to the device for a lone 1 KiB put", (fromProc(gateway, "io", "write_bytes")-before)/count/1024, 32)
+}
+
+func backlogs(s *scenario) {
+	s.part(func(s *scenario) { backlog(s, "1 KiB", mixed(), *scale*(2<<30)) })
+	s.part(func(s *scenario) { backlog(s, "64 KiB", events(1000, 64<<10), *scale*(20<<30)) })
+}
+
+func backlog(s *scenario, size string, bodies [][]byte, bytes float64) {
+	const stretches = 30
+	gateway, name := storing(s), fmt.Sprintf("%.3g GiB of %s messages: ", bytes/(1<<30), size)
+	senders, each := putsTo(gateway).senders(s, 16), int64(bytes)/int64(len(bodies[0]))/stretches
+	var rates []float64
+	s.atMost(name+"MiB of anonymous memory", peakMemory(s, gateway, func() {
+		for range stretches {
+			var sent atomic.Int64
+			rates = append(rates, press(s, senders, bodies, func(time.Duration) bool { return sent.Add(1) <= each }).perSecond)
+		}
+	}), memoryTarget)
+	s.atLeast(name+"put rate in the last sixth, as a ratio to the first", quantile(rates[stretches-5:], 0.5)/quantile(rates[:5], 0.5), 0.8)
+	s.figure(name+"puts a second", quantile(rates, 0.5))
+	if onDisk := diskUse(gateway.DataDir) / bytes; size == "64 KiB" {
+		s.atMost(name+"size on disk, as a ratio to raw", onDisk, 1.0/3)
+	}
+	killed := time.Now()
+	gateway.Kill()
+	rig.Must(s, putsTo(gateway.Start()).connect(s)(bodies[0]))
+	s.atMost(name+"seconds from kill -9 to the next put", time.Since(killed).Seconds(), 2)
+	if depth := gateway.Xmitq("X1").Depth; depth != int(each)*stretches+1 {
+		s.Fatalf("%d messages were put, and %d are there", each*stretches+1, depth)
+	}
+}
+
+func largeMessages(s *scenario) {
+	_, addresses := rig.Targets(s, *gatewayBinary, 1)
+	gateway := s.node("GW", rig.Routes{Addresses: addresses, Queue: "max_message_size: 100MiB"})
+	var senders []sender
+	for range 10 {
+		queue := open(s, dial(s, gateway), "RQ", mq.OpenOutput)
+		senders = append(senders, func([]byte) error {
+			_, err := queue.Put(mqclient.NewPut(mq.NewDescriptor(), 0, mq.MaxMessage), io.Reader(rand.NewChaCha8([32]byte{})))
+			return err
+		})
+	}
+	s.atMost("ten 100 MiB messages at once, put and delivered: MiB of anonymous memory", peakMemory(s, gateway, func() {
+		var sent atomic.Int64
+		press(s, senders, [][]byte{nil}, func(time.Duration) bool { return sent.Add(1) <= 10 })
+		gateway.AwaitDrained()
+	}), memoryTarget)
+}
+
+func idle(s *scenario) {
+	const span = 20 * time.Second
+	_, addresses := rig.Targets(s, *gatewayBinary, 10)
+	gateway := s.node("GW", rig.Routes{Addresses: addresses}).AwaitRunning()
+	before := cpuSeconds(s, gateway)
+	s.atMost("idle with ten channels: MiB of anonymous memory", peakMemory(s, gateway, func() { time.Sleep(span) }), 48)
+	s.atMost("idle with ten channels: MiB resident, with the program's own pages", fromProc(gateway, "status", "VmRSS")/1024, 48)
+	s.atMost("idle with ten channels: per cent of a core", 100*(cpuSeconds(s, gateway)-before)/span.Seconds(), 1)
+}

@@ -1,0 +1,126 @@
+// Command bench measures zmqdr beside its peers, with real processes on loopback. docs/performance.md gives the method.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/zmqdr/zmqdr/internal/rig"
+)
+
+var (
+	only          = flag.String("only", "", "run the scenarios whose names match this `pattern`")
+	rounds        = flag.Int("rounds", 5, "turns that each contender gets")
+	turn          = flag.Duration("turn", 2*time.Second, "the length of one turn")
+	sustain       = flag.Duration("sustain", time.Minute, "the length of each forwarding run")
+	scale         = flag.Float64("scale", 1, "of the backlogs, which at 1 are 2 GiB and 20 GiB")
+	workDir       = flag.String("dir", os.TempDir(), "where the stores go; it decides which disk is measured")
+	output        = flag.String("out", "", "write `PREFIX`.json and PREFIX.svg")
+	gatewayBinary = flag.String("zmqdr", "", "a built zmqdr to measure; without it, this checkout's")
+	floorAt       = flag.String("serve-floor", "", "be the floor's server at this `address`; the benchmark does that itself")
+	toolsDir      string
+)
+
+var scenarios = []struct {
+	name string
+	run  func(*scenario)
+}{
+	{"puts", puts}, {"jms", jmsRate}, {"forward", forward}, {"drain", drainOverLongLinks},
+	{"device", deviceWrites}, {"backlog", backlogs}, {"large", largeMessages}, {"idle", idle}, {"many", many},
+	{"slow-target", slowTarget}, {"no-reader", stoppedConsumer}, {"dead-target", deadTarget}, {"reaction", reactionTimes},
+}
+
+func main() {
+	flag.Parse()
+	run := measure
+	if *floorAt != "" {
+		run = serveFloor
+	}
+	if err := run(); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func measure() (failures error) {
+	wanted, err := regexp.Compile(*only)
+	if err != nil {
+		return err
+	}
+	if toolsDir, err = os.MkdirTemp(*workDir, "zmqdr-bench-"); err != nil {
+		return err
+	}
+	defer os.RemoveAll(toolsDir)
+	if *gatewayBinary == "" {
+		*gatewayBinary = filepath.Join(toolsDir, "zmqdr")
+		if err := rig.Build(*gatewayBinary, "github.com/zmqdr/zmqdr/cmd/zmqdr"); err != nil {
+			return err
+		}
+	}
+	var r report
+	for _, each := range scenarios {
+		if wanted.MatchString(each.name) {
+			fmt.Printf("\n== %s\n", each.name)
+			s := &scenario{name: each.name, report: &r}
+			failures = errors.Join(failures, s.within(each.run))
+		}
+	}
+	if *output != "" {
+		failures = errors.Join(failures, r.save(*output))
+	}
+	return failures
+}
+
+// scenario is a [rig.T].
+type scenario struct {
+	name     string
+	report   *report
+	cleanUps []func()
+	failure  error
+}
+
+// within runs f, and then ends all that f started.
+func (s *scenario) within(f func(*scenario)) (err error) {
+	inner := &scenario{name: s.name, report: s.report}
+	defer func() {
+		thrown := recover()
+		for _, cleanUp := range slices.Backward(inner.cleanUps) {
+			cleanUp()
+		}
+		if err = inner.failure; thrown != nil && err == nil {
+			panic(thrown)
+		}
+	}()
+	f(inner)
+	return nil
+}
+
+// part is within, for a part of a scenario.
+func (s *scenario) part(f func(*scenario)) { rig.Must(s, s.within(f)) }
+
+func (s *scenario) Helper()                         {}
+func (s *scenario) Failed() bool                    { return s.failure != nil }
+func (s *scenario) Cleanup(f func())                { s.cleanUps = append(s.cleanUps, f) }
+func (s *scenario) Logf(format string, args ...any) { fmt.Printf(format+"\n", args...) }
+
+func (s *scenario) Fatalf(format string, args ...any) {
+	s.failure = fmt.Errorf(s.name+": "+format, args...)
+	panic(s.failure)
+}
+
+func (s *scenario) TempDir() string {
+	dir, err := os.MkdirTemp(toolsDir, "")
+	rig.Must(s, err)
+	s.Cleanup(func() { _ = os.RemoveAll(dir) })
+	return dir
+}
+
+func (s *scenario) node(name string, routes any) *rig.Node {
+	return rig.NewNode(s, *gatewayBinary, name, fmt.Sprint(routes)).Start()
+}

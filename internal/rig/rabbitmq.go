@@ -1,0 +1,88 @@
+package rig
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+// RabbitMQ is a broker on loopback whose user is guest. It keeps its data across restarts.
+type RabbitMQ struct {
+	*Process
+	Address string
+	t       T
+	env     []string
+}
+
+// HaveRabbitMQ reports whether RabbitMQ is on the PATH.
+func HaveRabbitMQ() bool { return Have("rabbitmq-server", "epmd") }
+
+// RabbitOptions set a broker up.
+type RabbitOptions struct {
+	Queues     []string // quorum queues
+	Config     string   // more lines of rabbitmq.conf
+	ShovelFrom string   // a queue to forward to the same name at ShovelTo
+	ShovelTo   string
+}
+
+// NewRabbitMQ starts a broker.
+func NewRabbitMQ(t T, o RabbitOptions) *RabbitMQ {
+	t.Helper()
+	dir, r := t.TempDir(), &RabbitMQ{Address: FreeAddress(), t: t}
+	write := func(name, content string) string {
+		Must(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
+		return filepath.Join(dir, name)
+	}
+	config := fmt.Sprintf("listeners.tcp.1 = %s\ndistribution.listener.interface = 127.0.0.1\nlog.console = true\nlog.file = false\n"+
+		"definitions.import_backend = local_filesystem\ndefinitions.local.path = %s\n%s", r.Address, write("definitions.json", o.definitions()), o.Config)
+	mapper := FreeAddress()
+	r.env = append(os.Environ(), "HOME="+dir, "LANG=C.UTF-8", "ERL_EPMD_ADDRESS=127.0.0.1", "ERL_EPMD_PORT="+Port(mapper),
+		"RABBITMQ_DIST_PORT="+Port(FreeAddress()), "RABBITMQ_NODENAME=rig@localhost", "RABBITMQ_CONFIG_FILE="+write("rabbitmq.conf", config),
+		"RABBITMQ_MNESIA_BASE="+filepath.Join(dir, "data"), "RABBITMQ_LOG_BASE="+filepath.Join(dir, "log"),
+		"RABBITMQ_ENABLED_PLUGINS_FILE="+write("plugins", "[rabbitmq_shovel]."),
+		"RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=-kernel inet_dist_use_interface {127,0,0,1}",
+		"RUNNING_UNDER_SYSTEMD=true") // the script then becomes the broker, so that a signal reaches it
+	epmd := exec.Command("epmd")
+	epmd.Env = r.env
+	Start(t, "epmd", epmd)
+	AwaitListener(t, mapper)
+	return r.Start()
+}
+
+func (o RabbitOptions) definitions() string {
+	var queues []string
+	for _, name := range o.Queues {
+		queues = append(queues, fmt.Sprintf(`{"name": %q, "vhost": "/", "durable": true, "auto_delete": false, "arguments": {"x-queue-type": "quorum"}}`, name))
+	}
+	shovel := ""
+	if o.ShovelTo != "" {
+		shovel = fmt.Sprintf(`{"component": "shovel", "vhost": "/", "name": "forward", "value": {"src-uri": "amqp://", "src-queue": %q,
+			"dest-uri": "amqp://guest:guest@%s", "dest-queue": %[1]q, "ack-mode": "on-confirm"}}`, o.ShovelFrom, o.ShovelTo)
+	}
+	return fmt.Sprintf(`{"vhosts": [{"name": "/"}], "users": [{"name": "guest", "password": "guest", "tags": []}],
+		"permissions": [{"user": "guest", "vhost": "/", "configure": ".*", "write": ".*", "read": ".*"}],
+		"queues": [%s], "parameters": [%s]}`, strings.Join(queues, ","), shovel)
+}
+
+// Start starts the broker and waits until it is ready.
+func (r *RabbitMQ) Start() *RabbitMQ {
+	r.t.Helper()
+	cmd := exec.Command("rabbitmq-server")
+	cmd.Env = r.env
+	r.Process = Start(r.t, "RabbitMQ", cmd)
+	r.AwaitOutput(r.t, "Server startup complete")
+	return r
+}
+
+// AwaitListener waits until something accepts connections at address.
+func AwaitListener(t T, address string) {
+	t.Helper()
+	Await(t, "a listener at "+address, func() bool {
+		conn, err := net.DialTimeout("tcp", address, time.Second)
+		return err == nil && conn.Close() == nil
+	})
+}

@@ -1,0 +1,81 @@
+package test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/Azure/go-amqp"
+
+	"github.com/zmqdr/zmqdr/internal/channel"
+	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/rig"
+)
+
+// receiveAMQP takes messages until it has count different ones, and returns them by id.
+func receiveAMQP(t *testing.T, broker *rig.RabbitMQ, count int) map[any]*amqp.Message {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), rig.Patience)
+	defer cancel()
+	conn, err := amqp.Dial(ctx, "amqp://"+broker.Address, &amqp.ConnOptions{SASLType: amqp.SASLTypePlain("guest", "guest")})
+	rig.Must(t, err)
+	defer conn.Close()
+	session, err := conn.NewSession(ctx, nil)
+	rig.Must(t, err)
+	receiver, err := session.NewReceiver(ctx, "/queues/orders", &amqp.ReceiverOptions{Credit: 100, RequestedSenderSettleMode: amqp.SenderSettleModeSettled.Ptr()})
+	rig.Must(t, err)
+	messages := map[any]*amqp.Message{}
+	for len(messages) < count {
+		m, err := receiver.Receive(ctx, nil)
+		rig.Must(t, err)
+		messages[m.Properties.MessageID] = m
+	}
+	return messages
+}
+
+func TestIBMToMQAndRabbitMQ(t *testing.T) {
+	needs(t, rig.HaveRabbitMQ(), "RabbitMQ 4, such as conda-forge's rabbitmq-server")
+	needsJava(t)
+	p, secure := newPKI(t), rig.FreeAddress()
+	broker := rig.NewRabbitMQ(t, rig.RabbitOptions{Queues: []string{"orders"}, Config: fmt.Sprintf(
+		"listeners.ssl.1 = %s\nssl_options.certfile = %s\nssl_options.keyfile = %[2]s\nssl_options.cacertfile = %s\nssl_options.verify = verify_none\n", secure, p.path("server"), p.path("ca"))})
+	targets, addresses := rig.Targets(t, binary, 1)
+	password := filepath.Join(p.dir, "password")
+	rig.Must(t, os.WriteFile(password, []byte("guest\n"), 0o600))
+	routes := strings.Replace(rig.Routes{Addresses: addresses}.String(), "T1}", "T1}, {xmitq: RABBIT, remote_queue: orders}", 1) + fmt.Sprintf(
+		`  RABBIT: {channel: {driver: amqp, conname: %q, amqp_address: "/queues/{queue}", user: guest, password_file: %q, tls: {ca_file: %q}}}`, secure, password, p.path("ca"))
+	gateway := node(t, "GW", routes).Start().AwaitRunning()
+
+	launch(t, rig.Usual, "JmsFeatures.sendMany", at(gateway), "count=100").passes()
+	gateway.AwaitDrained()
+	viaMQ := strings.Count(targets[0].Run("get", "EVENTS"), "événement ")
+	same(t, "both routes were used", viaMQ > 0 && viaMQ < 100, true)
+	for id, m := range receiveAMQP(t, broker, 100-viaMQ) {
+		n := m.ApplicationProperties["n"]
+		same(t, fmt.Sprint("message ", id), []any{m.Value, m.Properties.CorrelationID, m.ApplicationProperties["colour"], m.Header.Durable},
+			[]any{fmt.Sprint("événement ", n), fmt.Sprint("order-", n), "teal", true})
+	}
+
+	gateway.Run("suspend", "X1")
+	gateway.Run("stop", "RABBIT")
+	a, before := connect(t, gateway), gateway.Xmitq("RABBIT").Messages
+	a.output("RQ").putWith(mq.PutSyncpoint, numbered("m", 5000)...)
+	rig.Must(t, a.Commit())
+	gateway.Run("start", "RABBIT")
+	rig.Await(t, "delivery to be under way", func() bool { return gateway.Xmitq("RABBIT").Messages > before })
+	broker.Kill()
+	awaitState(t, gateway, "RABBIT", channel.Retrying)
+	broker.Start()
+	gateway.AwaitDrained()
+	receiveAMQP(t, broker, 5000)
+
+	// RabbitMQ releases what it cannot route, which is not a delivery.
+	gateway.Reload(strings.Replace(routes, "/queues/", "/exchanges/amq.direct/", 1))
+	gateway.AwaitRunning()
+	a.put1("RQ", "unroutable")
+	rig.Await(t, "the refusal", func() bool { return strings.Contains(gateway.Xmitq("RABBIT").Problem, "did not take") })
+	same(t, "kept", gateway.Xmitq("RABBIT").Depth, 1)
+}

@@ -1,0 +1,170 @@
+package test
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/rig"
+)
+
+// volume is a small ext4 file system in an image file.
+type volume struct{ image, dir string }
+
+func mount(t *testing.T, image string) volume {
+	t.Helper()
+	v := volume{image, t.TempDir()}
+	if out, err := exec.Command("mount", "-o", "loop", image, v.dir).CombinedOutput(); err != nil {
+		t.Skipf("this needs root and loop devices: %s", out)
+	}
+	t.Cleanup(func() { _ = exec.Command("umount", v.dir).Run() })
+	return v
+}
+
+func newVolume(t *testing.T, size string) volume {
+	t.Helper()
+	t.Parallel()
+	if os.Geteuid() != 0 || !rig.Have("mkfs.ext4", "e2fsck") {
+		t.Skip("this needs root and e2fsprogs")
+	}
+	image := filepath.Join(t.TempDir(), "image")
+	rig.Must(t, exec.Command("mkfs.ext4", "-q", "-m0", "-b4096", "-E", "lazy_itable_init=0,lazy_journal_init=0", image, size).Run())
+	return mount(t, image)
+}
+
+// afterPowerCut is what has reached the device. The copy leaves out all that is only in the file system's cache.
+func (v volume) afterPowerCut(t *testing.T) volume {
+	t.Helper()
+	image := filepath.Join(t.TempDir(), "image")
+	rig.Must(t, exec.Command("cp", "--sparse=always", v.image, image).Run())
+	_ = exec.Command("e2fsck", "-fy", image).Run() // its status tells that it mended something
+	return mount(t, image)
+}
+
+func noise(size int) string {
+	b := make([]byte, size)
+	_, _ = rand.NewChaCha8([32]byte{byte(rand.Int()), byte(rand.Int()), byte(rand.Int())}).Read(b)
+	return string(b)
+}
+
+// lostInAPowerCut puts enough to pass through the log, the sweeper and the blobs, and counts what a power cut then takes.
+func lostInAPowerCut(t *testing.T, v volume, built string) (lost int) {
+	n := rig.NewNode(t, built, "T1", rig.TargetRoutes)
+	n.DataDir = filepath.Join(v.dir, "data")
+	n.Start().Stop()
+	syscall.Sync()
+	a := connect(t, n.Start())
+	h, sent := a.output("EVENTS"), map[string]bool{}
+	for i := range 4000 {
+		body := fmt.Sprint(i, noise(map[bool]int{false: 5000, true: 300_000}[i%500 == 0]))
+		sent[body] = true
+		h.put(body)
+	}
+	n.Kill()
+	n.DataDir = filepath.Join(v.afterPowerCut(t).dir, "data")
+	n.Flags = []string{"--skip-damaged-log"}
+	if built == binary {
+		n.Flags = nil
+	}
+	for _, body := range takeAll(t, n.Start(), "EVENTS") {
+		same(t, "a message that was put, once", sent[body], true)
+		delete(sent, body)
+	}
+	return len(sent)
+}
+
+func TestPowerCut(t *testing.T) {
+	same(t, "lost", lostInAPowerCut(t, newVolume(t, "400M"), binary), 0)
+}
+
+func TestPowerCutCatchesAMissingSync(t *testing.T) {
+	v := newVolume(t, "400M")
+	built := withBug(t, "xmitq/internal/disk/disk_linux.go",
+		`return f, err
+}
+
+// SyncData makes f's content durable without waiting for its timestamps.
+func SyncData(f *os.File) error { return os.NewSyscallError("fdatasync", unix.Fdatasync(int(f.Fd()))) }`,
+		"return os.OpenFile(f.Name(), os.O_WRONLY, 0) }\nfunc SyncData(*os.File) error { return nil }")
+	same(t, "losses were found", lostInAPowerCut(t, v, built) > 0, true)
+}
+
+func fill(t *testing.T, path string) {
+	f, err := os.Create(path)
+	rig.Must(t, err)
+	defer f.Close()
+	for err == nil {
+		_, err = f.Write(make([]byte, 64<<10))
+	}
+	same(t, "the disk is full", errors.Is(err, syscall.ENOSPC), true)
+}
+
+func TestFullDisk(t *testing.T) {
+	v := newVolume(t, "260M")
+	targets, addresses := rig.Targets(t, binary, 1)
+	gateway := node(t, "GW", rig.Routes{Addresses: addresses})
+	gateway.DataDir = filepath.Join(v.dir, "data")
+	gateway.Start().Run("stop", "X1")
+	h, sent, err := connect(t, gateway).output("RQ"), 0, error(nil)
+	for ; err == nil; sent++ {
+		err = h.try(mq.NewDescriptor(), 0, noise(100_000))
+	}
+	refused(t, err, mq.QSpaceNotAvailable)
+	status, _ := gateway.Fetch("/readyz")
+	same(t, "readiness", status, 503)
+
+	gateway.Kill()
+	fill(t, filepath.Join(v.dir, "another's"))
+	gateway.Start().Run("start", "X1")
+	gateway.AwaitDrained()
+	same(t, "delivered", targets[0].Depth("EVENTS"), sent-1)
+	h = connect(t, gateway).output("RQ")
+	rig.Await(t, "puts to resume by themselves", func() bool { return h.try(mq.NewDescriptor(), 0, "again") == nil })
+}
+
+// A file system that is shut down fails every write and sync, as a dying disk does.
+func TestFailedSyncIsNeverAcknowledged(t *testing.T) {
+	v := newVolume(t, "200M")
+	n := node(t, "T1", rig.TargetRoutes)
+	n.DataDir = filepath.Join(v.dir, "data")
+	h := connect(t, n.Start()).output("EVENTS")
+	h.put("before")
+	dir, err := os.Open(v.dir)
+	rig.Must(t, err)
+	defer dir.Close()
+	const shutDown, withoutFlush = 0x8004587D, 2
+	rig.Must(t, unix.IoctlSetPointerInt(int(dir.Fd()), shutDown, withoutFlush))
+	same(t, "the put was acknowledged", h.try(mq.NewDescriptor(), 0, "after") == nil, false)
+	same(t, "exit status", n.Wait(t), 1)
+	n.DataDir = filepath.Join(v.afterPowerCut(t).dir, "data")
+	same(t, "the first message", takeAll(t, n.Start(), "EVENTS")[0], "before")
+}
+
+func TestDiskUseFallsAfterADrain(t *testing.T) {
+	t.Parallel()
+	gateway, _ := gatewayTo(t, 1, &rig.Routes{})
+	gateway.Run("stop", "X1")
+	used := func() (mebibytes int) {
+		out, _ := exec.Command("du", "-sm", gateway.DataDir).Output() // a file may vanish meanwhile
+		_, err := fmt.Sscan(strings.TrimSpace(string(out)), &mebibytes)
+		rig.Must(t, err)
+		return mebibytes
+	}
+	h, body := connect(t, gateway).output("RQ"), noise(1<<20)
+	for range 200 {
+		h.put(body)
+	}
+	same(t, "the backlog is on disk", used() > 200, true)
+	gateway.Run("start", "X1")
+	gateway.AwaitDrained()
+	rig.Await(t, "disk use to fall below 128 MiB, with the reserve", func() bool { return used() < 128 })
+}
