@@ -6,15 +6,21 @@ package compress
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
+	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/zstd"
 )
 
 const (
 	codecRaw  = 0
 	codecZstd = 1
+	codecS2   = 2
 )
+
+// zstdFrom is the size from which zstd pays. Below it, building its tables costs more than all the rest of a put.
+const zstdFrom = 4 << 10
 
 // MaxSize is the most that one value may unpack to.
 const MaxSize = 1 << 20
@@ -35,7 +41,13 @@ var (
 // Pack appends src to dst, compressed if that makes it smaller.
 // src may hold at most [MaxSize] bytes.
 func Pack(dst, src []byte) []byte {
-	packed := encoder().EncodeAll(src, append(dst, codecZstd))
+	var packed []byte
+	if len(src) >= zstdFrom {
+		packed = encoder().EncodeAll(src, append(dst, codecZstd))
+	} else {
+		packed = slices.Grow(append(dst, codecS2), s2.MaxEncodedLen(len(src)))
+		packed = append(packed, s2.Encode(packed[len(packed):cap(packed)], src)...)
+	}
 	if len(packed)-len(dst) <= len(src) {
 		return packed
 	}
@@ -52,6 +64,11 @@ func Unpack(packed []byte) ([]byte, error) {
 		return packed[1:], nil
 	case codecZstd:
 		return decoder().DecodeAll(packed[1:], nil)
+	case codecS2:
+		if size, err := s2.DecodedLen(packed[1:]); err != nil || size > MaxSize {
+			return nil, s2.ErrCorrupt
+		}
+		return s2.Decode(nil, packed[1:])
 	default:
 		return nil, fmt.Errorf("unknown codec %d", packed[0])
 	}

@@ -108,6 +108,9 @@ func (s *Store) record(u *Unit, durable bool) (*recoverylog.Group, bool) {
 	}
 	e.removes = s.unaccount(u.taken)
 	group := s.log.Append(e.appendTo)
+	if !durable {
+		s.log.Flush()
+	}
 	for i := 0; durable && i < len(e.puts); i++ {
 		e.puts[i].slot.group = group.Number
 		s.lanes[e.puts[i].lane].lastGroup = group.Number

@@ -53,7 +53,7 @@ func NewConnect(qmgr, application string, level byte) *Connect {
 	}
 	const before, optionalAt = 156, 392
 	if c.Rest = make(Raw, size-before); c.Version >= 3 {
-		c.Options, c.FCNOFlags = wantsTag, 4
+		c.Options = wantsTag
 		copy(c.Rest[optionalAt-before:], "\xff\xff\xff\xff")
 	}
 	return c

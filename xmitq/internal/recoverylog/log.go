@@ -17,6 +17,7 @@ const stagingSize = 1 << 20
 // Group is the records that one sync covers.
 type Group struct {
 	Number     uint64 // groups become durable in this order
+	log        *Log
 	generation uint64
 	offset     int64
 	bytes      []byte
@@ -25,20 +26,32 @@ type Group struct {
 }
 
 // Wait returns once the group is on disk. After an error it may or may not be.
+// If nothing is being written, the caller writes, which spares a lone put two changes of thread.
 func (g *Group) Wait() error {
+	if g.Number > g.log.Durable() && g.log.writing.TryLock() {
+		g.log.writeWaiting()
+		g.log.writing.Unlock()
+	}
+	if g.Number > g.log.Durable() {
+		g.log.Flush()
+	}
 	<-g.done
 	return g.err
 }
 
-// Log appends to [Files]. One goroutine, stopped by Close, does all the writing.
+// Log appends to [Files]. It has one goroutine, stopped by Close, that writes when no waiter does.
 type Log struct {
 	layout  Files
 	files   [2]*os.File
-	staging []byte // page-aligned, as direct writes need
 	onFail  func(error)
 	durable atomic.Uint64
 	wake    chan struct{}
 	stopped chan struct{}
+
+	writing sync.Mutex // guards what follows, and is taken before mu
+	staging []byte     // page-aligned, as direct writes need
+	taken   []*Group
+	failure error
 
 	mu         sync.Mutex
 	generation uint64
@@ -46,7 +59,7 @@ type Log struct {
 	filling    *Group   // nil when nothing waits
 	sealed     []*Group // awaiting the writer
 	last       *Group
-	spare      []byte
+	spares     [][]byte
 }
 
 // Open starts a generation that has never been written. onFail is told of the
@@ -56,6 +69,7 @@ func Open(layout Files, generation uint64, onFail func(error)) (l *Log, err erro
 		layout: layout, generation: generation, onFail: onFail,
 		wake: make(chan struct{}, 1), stopped: make(chan struct{}), last: &Group{done: make(chan struct{})},
 	}
+	l.last.log = l
 	close(l.last.done)
 	for i := range l.files {
 		if l.files[i], err = disk.OpenDirect(layout.path(uint64(i))); err != nil {
@@ -70,7 +84,7 @@ func Open(layout Files, generation uint64, onFail func(error)) (l *Log, err erro
 	return l, nil
 }
 
-// Append adds whatever encode appends to the group now filling.
+// Append adds whatever encode appends to the group now filling. Wait or Flush then has it written.
 func (l *Log) Append(encode func([]byte) []byte) *Group {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -79,14 +93,22 @@ func (l *Log) Append(encode func([]byte) []byte) *Group {
 	return g
 }
 
+// Flush has all that was appended written soon, and does not wait.
+func (l *Log) Flush() {
+	select {
+	case l.wake <- struct{}{}:
+	default:
+	}
+}
+
 func (l *Log) fillingGroup() *Group {
 	if l.filling == nil {
-		l.filling = &Group{Number: l.last.Number + 1, bytes: append(l.spare[:0], make([]byte, headerSize)...), done: make(chan struct{})}
-		l.last, l.spare = l.filling, nil
-		select {
-		case l.wake <- struct{}{}:
-		default:
+		var spare []byte
+		if n := len(l.spares) - 1; n >= 0 {
+			spare, l.spares = l.spares[n], l.spares[:n]
 		}
+		l.filling = &Group{Number: l.last.Number + 1, log: l, bytes: append(spare, make([]byte, headerSize)...), done: make(chan struct{})}
+		l.last = l.filling
 	}
 	return l.filling
 }
@@ -137,24 +159,29 @@ func (l *Log) Trim(saved uint64) error { return l.files[saved%2].Truncate(l.layo
 
 func (l *Log) writeGroups() {
 	defer close(l.stopped)
-	var failure error
-	var groups []*Group
-	for range l.wake {
-		l.mu.Lock()
-		l.sealFilling()
-		groups, l.sealed = l.sealed, groups[:0]
-		l.mu.Unlock()
-		for _, g := range groups {
-			if failure == nil {
-				if failure = l.write(g); failure != nil {
-					failure = fmt.Errorf("write the recovery log: %w", failure)
-					l.onFail(failure)
-				} else {
-					l.durable.Store(g.Number)
-				}
+	for open := true; open; {
+		_, open = <-l.wake
+		l.writing.Lock()
+		l.writeWaiting()
+		l.writing.Unlock()
+	}
+}
+
+func (l *Log) writeWaiting() {
+	l.mu.Lock()
+	l.sealFilling()
+	l.taken, l.sealed = l.sealed, l.taken[:0]
+	l.mu.Unlock()
+	for _, g := range l.taken {
+		if l.failure == nil {
+			if err := l.write(g); err != nil {
+				l.failure = fmt.Errorf("write the recovery log: %w", err)
+				l.onFail(l.failure)
+			} else {
+				l.durable.Store(g.Number)
 			}
-			l.finish(g, failure)
 		}
+		l.finish(g, l.failure)
 	}
 }
 
@@ -172,11 +199,11 @@ func (l *Log) write(g *Group) error {
 }
 
 func (l *Log) finish(g *Group, err error) {
-	if cap(g.bytes) <= 2*stagingSize {
-		l.mu.Lock()
-		l.spare = g.bytes
-		l.mu.Unlock()
+	l.mu.Lock()
+	if cap(g.bytes) <= 2*stagingSize && len(l.spares) < 2 {
+		l.spares = append(l.spares, g.bytes[:0])
 	}
+	l.mu.Unlock()
 	g.bytes, g.err = nil, err
 	close(g.done)
 }
