@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime"
 	"syscall"
 
 	"github.com/dustin/go-humanize"
@@ -15,7 +16,11 @@ import (
 	"github.com/zmqdr/zmqdr/internal/mq"
 )
 
-const defaultListen = "127.0.0.1:1414"
+const (
+	defaultListen = "127.0.0.1:1414"
+	// leastThreads lets puts gather while a sync holds one thread and the sweeper another, even on one core.
+	leastThreads = 4
+)
 
 // defaultDataDir does not depend on the working directory, so a restart from elsewhere finds the same messages.
 func defaultDataDir() string {
@@ -55,6 +60,9 @@ func serveCommand() *cobra.Command {
 			signal.Notify(reload, syscall.SIGHUP)
 			defer signal.Stop(reload)
 			o.Reload = reload
+			if os.Getenv("GOMAXPROCS") == "" && runtime.GOMAXPROCS(0) < leastThreads {
+				runtime.GOMAXPROCS(leastThreads)
+			}
 			return daemon.Run(cmd.Context(), o)
 		}),
 	}
