@@ -57,6 +57,7 @@ type Gateway struct {
 	sockets       map[*socket]struct{}
 	conversations map[mq.ID]*conversation // connected ones
 	locals        map[string]*localUse
+	doomedQueues  []*xmitq.Queue
 }
 
 // New returns a gateway that is not yet serving.

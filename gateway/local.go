@@ -76,7 +76,7 @@ func (c *conversation) openLocal(h *handle) error {
 	defer c.mu.Unlock()
 	use := c.locals[stored]
 	switch reads := h.options&mq.OpenInput != 0; {
-	case use == nil && h.resolved.Local == temporaryQueue:
+	case h.resolved.Local == temporaryQueue && (use == nil || use.creator == nil):
 		return mq.UnknownObjectName.Because("the temporary queue has just been deleted")
 	case use == nil:
 		use = &localUse{}
@@ -100,24 +100,31 @@ func (u *localUse) count(options int32, by int) {
 }
 
 // closeLocal deletes a temporary queue once its creator and every other handle have closed it.
+// One that a unit of work still has a part in waits for a later close.
 func (c *conversation) closeLocal(h *handle) {
-	use, queue := h.local.use, h.local.queue
+	use := h.local.use
 	c.mu.Lock()
 	if use.count(h.options, -1); use.creator == h {
 		use.creator = nil
 	}
-	last := use.handles == 0
+	var doomed []*xmitq.Queue
+	if use.handles == 0 && use.temporary {
+		doomed, c.doomedQueues = append(c.doomedQueues, h.local.queue), nil
+	}
 	c.mu.Unlock()
-	if !last || !use.temporary {
-		return
+	for _, queue := range doomed {
+		if _, err := queue.Purge(); err != nil {
+			c.log.Error("a temporary queue could not be emptied", "queue", queue.Name(), "error", err)
+		}
+		forgotten := queue.Forget()
+		c.mu.Lock()
+		if forgotten {
+			delete(c.locals, queue.Name())
+		} else {
+			c.doomedQueues = append(c.doomedQueues, queue)
+		}
+		c.mu.Unlock()
 	}
-	if _, err := queue.Purge(); err != nil {
-		c.log.Error("a temporary queue could not be emptied", "queue", h.name, "error", err)
-	}
-	queue.Forget()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	delete(c.locals, queue.Name())
 }
 
 func (g *Gateway) dropTemporaryQueues() error {

@@ -147,7 +147,7 @@ func (c *conversation) enter() bool {
 }
 
 func (c *conversation) leave() {
-	if c.work.isOpen() {
+	if c.work.isOpen() || c.unheard {
 		c.activity.Store(inUnit)
 	} else {
 		c.activity.Store(atRest)

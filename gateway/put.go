@@ -52,7 +52,7 @@ func (c *conversation) noteAsync(r *request, put *wire.Put, err error) error {
 	if put.Options.Options&mq.PutAsyncResponse == 0 {
 		return err
 	}
-	r.noReply = true
+	r.noReply, c.unheard = true, c.unheard || put.Options.Options&mq.PutSyncpoint == 0
 	result, stat := outcome(0, mq.ReasonOf(err), r.warning), &c.async
 	switch result.Completion {
 	case mq.Failed:

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"cmp"
+	"slices"
 	"sync/atomic"
 
 	"github.com/zmqdr/zmqdr/conf"
@@ -16,12 +17,14 @@ const maxOpenGroups = 1000
 
 // routedHandle is the choices of route that a handle holds.
 type routedHandle struct {
-	origin  string
-	bind    conf.Bind
-	bound   map[mq.ID]*xmitq.Binding // by group; under the zero id is the handle's own
-	crowded bool                     // there have been too many open groups
-	inUnit  bool                     // it has uncommitted puts
-	latest  atomic.Pointer[xmitq.Binding]
+	origin string
+	bind   conf.Bind
+	bound  map[mq.ID]*xmitq.Binding // by group; under the zero id is the handle's own
+	// The groups that the unit of work has begun and ended. Its outcome decides which of them lose their routes.
+	begun, ended []mq.ID
+	crowded      bool // there have been too many open groups
+	inUnit       bool // it has uncommitted puts
+	latest       atomic.Pointer[xmitq.Binding]
 }
 
 var ownBinding mq.ID
@@ -87,7 +90,7 @@ func (r *routedHandle) affinity(d *mq.Descriptor, syncpoint bool) (key mq.ID, bo
 		return ownBinding, false
 	}
 	// Segments stay together whatever the bind, since nobody could read them apart.
-	if r.crowded = r.crowded || len(r.bound) >= maxOpenGroups; r.crowded {
+	if r.crowded = r.crowded || len(r.bound)-len(r.ended) >= maxOpenGroups; r.crowded {
 		return ownBinding, true
 	}
 	return d.GroupID, true
@@ -118,13 +121,13 @@ func (r *routedHandle) unbindAll() {
 // loosen drops the handle's own choice if its queue is orphaned or an operator asked, and nothing depends on it.
 func (c *conversation) loosen(h *handle) {
 	b := h.routed.bound[ownBinding]
-	if b == nil || h.routed.inUnit || h.writing.isOpen() || h.dropped {
+	if b == nil || h.routed.inUnit || h.writing.isOpen() {
 		return
 	}
 	switch name := b.Target().Queue.Name(); {
 	case h.table.File.Xmitqs[name] == nil:
 		c.log.Warn("a handle's transmission queue left the routing file, so it chooses again", "queue", h.name, "xmitq", name, "application", c.application)
-	case b.Spent():
+	case b.Spent() && !h.dropped:
 		c.log.Info("a handle chooses again after rebind", "queue", h.name, "xmitq", name, "application", c.application)
 	default:
 		return
@@ -133,7 +136,7 @@ func (c *conversation) loosen(h *handle) {
 }
 
 // putRouted stores a message on the transmission queue that the handle holds or chooses.
-func (c *conversation) putRouted(h *handle, p *xmitq.Put, syncpoint bool) (err error) {
+func (c *conversation) putRouted(h *handle, p *xmitq.Put, syncpoint bool) error {
 	r := h.routed
 	c.loosen(h)
 	key, bound := r.affinity(&p.Descriptor, syncpoint)
@@ -151,25 +154,38 @@ func (c *conversation) putRouted(h *handle, p *xmitq.Put, syncpoint bool) (err e
 	if err := checkXmitq(h, p); err != nil {
 		return err
 	}
-	if p.Origin = r.origin; bound && p.Binding == nil {
+	fresh := bound && p.Binding == nil
+	if p.Origin = r.origin; fresh {
 		p.Binding = c.store.Bind(p.To, r.origin)
 		r.hold(key, p.Binding)
-		defer func() {
-			if err != nil {
-				r.unbind(key) // a choice that took nothing binds nothing
-			}
-		}()
 	}
-	if err := c.storePut(p, h.routeTo(p.To), syncpoint); err != nil {
-		return err
+	err := c.storePut(p, h.routeTo(p.To), syncpoint)
+	switch {
+	case err == nil:
+		r.follow(key, &p.Descriptor, fresh, syncpoint)
+	case fresh:
+		r.unbind(key) // a choice that took nothing binds nothing
 	}
-	if syncpoint {
-		r.inUnit = true
-	}
-	if key != ownBinding && (endsGroup(&p.Descriptor) || r.bind == conf.BindPut && p.Descriptor.MsgFlags&mq.FlagLastSegment != 0) {
+	return err
+}
+
+// follow notes where a stored message leaves its group.
+func (r *routedHandle) follow(key mq.ID, d *mq.Descriptor, first, syncpoint bool) {
+	last := endsGroup(d) || r.bind == conf.BindPut && d.MsgFlags&mq.FlagLastSegment != 0
+	switch r.inUnit = r.inUnit || syncpoint; {
+	case key == ownBinding:
+	case syncpoint:
+		if first {
+			r.begun = append(r.begun, key)
+		}
+		if last {
+			r.ended = append(r.ended, key)
+		}
+	case last:
 		r.unbind(key)
+	default:
+		r.begun = slices.DeleteFunc(r.begun, func(other mq.ID) bool { return other == key })
 	}
-	return nil
 }
 
 func checkXmitq(h *handle, p *xmitq.Put) error {
@@ -190,9 +206,17 @@ func (h *handle) routeTo(to xmitq.Target) *routing.Route {
 	return h.resolved.Remote.Route(conf.Destination{Xmitq: to.Queue.Name(), RemoteQueue: to.Address.Queue, RemoteQMgr: to.Address.QMgr})
 }
 
-// endRoutedUnit lets a handle that binds on commit choose again, unless it is in the middle of a group.
-func (h *handle) endRoutedUnit() {
-	if h.routed.inUnit = false; h.routed.bind == conf.BindCommit && !h.writing.isOpen() && !h.routed.crowded {
-		h.routed.unbind(ownBinding)
+// endRoutedUnit frees the routes of the groups that are over. A handle that binds on commit
+// chooses again, unless it is in the middle of a group.
+func (h *handle) endRoutedUnit(committed bool) {
+	r, over := h.routed, h.routed.begun
+	if committed {
+		over = r.ended
+	}
+	for _, key := range over {
+		r.unbind(key)
+	}
+	if r.begun, r.ended, r.inUnit = nil, nil, false; r.bind == conf.BindCommit && !h.writing.isOpen() && !r.crowded {
+		r.unbind(ownBinding)
 	}
 }

@@ -76,7 +76,7 @@ func (c *conversation) commit() error {
 		c.backOut()
 		return err
 	}
-	c.endUnit()
+	c.endUnit(true)
 	return nil
 }
 
@@ -100,13 +100,13 @@ func (c *conversation) backOut() {
 	for h, before := range c.work.before {
 		h.writing, h.reading = before[0], before[1]
 	}
-	c.endUnit()
+	c.endUnit(false)
 }
 
-func (c *conversation) endUnit() {
+func (c *conversation) endUnit(committed bool) {
 	for h := range c.work.before {
 		if h.routed != nil {
-			h.endRoutedUnit()
+			h.endRoutedUnit(committed)
 		}
 	}
 	clear(c.work.before)

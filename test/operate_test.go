@@ -103,13 +103,24 @@ func TestSwingUnderLoad(t *testing.T) {
 }
 
 func TestSwingIsFinishedAfterAKill(t *testing.T) {
-	t.Parallel()
-	gateway, targets := gatewayTo(t, 3, &rig.Routes{})
-	_, sent := backlogOnX1(t, gateway, 4, 9000)
-	rig.Start(t, "swing", gateway.Command("swing", "X1"))
-	rig.Await(t, "the swing to be under way", func() bool { return gateway.Xmitq("X1").Depth < 34_000 })
-	gateway.Kill()
-	byHandle(t, delivered(t, gateway.Start(), targets...), sent)
+	for _, by := range []string{"restart", "takeover"} {
+		t.Run(by, func(t *testing.T) {
+			t.Parallel()
+			routes := &rig.Routes{}
+			gateway, targets := gatewayTo(t, 3, routes)
+			_, sent := backlogOnX1(t, gateway, 4, 9000)
+			rig.Start(t, "swing", gateway.Command("swing", "X1"))
+			rig.Await(t, "the swing to be under way", func() bool { return gateway.Xmitq("X1").Depth < 33_000 })
+			if gateway.Kill(); by == "takeover" {
+				gone := gateway
+				gateway = node(t, "HEIR", routes)
+				gateway.Start().Run("movemsgs", "--from", gone.DataDir)
+			} else {
+				gateway.Start()
+			}
+			byHandle(t, delivered(t, gateway, targets...), sent)
+		})
+	}
 }
 
 func TestCommandLine(t *testing.T) {

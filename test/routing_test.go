@@ -292,3 +292,30 @@ func TestHome(t *testing.T) {
 	same(t, "delivered", delivered(t, gateway, targets...)[0], []string{"mixed", "home is down"})
 	same(t, "the get was backed out", takeAll(t, home.Start(), "OTHER"), []string{"mixed"})
 }
+
+func TestBackoutKeepsAGroupTogether(t *testing.T) {
+	t.Parallel()
+	gateway, targets := gatewayTo(t, 2, &rig.Routes{Queue: "bind: group"})
+	a := connect(t, gateway)
+	h := a.output("RQ")
+	put := func(flags int32, body string, end func() error) {
+		d := mq.NewDescriptor()
+		d.MsgFlags = flags
+		rig.Must(t, h.try(d, mq.PutSyncpoint|mq.PutLogicalOrder, body))
+		rig.Must(t, end())
+	}
+	put(mq.FlagInGroup, "undone", a.Backout)
+	put(mq.FlagInGroup, "first", a.Commit)
+	put(mq.FlagLastInGroup, "undone", a.Backout)
+	put(mq.FlagLastInGroup, "last", a.Commit)
+	same(t, "delivered", delivered(t, gateway, targets...), [][]string{nil, {"first", "last"}})
+	contains(t, gateway.Run("suspend", "X1")+gateway.Run("suspend", "X2"), "X1 is suspended, empty and unbound", "X2 is suspended, empty and unbound")
+}
+
+func TestHandleOfARetiredQueue(t *testing.T) {
+	t.Parallel()
+	gateway, _ := gatewayTo(t, 1, &rig.Routes{})
+	h := connect(t, gateway).output("RQ")
+	gateway.Reload("{}")
+	refused(t, h.try(mq.NewDescriptor(), 0, "with nowhere to go"), mq.QDeleted)
+}

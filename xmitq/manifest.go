@@ -77,11 +77,16 @@ func (s *Store) loadManifest(opts Options) (fresh bool, err error) {
 		}
 		return true, nil
 	}
-	if s.manifest.TakenOverBy != opts.TakeOverFor {
-		s.manifest.TakenOverBy = opts.TakeOverFor
-		return false, s.writeManifest()
-	}
 	return false, nil
+}
+
+// markTakenOver comes after recovery, so that a store which cannot be read is not barred from being mended.
+func (s *Store) markTakenOver(by string) error {
+	if s.manifest.TakenOverBy == by {
+		return nil
+	}
+	s.manifest.TakenOverBy = by
+	return s.writeManifest()
 }
 
 func (s *Store) writeManifest() error {

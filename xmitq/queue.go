@@ -137,18 +137,20 @@ func (q *Queue) Purge() (purged int, err error) {
 	}
 }
 
-// Forget frees the memory of an empty queue whose name will not be used again.
-func (q *Queue) Forget() {
+// Forget frees the memory of a queue that will not be used again, if it is empty, and reports whether it was.
+func (q *Queue) Forget() bool {
 	q.store.mu.Lock()
 	defer q.store.mu.Unlock()
-	if q.Depth() == 0 {
-		for _, l := range q.lanes {
-			delete(q.store.lanes, l.id)
-		}
-		q.lanes = nil
-		clear(q.byKey)
-		delete(q.store.queues, q.name)
+	if q.Depth() > 0 {
+		return false
 	}
+	for _, l := range q.lanes {
+		delete(q.store.lanes, l.id)
+	}
+	q.lanes = nil
+	clear(q.byKey)
+	delete(q.store.queues, q.name)
+	return true
 }
 
 // laneFor needs Store.mu.

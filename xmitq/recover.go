@@ -99,7 +99,7 @@ func (s *Store) replay(saved uint64, skipDamage bool) error {
 		}
 		if !skipDamage {
 			return fmt.Errorf("%w in %s: the messages that the damaged part covers could be lost or sent twice; "+
-				"restore a copy, or accept that with --skip-damaged-log", recoverylog.ErrDamaged, s.dir)
+				"restore a copy, or accept that with serve --skip-damaged-log", recoverylog.ErrDamaged, s.dir)
 		}
 		path := s.damagePath(fmt.Sprintf("log-%d-%d", saved, i))
 		s.logger.Error("a damaged part of the recovery log was skipped", "file", path)
@@ -147,6 +147,9 @@ func (s *Store) restoreDoubts() (err error) {
 			_, err = field.Decode(value, stored, (*doubtRecord)(q.doubt))
 			for _, t := range q.doubt.taken {
 				s.lockMessage(t.ref)
+				if l := s.lanes[t.lane]; l != nil {
+					l.next = max(l.next, t.seq+1) // one that was set aside must not lend its number to a new message
+				}
 			}
 		}
 		if err != nil {

@@ -139,8 +139,10 @@ func (s *Store) start(opts Options) (err error) {
 	if err != nil {
 		return err
 	}
-	s.log, err = recoverylog.Open(s.logFiles(), generation, s.fail)
-	return err
+	if s.log, err = recoverylog.Open(s.logFiles(), generation, s.fail); err != nil {
+		return err
+	}
+	return s.markTakenOver(opts.TakeOverFor)
 }
 
 func (s *Store) logFiles() recoverylog.Files {

@@ -94,11 +94,11 @@ func (c *Channel) connectOnce(wanted, alive context.Context, config *conf.Channe
 	return s.drain(wanted)
 }
 
-// connect tries each address in order. A doubt with markers must reach the queue
-// manager that holds them, so the addresses of its own day are tried as well.
+// connect tries each address in order. A doubt must reach the queue manager
+// at which it arose, so the addresses of its own day are tried as well.
 func (c *Channel) connect(ctx context.Context, config *conf.Channel, doubt *Doubt) (driver, *conf.Channel, error) {
 	configs, wantID := []*conf.Channel{config}, ""
-	if doubt != nil && doubt.SyncQueue != "" {
+	if doubt != nil && doubt.Target.QMgrID != "" {
 		wantID = doubt.Target.QMgrID
 		if then := doubt.Connection.channel(); config.IsAMQP() {
 			configs = []*conf.Channel{then}

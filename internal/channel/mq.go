@@ -167,7 +167,11 @@ func (d *mqDriver) Try(to xmitq.Address) error {
 	if !d.inUnit {
 		return refusal
 	}
-	return cmp.Or(d.Backout(), refusal)
+	if err := d.Backout(); err != nil {
+		d.Cut() // or the next commit would deliver the trial
+		return fmt.Errorf("back out a trial message: %s", err.Error())
+	}
+	return refusal
 }
 
 func (d *mqDriver) GetMarker(syncQueue string, id mq.ID) error {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/zmqdr/zmqdr/routing"
+	"github.com/zmqdr/zmqdr/xmitq"
 )
 
 // plan decides where a swing sends each message. It is stored with the first that
@@ -30,6 +31,10 @@ type way struct {
 	Queue  string `json:"queue"`
 	QMgr   string `json:"qmgr"`
 	Weight int    `json:"weight"`
+}
+
+func (w way) in(store *xmitq.Store) xmitq.Target {
+	return xmitq.Target{Queue: store.Queue(w.Xmitq), Address: xmitq.Address{Queue: w.Queue, QMgr: w.QMgr}}
 }
 
 type ways []way

@@ -154,6 +154,5 @@ func (s *swing) target(origin string, binding uint64) (to xmitq.Target, found bo
 	if binding == 0 {
 		s.unbound++
 	}
-	w := options.pick(cmp.Or(binding, s.unbound))
-	return xmitq.Target{Queue: s.Store.Queue(w.Xmitq), Address: xmitq.Address{Queue: w.Queue, QMgr: w.QMgr}}, true
+	return options.pick(cmp.Or(binding, s.unbound)).in(s.Store), true
 }

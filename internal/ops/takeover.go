@@ -13,7 +13,7 @@ import (
 	"github.com/zmqdr/zmqdr/xmitq"
 )
 
-// A takeover only reads the other store's messages. These notes, by adopted queue, say how far it has come.
+// A takeover copies the other store's messages and deletes none. These notes, by adopted queue, say how far it has come.
 const (
 	copiedNote   = "takeover/copied/" // a cursor in the other store, saved with each unit of copies
 	doubtfulNote = "takeover/doubt/"  // the queue holds just a batch that has yet to be put back in doubt
@@ -27,7 +27,7 @@ func (o *Operator) takeOver(ctx context.Context, r Request, progress Progress) (
 			return err
 		}
 		defer func() { err = errors.Join(err, from.Close()) }()
-		if err := errors.Join(restoreAdoptedDoubts(from), restoreAdoptedDoubts(o.Store)); err != nil {
+		if err := errors.Join(restoreAdoptedDoubts(from), restoreAdoptedDoubts(o.Store), o.finishSwingsIn(from)); err != nil {
 			return err
 		}
 		for _, q := range from.Queues() {
@@ -41,6 +41,31 @@ func (o *Operator) takeOver(ctx context.Context, r Request, progress Progress) (
 		return nil
 	})
 	return v.outcome("taken over; " + r.Name + " is no longer needed"), err
+}
+
+// finishSwingsIn brings together again the messages of the handles that the other gateway was swinging.
+func (o *Operator) finishSwingsIn(from *xmitq.Store) error {
+	for _, name := range from.NoteKeys(swingNote) {
+		var p plan
+		if err := json.Unmarshal(from.Note(swingNote+name), &p); err != nil {
+			return err
+		}
+		v := o.newMover(func(string) {})
+		v.unit = from.Begin()
+		err := v.each(from.Queue(name), xmitq.Selector{After: &xmitq.Cursor{}}, func(m *xmitq.Message) error {
+			if ways := p.Ways[m.Origin]; m.Binding != 0 && len(ways) > 0 && p.allows(m.Origin, m.Binding) && v.unit.Claim(m) {
+				return v.unit.Copy(m, ways.pick(m.Binding).in(from))
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		if err := from.SetNote(swingNote+name, nil); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // adopt copies one queue. A transmission queue's copy is a queue of its own, since it has its own markers.
