@@ -110,9 +110,9 @@ func (t *traffic) delays() (delays []time.Duration, duplicates int) {
 	return delays, duplicates
 }
 
-// slowTarget limits each target's capacity by its link: small batches, and a round trip ten times as long for one.
+// slowTarget limits each target's capacity by its link: small batches, and a round trip that makes one ten times slower.
 func slowTarget(s *scenario) {
-	const fast, slow = 8 * time.Millisecond, 80 * time.Millisecond
+	const fast, slow = 8 * time.Millisecond, 100 * time.Millisecond
 	routes := rig.Routes{Channel: "batch_size: 10"}
 	fastRate, slowRate := drainRate(s, routes, 1500, fast), drainRate(s, routes, 200, slow)
 	s.figure("a fast target's capacity, as a ratio to the slow one's", fastRate/slowRate)

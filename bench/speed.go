@@ -141,7 +141,7 @@ func many(s *scenario) {
 	for n := range queues {
 		file = strings.Replace(file, "xmitqs:", fmt.Sprintf("  Q%d%s\nxmitqs:", n, strings.Replace(route, "EVENTS", fmt.Sprint("EVENTS", n), 1)), 1)
 	}
-	wide := s.node("GW", file)
+	wide := s.node("WIDE", file)
 	spread := contender{"1,000 queues", func(s *scenario) sender {
 		var handles []sender
 		for conn := dial(s, wide); len(handles) < queues; {

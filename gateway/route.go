@@ -19,7 +19,8 @@ const maxOpenGroups = 1000
 type routedHandle struct {
 	origin string
 	bind   conf.Bind
-	bound  map[mq.ID]*xmitq.Binding // by group; under the zero id is the handle's own
+	own    *xmitq.Binding
+	groups map[mq.ID]*xmitq.Binding
 	// The groups that the unit of work has begun and ended. Its outcome decides which of them lose their routes.
 	begun, ended []mq.ID
 	crowded      bool // there have been too many open groups
@@ -27,6 +28,7 @@ type routedHandle struct {
 	latest       atomic.Pointer[xmitq.Binding]
 }
 
+// ownBinding is the key of the handle's own choice. The others are group ids.
 var ownBinding mq.ID
 
 func (c *conversation) openRouted(h *handle, object *wire.Object) error {
@@ -82,7 +84,7 @@ func (r *routedHandle) affinity(d *mq.Descriptor, syncpoint bool) (key mq.ID, bo
 	switch {
 	case r.bind == conf.BindOpen:
 		return ownBinding, true
-	case r.bound[d.GroupID] != nil && d.GroupID != ownBinding:
+	case r.groups[d.GroupID] != nil:
 		return d.GroupID, true
 	case r.bind == conf.BindCommit && (syncpoint || r.inUnit):
 		return ownBinding, true
@@ -90,37 +92,51 @@ func (r *routedHandle) affinity(d *mq.Descriptor, syncpoint bool) (key mq.ID, bo
 		return ownBinding, false
 	}
 	// Segments stay together whatever the bind, since nobody could read them apart.
-	if r.crowded = r.crowded || len(r.bound)-len(r.ended) >= maxOpenGroups; r.crowded {
+	if r.crowded = r.crowded || len(r.groups)-len(r.ended) >= maxOpenGroups; r.crowded {
 		return ownBinding, true
 	}
 	return d.GroupID, true
 }
 
-func (r *routedHandle) hold(key mq.ID, b *xmitq.Binding) {
-	if r.bound == nil {
-		r.bound = map[mq.ID]*xmitq.Binding{}
+func (r *routedHandle) binding(key mq.ID) *xmitq.Binding {
+	if key == ownBinding {
+		return r.own
 	}
-	r.bound[key] = b
-	r.latest.Store(b)
+	return r.groups[key]
+}
+
+func (r *routedHandle) hold(key mq.ID, b *xmitq.Binding) {
+	switch r.latest.Store(b); {
+	case key == ownBinding:
+		r.own = b
+	case r.groups == nil:
+		r.groups = map[mq.ID]*xmitq.Binding{key: b}
+	default:
+		r.groups[key] = b
+	}
 }
 
 func (r *routedHandle) unbind(key mq.ID) {
-	if b := r.bound[key]; b != nil {
-		delete(r.bound, key)
+	b := r.binding(key)
+	if delete(r.groups, key); key == ownBinding {
+		r.own = nil
+	}
+	if b != nil {
 		r.latest.CompareAndSwap(b, nil)
 		b.Close()
 	}
 }
 
 func (r *routedHandle) unbindAll() {
-	for key := range r.bound {
+	r.unbind(ownBinding)
+	for key := range r.groups {
 		r.unbind(key)
 	}
 }
 
 // loosen drops the handle's own choice if its queue is orphaned or an operator asked, and nothing depends on it.
 func (c *conversation) loosen(h *handle) {
-	b := h.routed.bound[ownBinding]
+	b := h.routed.own
 	if b == nil || h.routed.inUnit || h.writing.isOpen() {
 		return
 	}
@@ -141,7 +157,7 @@ func (c *conversation) putRouted(h *handle, p *xmitq.Put, syncpoint bool) error 
 	c.loosen(h)
 	key, bound := r.affinity(&p.Descriptor, syncpoint)
 	if bound {
-		p.Binding = r.bound[key]
+		p.Binding = r.binding(key)
 	}
 	switch {
 	case p.Binding != nil:
