@@ -71,7 +71,7 @@ type note struct {
 // Fields lists an entry without its message records, which follow it and carry their own checksums.
 func (e *entry) Fields(c *field.Codec) {
 	field.List(c, &e.puts, func(p *putOp) {
-		p.ref.Fields(c)
+		c.Uvarint(&p.lane, &p.seq)
 		p.key.Fields(c)
 		p.slot.Fields(c)
 		c.Uvarint(&p.body, &p.size)

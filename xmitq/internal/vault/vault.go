@@ -55,6 +55,9 @@ func badgerOptions(dir string) badger.Options {
 // Open opens or creates the database in dir.
 func Open(dir string, space *disk.Space, log *slog.Logger) (v *Vault, err error) {
 	v = &Vault{dir: dir, space: space, logger: &badgerLogger{log: log}}
+	if err := shieldValueLog(dir); err != nil {
+		return nil, fmt.Errorf("prepare the value log in %s: %w", dir, err)
+	}
 	// A crash can leave empty files. Each fails one Open, which also mends it.
 	for range 4 {
 		v.db, err = badger.Open(badgerOptions(dir).WithLogger(v.logger))
