@@ -140,8 +140,8 @@ var calls = map[wire.Type]func(*conversation, *request) error{
 	wire.TypePut1:       (*conversation).put1Call,
 	wire.TypeGet:        (*conversation).getCall,
 	wire.TypeInquire:    (*conversation).inquire,
-	wire.TypeCommit:     func(c *conversation, _ *request) error { return c.commit() },
-	wire.TypeBackout:    func(c *conversation, _ *request) error { c.backOut(); return nil },
+	wire.TypeCommit:     (*conversation).commitCall,
+	wire.TypeBackout:    (*conversation).backOutCall,
 	wire.TypeStat:       (*conversation).stat,
 	wire.TypeSPI:        (*conversation).spi,
 }

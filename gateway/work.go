@@ -52,6 +52,13 @@ func (c *conversation) enlist(h *handle, more kind) error {
 	return nil
 }
 
+func (c *conversation) commitCall(*request) error { return c.commit() }
+
+func (c *conversation) backOutCall(*request) error {
+	c.backOut()
+	return nil
+}
+
 // commit takes a mixed unit's sides in the order that can repeat a message but not lose one: puts before gets.
 func (c *conversation) commit() error {
 	if c.work.kinds&homeWork != 0 && c.atHome.conn.Err() != nil {

@@ -84,8 +84,9 @@ func (all objects) apply(place string, command []parameter) error {
 	case verb == "ALTER" && existing == nil && key.kind != "QMGR" && !strings.HasPrefix(key.name, "SYSTEM."):
 		return errors.New("no earlier command defines it")
 	}
-	base, err := existing, error(nil)
+	base := existing
 	if verb == "DEFINE" {
+		var err error
 		if base, err = all.modelFor(key.kind, given); err != nil {
 			return err
 		}

@@ -119,7 +119,8 @@ func (p *Proxy) relay(ctx context.Context, client net.Conn) {
 	case end := <-r.verdict:
 		if end.Verdict == Cut {
 			return
-		} else if end.Verdict == HalfOpen {
+		}
+		if end.Verdict == HalfOpen {
 			_ = client.Close()
 		}
 		select {
@@ -129,9 +130,9 @@ func (p *Proxy) relay(ctx context.Context, client net.Conn) {
 	}
 }
 
-func (r *relay) end(verdict Verdict, healed context.Context) {
+func (r *relay) end(e ending) {
 	if !r.ended.Swap(true) {
-		r.verdict <- ending{verdict, healed}
+		r.verdict <- e
 	}
 }
 
@@ -152,7 +153,7 @@ func (r *relay) pump(from, to net.Conn, fromClient bool) {
 		}
 	})
 	r.workers.Go(func() {
-		defer r.end(Cut, nil)
+		defer r.end(ending{Verdict: Cut})
 		for p := range line {
 			time.Sleep(time.Until(p.due))
 			if _, err := to.Write(p.bytes); err != nil {
@@ -177,7 +178,7 @@ func (r *relay) next(from net.Conn, fromClient bool) []byte {
 	if judge := r.judge.Load(); judge != nil && *judge != nil {
 		s, _ := wire.ParseSegment(raw) // the server will complain
 		if verdict := (*judge)(fromClient, s); verdict != Pass {
-			r.end(verdict, healed)
+			r.end(ending{verdict, healed})
 			return nil
 		}
 	}

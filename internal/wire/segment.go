@@ -134,7 +134,7 @@ func SegmentLength(prefix []byte) (int, error) {
 func ParseSegment(b []byte) (s Segment, err error) {
 	s.Framing, _ = framingOf(b)
 	c := field.Reader(b[PrefixLength:], field.Format{})
-	if s.Header.Fields(c); c.Err() != nil {
+	if s.Fields(c); c.Err() != nil {
 		return s, fmt.Errorf("segment header: %w", c.Err())
 	}
 	s.Body = c.Output()
@@ -145,7 +145,7 @@ func ParseSegment(b []byte) (s Segment, err error) {
 func (s *Segment) Append(dst []byte) []byte {
 	dst = append(dst, 'T', 'S', 'H', byte(s.Framing))
 	c := field.Writer(binary.BigEndian.AppendUint32(dst, uint32(s.Length()+len(s.Body))), field.Format{})
-	s.Header.Fields(c)
+	s.Fields(c)
 	return append(c.Output(), s.Body...)
 }
 

@@ -220,9 +220,10 @@ func (d *Decoder) decodeMap(path string, n *yaml.Node, v reflect.Value, tag refl
 // decodeList also takes a lone item, and text with commas between items.
 func (d *Decoder) decodeList(path string, n *yaml.Node, v reflect.Value, tag reflect.StructTag) {
 	items := []*yaml.Node{n}
-	if n.Kind == yaml.SequenceNode {
+	switch n.Kind {
+	case yaml.SequenceNode:
 		items = n.Content
-	} else if n.Kind == yaml.ScalarNode {
+	case yaml.ScalarNode:
 		items = nil
 		for _, text := range strings.FieldsFunc(n.Value, func(r rune) bool { return r == ',' }) {
 			items = append(items, &yaml.Node{Kind: yaml.ScalarNode, Value: text, Line: n.Line, Column: n.Column})
