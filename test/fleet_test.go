@@ -33,7 +33,7 @@ func (p ibm) awaitMore() {
 }
 
 // audit demands each acknowledged message once. One whose call was interrupted may have arrived or not.
-func (p ibm) audit(target *rig.Node) (others map[string]int) {
+func (p ibm) audit(target *rig.Node) {
 	p.t.Helper()
 	outcomes, _ := p.told()
 	arrivals, others := map[string]int{}, map[string]int{}
@@ -41,10 +41,10 @@ func (p ibm) audit(target *rig.Node) (others map[string]int) {
 		arrivals[id]++
 	}
 	for id, outcome := range outcomes {
-		switch n := arrivals[id]; {
-		case outcome == "ok":
+		switch n := arrivals[id]; outcome {
+		case "ok":
 			same(p.t, "arrivals of "+id, n, 1)
-		case outcome == "reason2549":
+		case "reason2549":
 			same(p.t, "an interrupted put arrives once at most", n <= 1, true)
 		default:
 			same(p.t, "arrivals of "+id+" after "+outcome, n, 0)
@@ -54,7 +54,6 @@ func (p ibm) audit(target *rig.Node) (others map[string]int) {
 	}
 	same(p.t, "unexpected", len(arrivals), 0)
 	p.t.Logf("the application was told: %v", others)
-	return others
 }
 
 func TestIBMRidesThroughRestartsAndFailover(t *testing.T) {

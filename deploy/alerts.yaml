@@ -1,0 +1,70 @@
+# Prometheus alert rules. docs/runbook.md says what to do.
+groups:
+  - name: zmqdr
+    rules:
+      - alert: ZmqdrNoRoute
+        expr: max without (xmitq, remote_queue, rqmname) (zmqdr_route_available) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.queue }} has no available route."
+      - alert: ZmqdrChannelDown
+        expr: zmqdr_channel_status_squash == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Channel {{ $labels.channel }} is not running. zmqdr disp gives the cause."
+      - alert: ZmqdrBatchInDoubt
+        expr: zmqdr_channel_in_doubt_messages > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "A batch on {{ $labels.channel }} stays in doubt."
+      - alert: ZmqdrOldMessages
+        expr: zmqdr_queue_oldest_message_age_seconds{usage="XMITQ"} > 300
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "A message has waited on {{ $labels.queue }} for over 5 minutes."
+      - alert: ZmqdrQueueNearlyFull
+        expr: zmqdr_queue_depth / (zmqdr_queue_attribute_max_depth > 0) > 0.8
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.queue }} is at 80% of its max_depth."
+      - alert: ZmqdrDeadLetters
+        expr: zmqdr_queue_depth{queue="ZMQDR.DEAD.LETTER"} > 0
+        for: 0m
+        labels: {severity: warning}
+        annotations:
+          summary: "There are dead letters. zmqdr browse gives their reasons."
+      - alert: ZmqdrOrphanedMessages
+        expr: zmqdr_channel_orphaned == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.channel }} left the routing file and still holds messages."
+      - alert: ZmqdrDamagedMessages
+        expr: increase(zmqdr_queue_damaged_messages_total[1h]) > 0
+        for: 0m
+        labels: {severity: critical}
+        annotations:
+          summary: "A damaged message on {{ $labels.queue }} was set aside."
+      - alert: ZmqdrDiskLow
+        expr: zmqdr_store_free_bytes < 2^30
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Under 1 GiB is free for the store."
+      - alert: ZmqdrDiskFull
+        expr: zmqdr_store_writable == 0
+        for: 0m
+        labels: {severity: critical}
+        annotations:
+          summary: "Puts are refused for lack of disk space."
+      - alert: ZmqdrRoutingFileRefused
+        expr: zmqdr_config_last_reload_successful == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The routing file on disk is refused, and a restart would fail."

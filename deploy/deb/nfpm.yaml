@@ -1,0 +1,22 @@
+# deploy/package fills in the variables.
+name: zmqdr
+arch: ${ARCH}
+version: ${VERSION}
+version_schema: none
+section: net
+maintainer: The zmqdr developers
+description: Dynamic routing for IBM MQ applications
+depends: [passwd]
+scripts:
+  postinstall: deploy/deb/postinstall
+  preremove: deploy/deb/preremove
+contents:
+  - {src: "${OUT}/zmqdr-linux-${ARCH}", dst: /usr/bin/zmqdr, expand: true}
+  - {src: "${EXTRAS}/zmqdr.1.gz", dst: /usr/share/man/man1/zmqdr.1.gz, expand: true}
+  - {src: "${EXTRAS}/bash", dst: /usr/share/bash-completion/completions/zmqdr, expand: true}
+  - {src: "${EXTRAS}/zsh", dst: /usr/share/zsh/vendor-completions/_zmqdr, expand: true}
+  - {src: "${EXTRAS}/fish", dst: /usr/share/fish/vendor_completions.d/zmqdr.fish, expand: true}
+  - {src: deploy/deb/zmqdr.service, dst: /lib/systemd/system/zmqdr.service}
+  - {src: "${EXTRAS}/routes.yaml", dst: /etc/zmqdr/routes.yaml, type: config|noreplace, expand: true}
+  - {src: conf/schema.json, dst: /usr/share/zmqdr/schema.json}
+  - {src: docs, dst: /usr/share/doc/zmqdr}
