@@ -2,6 +2,7 @@ package test
 
 import (
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/zmqdr/zmqdr/internal/channel"
 	"github.com/zmqdr/zmqdr/internal/mq"
@@ -175,4 +177,21 @@ func TestLongDataDirectory(t *testing.T) {
 func TestDemo(t *testing.T) {
 	t.Parallel()
 	contains(t, node(t, "unused", "{}").Run("demo"), "1200 put, 1200 arrived, 0 lost, 0 duplicated")
+}
+
+func TestReadinessNotification(t *testing.T) {
+	t.Parallel()
+	n, path := node(t, "GW", "{}"), filepath.Join(t.TempDir(), "s")
+	systemd, err := net.ListenPacket("unixgram", path)
+	rig.Must(t, err)
+	defer systemd.Close()
+	serve := n.Command("serve", "--routes", n.Routes, "--listen", n.Address)
+	serve.Env = append(serve.Env, "NOTIFY_SOCKET="+path)
+	rig.Start(t, "serve", serve)
+	rig.Must(t, systemd.SetDeadline(time.Now().Add(rig.Patience)))
+	state := make([]byte, 100)
+	_, _, err = systemd.ReadFrom(state)
+	rig.Must(t, err)
+	contains(t, string(state), "READY=1")
+	connect(t, n)
 }
