@@ -17,13 +17,18 @@ import (
 // inboxSize lets a socket's reader run ahead of one conversation. Past it, that socket alone waits.
 const inboxSize = 16
 
-// conversation is one MQCONN. Only its own goroutine touches it, but for what is atomic or under shown.
+// conversation is one MQCONN. One goroutine at a time touches it, but for what is atomic or under shown.
 type conversation struct {
 	*socket
 	inbox     chan wire.Segment // closed by the socket's reader
 	interrupt chan mq.Reason
 	userID    atomic.Pointer[wire.UserID]
 	activity  atomic.Int32
+
+	// The reader has sent so many segments to the inbox, and the goroutine has received so many.
+	// While restingAfter equals sent, the goroutine is idle and the reader may act in its place.
+	sent, received int64
+	restingAfter   atomic.Int64
 
 	login login
 	identity
@@ -51,6 +56,7 @@ const (
 
 func newConversation(s *socket) *conversation {
 	return &conversation{
+		sent: 1, received: 1, // so that it is not at rest before its goroutine runs
 		socket: s, inbox: make(chan wire.Segment, inboxSize), interrupt: make(chan mq.Reason, 1),
 		work: work{unit: s.store.Begin(), single: s.store.Begin()}, handles: map[int32]*handle{},
 	}
@@ -61,20 +67,24 @@ func (c *conversation) serve() error {
 	defer c.release()
 	for {
 		segment, open, err := c.awaitSegment()
-		if !open || err != nil {
+		if c.received++; !open || err != nil {
 			return err
 		}
-		if !c.enter() {
-			if c.dismissed.Load() && segment.Type.IsCall() && c.serveCall(segment) == nil {
-				continue
-			}
-			return nil
-		}
-		err = c.handle(segment)
-		if c.leave(); err != nil {
+		if err := c.take(segment); err != nil {
 			return err
 		}
 	}
+}
+
+func (c *conversation) take(segment wire.Segment) error {
+	switch {
+	case c.enter():
+		defer c.leave()
+		return c.handle(segment)
+	case c.dismissed.Load() && segment.Type.IsCall():
+		return c.serveCall(segment) // which refuses it
+	}
+	return nil // the socket is being closed
 }
 
 func (c *conversation) handle(segment wire.Segment) error {
@@ -122,7 +132,7 @@ func (c *conversation) decode(r *request, into field.Record, otherwise mq.Reason
 func (c *conversation) nextOfCall() (wire.Segment, error) {
 	select {
 	case segment, open := <-c.inbox:
-		if !open {
+		if c.received++; !open {
 			return segment, io.EOF
 		}
 		return segment, nil

@@ -170,9 +170,13 @@ func (s *socket) dispatch(segment wire.Segment) error {
 		userID := s.userID
 		c.userID.Store(&userID)
 	}
-	if len(c.inbox) > 0 {
-		s.link.ReadAhead()
+	s.link.ReadAhead()
+	// A put that can hold up no other conversation is served here, which spares it a change of goroutine.
+	isPut := segment.Type == wire.TypePut || segment.Type == wire.TypePut1
+	if isPut && segment.Flags&wire.FlagLast != 0 && len(s.open) == 1 && c.restingAfter.Load() == c.sent {
+		return c.take(segment)
 	}
+	c.sent++
 	select {
 	case c.inbox <- segment:
 		return nil

@@ -66,6 +66,9 @@ func (c *conversation) awaitSegment() (segment wire.Segment, open bool, err erro
 			return segment, false, err
 		}
 	}
+	if len(c.waits) == 0 {
+		c.restingAfter.Store(c.received)
+	}
 	segment, open = <-c.inbox
 	return segment, open, nil
 }

@@ -53,10 +53,10 @@ func New(socket net.Conn, meter *Meter, timeout time.Duration) *Conn {
 	return c
 }
 
-// ReadAhead suits a peer that sends many segments without waiting. Only the reader may call it.
+// ReadAhead enlarges the buffer if the peer has sent more without waiting. Only the reader may call it.
 func (c *Conn) ReadAhead() {
 	const size = 64 << 10
-	if c.reader.Size() < size {
+	if c.reader.Size() < size && c.reader.Buffered() > 0 {
 		c.reader = bufio.NewReaderSize(c.reader, size)
 	}
 }

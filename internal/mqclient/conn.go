@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"sync"
 	"time"
 
 	"github.com/zmqdr/zmqdr/internal/field"
@@ -18,13 +17,11 @@ import (
 type Conn struct {
 	QMgr, QMgrID string
 
-	link     *link.Conn
-	header   wire.Header
-	agreed   wire.Initial
-	timeout  time.Duration
-	timer    *time.Timer
-	segments chan wire.Segment
-	reader   sync.WaitGroup
+	link    *link.Conn
+	header  wire.Header
+	agreed  wire.Initial
+	timeout time.Duration
+	reading
 	broken   context.Context
 	breakOff context.CancelCauseFunc
 
@@ -43,10 +40,10 @@ func (c *Conn) Err() error { return context.Cause(c.broken) }
 // Cut drops the socket, so the queue manager backs out.
 func (c *Conn) Cut() { _ = c.fail(errors.New("the connection was closed here")) }
 
-// Close is Cut, and waits for the reader.
+// Close is Cut, and waits for the watcher.
 func (c *Conn) Close() {
 	c.Cut()
-	c.reader.Wait()
+	c.watcher.Wait()
 }
 
 // fail ends the connection. The error that it returns never passes for a refusal.
@@ -57,59 +54,6 @@ func (c *Conn) fail(cause error) error {
 	c.breakOff(errors.New(cause.Error()))
 	c.link.Close()
 	return c.Err()
-}
-
-// read answers heartbeats and notices a lost connection while no call is being made.
-func (c *Conn) read() {
-	defer close(c.segments)
-	for {
-		var s wire.Segment
-		err := c.link.Await(0)
-		if err == nil {
-			s, err = c.link.Read()
-		}
-		switch {
-		case err != nil:
-		case s.Type == wire.TypeHeartbeat && s.Flags&wire.FlagConfirm != 0 && s.Framing != wire.Plain:
-			h := c.header.With(wire.TypeHeartbeat, wire.FlagWhole)
-			h.Framing = wire.Control
-			err = c.link.Control(h, nil)
-		case s.Type == wire.TypeHeartbeat || s.Type == wire.TypeSocketAction:
-		case s.Type == wire.TypeStatus && s.Flags&(wire.FlagError|wire.FlagCloseChannel) != 0:
-			err = statusError(s)
-		default:
-			select {
-			case c.segments <- s:
-			case <-c.Broken():
-			}
-		}
-		if err != nil {
-			_ = c.fail(err)
-			return
-		}
-	}
-}
-
-// next waits for a segment, for the timeout and extra. Silence ends the connection.
-func (c *Conn) next(extra time.Duration) (wire.Segment, error) {
-	s, arrived, err := c.within(c.timeout + extra)
-	if err == nil && !arrived {
-		err = c.fail(fmt.Errorf("the target was silent for %s", c.timeout))
-	}
-	return s, err
-}
-
-func (c *Conn) within(wait time.Duration) (s wire.Segment, arrived bool, err error) {
-	c.timer.Reset(wait)
-	select {
-	case s, open := <-c.segments:
-		if !open {
-			return s, false, c.Err()
-		}
-		return s, true, nil
-	case <-c.timer.C:
-		return s, false, nil
-	}
 }
 
 func (c *Conn) send(out link.Out) (err error) {

@@ -28,9 +28,8 @@ func Dial(ctx context.Context, o Options) (*Conn, error) {
 		return nil, err
 	}
 	c := &Conn{
-		link: link.New(socket, o.Meter, o.Timeout), timeout: o.Timeout, timer: time.NewTimer(0),
-		header:   wire.Header{Framing: wire.Plain, BigEndian: true, Encoding: mq.EncodingBig, CCSID: mq.CCSIDLatin1},
-		segments: make(chan wire.Segment, 4),
+		link: link.New(socket, o.Meter, o.Timeout), timeout: o.Timeout,
+		header: wire.Header{Framing: wire.Plain, BigEndian: true, Encoding: mq.EncodingBig, CCSID: mq.CCSIDLatin1},
 	}
 	c.broken, c.breakOff = context.WithCancelCause(context.Background())
 	defer context.AfterFunc(ctx, c.Cut)()
@@ -38,7 +37,7 @@ func Dial(ctx context.Context, o Options) (*Conn, error) {
 		c.Cut()
 		return nil, fmt.Errorf("start channel %s: %w", o.Channel, err)
 	}
-	c.reader.Go(c.read)
+	c.startWatcher()
 	if err := c.logIn(&o); err != nil {
 		c.Close()
 		return nil, fmt.Errorf("connect through channel %s: %w", o.Channel, err)
