@@ -96,8 +96,10 @@ func syntaxError(path string, content []byte, err error) error {
 		fix = "save the file as UTF-8 text"
 	case strings.HasPrefix(strings.TrimLeft(text, " "), "\t"):
 		fix = "indent with spaces, not tabs"
-	case strings.Contains(text, "\u00a0"):
-		fix = "replace the no-break spaces on this line with plain ones"
+	case strings.HasPrefix(text, "```"):
+		fix = "remove the ``` lines, which are Markdown"
+	case strings.Contains(text+lines[max(min(line, len(lines))-2, 0)], "\u00a0"):
+		fix = "replace the no-break spaces on this line or the one before with plain ones"
 	case strings.Contains(text, "*"):
 		fix = "put a value that starts with * in quotes"
 	}

@@ -70,6 +70,8 @@ func TestErrorsSayWhereAndWhatToWrite(t *testing.T) {
 		edited("(1415)", "(70000)"):                            `f:11:\d+: .*port from 1 to 65535`,
 		edited("    put", "\tput"):                             `f:3:\d+: .*spaces, not tabs`,
 		edited("      svrconn: APP.SVRCONN\n", ""):             `f:\d+:\d+: .*svrconn is missing`,
+		edited("put: ", "put:\u00a0"):                          `no-break spaces`,
+		"```yaml\n" + sample:                                   `f:1:1: .*Markdown`,
 		edited("RQ:", "R-Q:"):                                  `f:2:3: .*MQ names use`,
 		edited("sync_queue: SYNC", "password_env: P"):          `no user`,
 		sample + "      user: u\n      password_env: P\n":      `in the clear`,

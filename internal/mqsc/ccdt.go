@@ -2,11 +2,13 @@ package mqsc
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"net"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -76,12 +78,17 @@ func (im *importer) readCCDT(path string, content []byte) error {
 	return nil
 }
 
+var howToWrite = map[reflect.Kind]string{
+	reflect.Int: "write a whole number with no quotes", reflect.String: "write it in quotes",
+	reflect.Slice: "write a list in [ ]", reflect.Struct: "write an object in { }",
+}
+
 func jsonError(path string, content []byte, err error) error {
 	offset, cause := int64(0), err.Error()
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		offset, cause = syntax.Offset, cause+"; JSON has only plain double quotes, no comments, and no comma before ] or }"
 	} else if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		offset, cause = mismatch.Offset, fmt.Sprintf("%q cannot be a JSON %s; see IBM's list of CCDT attributes", mismatch.Field, mismatch.Value)
+		offset, cause = mismatch.Offset, fmt.Sprintf("%s cannot be a JSON %s; %s", cmp.Or(mismatch.Field, "the file"), mismatch.Value, howToWrite[mismatch.Type.Kind()])
 	}
 	before := content[:min(int(offset), len(content))]
 	return fmt.Errorf("%s:%d:%d: %s", path, 1+bytes.Count(before, []byte("\n")), max(len(before)-bytes.LastIndexByte(before, '\n')-1, 1), cause)

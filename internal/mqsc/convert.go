@@ -54,7 +54,7 @@ func (im *importer) queueOf(o *object) *queue {
 
 // addresses returns a channel's CONNAME, or nil if it is not one.
 func addresses(o *object) (list []conf.Address) {
-	for text := range strings.SplitSeq(o.attributes["CONNAME"], ",") {
+	for text := range strings.SplitSeq(strings.ToLower(o.attributes["CONNAME"]), ",") {
 		var address conf.Address
 		if address.UnmarshalText([]byte(text)) != nil {
 			return nil

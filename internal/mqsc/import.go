@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 	"unicode/utf8"
 
@@ -67,7 +68,7 @@ func (im *importer) take(path string, content []byte) error {
 		return fmt.Errorf("%s is past the limit of %d MiB; dump only queues and channels", path, maxSource>>20)
 	case bytes.IndexByte(content, 0) >= 0:
 		return fmt.Errorf("%s is not text; save MQSC or a JSON CCDT as UTF-8, and list a binary CCDT's channels with runmqsc -n", path)
-	case bytes.HasPrefix(text, []byte("{")) || bytes.HasPrefix(text, []byte("[")):
+	case bytes.HasPrefix(text, []byte("{")) || bytes.HasPrefix(text, []byte("[")) || strings.EqualFold(filepath.Ext(path), ".json"):
 		return im.readCCDT(path, content)
 	}
 	for _, s := range statements(string(content)) {
