@@ -73,6 +73,8 @@ func (v *Vault) Collect() (bool, error) {
 	if err := v.space.Require(v.db.Opts().ValueLogFileSize / 2); err != nil {
 		return false, err
 	}
+	v.writing.Lock()
+	defer v.writing.Unlock()
 	err := v.db.RunValueLogGC(0.5)
 	if errors.Is(err, badger.ErrNoRewrite) {
 		return false, nil

@@ -30,7 +30,7 @@ type Vault struct {
 	dir     string
 	space   *disk.Space
 	logger  *badgerLogger
-	writing sync.RWMutex // Compact excludes writers, whom Badger would fail meanwhile
+	writing sync.RWMutex // Compact and Collect exclude writers: Badger fails them during one, and races with them in the other
 }
 
 // Change sets a record, or deletes it when Value is nil.
