@@ -22,8 +22,8 @@ const (
 // zstdFrom is the size from which zstd pays. Below it, building its tables costs more than all the rest of a put.
 const zstdFrom = 4 << 10
 
-// MaxSize is the most that one value may unpack to.
-const MaxSize = 1 << 20
+// maxSize is the most that one value may unpack to.
+const maxSize = 1 << 20
 
 // The options are constants, so neither constructor can fail.
 var (
@@ -33,13 +33,13 @@ var (
 		return e
 	})
 	decoder = sync.OnceValue(func() *zstd.Decoder {
-		d, _ := zstd.NewReader(nil, zstd.WithDecoderMaxMemory(MaxSize), zstd.WithDecoderConcurrency(4))
+		d, _ := zstd.NewReader(nil, zstd.WithDecoderMaxMemory(maxSize), zstd.WithDecoderConcurrency(4))
 		return d
 	})
 )
 
 // Pack appends src to dst, compressed if that makes it smaller.
-// src may hold at most [MaxSize] bytes.
+// src may hold at most 1 MiB.
 func Pack(dst, src []byte) []byte {
 	var packed []byte
 	if len(src) >= zstdFrom {
@@ -65,7 +65,7 @@ func Unpack(packed []byte) ([]byte, error) {
 	case codecZstd:
 		return decoder().DecodeAll(packed[1:], nil)
 	case codecS2:
-		if size, err := s2.DecodedLen(packed[1:]); err != nil || size > MaxSize {
+		if size, err := s2.DecodedLen(packed[1:]); err != nil || size > maxSize {
 			return nil, s2.ErrCorrupt
 		}
 		return s2.Decode(nil, packed[1:])

@@ -6,7 +6,7 @@ import (
 )
 
 func TestRepetitionShrinks(t *testing.T) {
-	for _, size := range []int{1 << 10, MaxSize} {
+	for _, size := range []int{1 << 10, maxSize} {
 		if packed := Pack(nil, bytes.Repeat([]byte("events, "), size/8)); len(packed) > size/10 {
 			t.Errorf("%d bytes pack to %d", size, len(packed))
 		}
@@ -18,7 +18,7 @@ func FuzzRoundTrip(f *testing.F) {
 	f.Add([]byte{codecS2, 0xFF, 0xFF, 0xFF, 0x7F})
 	f.Add(bytes.Repeat([]byte("abc"), zstdFrom))
 	f.Fuzz(func(t *testing.T, value []byte) {
-		if got, _ := Unpack(value); len(got) > max(MaxSize, len(value)) {
+		if got, _ := Unpack(value); len(got) > max(maxSize, len(value)) {
 			t.Fatal("it unpacks past the limit")
 		}
 		packed := Pack([]byte("kept"), value)
