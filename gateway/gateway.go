@@ -51,6 +51,7 @@ type Gateway struct {
 	home         homeWatch
 	quiescing    atomic.Bool
 	share        atomic.Pointer[share]
+	limitSet     chan struct{} // wakes the mover after quiescing or share has changed
 
 	// mu is taken before any socket's or conversation's, and is never held across I/O.
 	mu            sync.Mutex
@@ -66,6 +67,7 @@ func New(o Options) *Gateway {
 		qmgr: o.QMgr, store: o.Store, state: o.State, ready: o.Ready,
 		log: cmp.Or(o.Log, slog.New(slog.DiscardHandler)), meter: cmp.Or(o.Meter, &link.Meter{}), ids: newIDSource(o.QMgr),
 		sockets: map[*socket]struct{}{}, conversations: map[mq.ID]*conversation{}, locals: map[string]*localUse{},
+		limitSet: make(chan struct{}, 1),
 	}
 	g.qmgrID = queueManagerID(o.QMgr, o.Store)
 	g.passwords.turn, g.home.tried = make(chan struct{}, 1), make(chan struct{})

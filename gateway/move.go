@@ -11,7 +11,7 @@ import (
 // An application is moved by closing its sockets between its units of work. It then reconnects elsewhere.
 const (
 	movePoll     = 2 * time.Millisecond
-	moveIdlePoll = 100 * time.Millisecond
+	newcomerPoll = 100 * time.Millisecond
 	// holdCall is how long a new call is held back while its neighbours on the socket finish their units of work.
 	holdCall = 2 * time.Second
 	farewell = 50 * time.Millisecond
@@ -24,7 +24,10 @@ type share struct {
 }
 
 // Quiesce turns new connections and new work away, and moves the applications that can move. false undoes it.
-func (g *Gateway) Quiesce(on bool) { g.quiescing.Store(on) }
+func (g *Gateway) Quiesce(on bool) {
+	g.quiescing.Store(on)
+	g.wakeMover()
+}
 
 // Quiescing reports the state that [Gateway.Quiesce] set.
 func (g *Gateway) Quiescing() bool { return g.quiescing.Load() }
@@ -33,6 +36,14 @@ func (g *Gateway) Quiescing() bool { return g.quiescing.Load() }
 // They are let in first, because a client that is refused backs off for ever longer.
 func (g *Gateway) Shed(most int, period time.Duration) {
 	g.share.Store(&share{most, time.Now().Add(period)})
+	g.wakeMover()
+}
+
+func (g *Gateway) wakeMover() {
+	select {
+	case g.limitSet <- struct{}{}:
+	default:
+	}
 }
 
 // keepAtMost returns how many movable applications may stay, if there is a limit now.
@@ -53,11 +64,13 @@ func (g *Gateway) movableFamilies() [][]*conversation {
 
 func (g *Gateway) moveApplications(ctx context.Context) {
 	var leaving []*socket
-	for pause := moveIdlePoll; ; {
+	var again <-chan time.Time
+	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(pause):
+		case <-g.limitSet:
+		case <-again:
 		}
 		groups, now := g.surplus(), []*socket(nil)
 		for _, sockets := range groups {
@@ -67,8 +80,11 @@ func (g *Gateway) moveApplications(ctx context.Context) {
 		for _, s := range leaving {
 			s.leaving.Store(slices.Contains(now, s))
 		}
-		if leaving, pause = now, moveIdlePoll; len(leaving) > 0 {
-			pause = movePoll * time.Duration(1+len(leaving)/100)
+		leaving, again = now, nil
+		if len(leaving) > 0 {
+			again = time.After(movePoll * time.Duration(1+len(leaving)/100))
+		} else if _, limited := g.keepAtMost(); limited {
+			again = time.After(newcomerPoll)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -54,6 +55,7 @@ func Run(ctx context.Context, o Options) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, store.Close()) }()
+	debug.FreeOSMemory()        // recovery read both log files, and an idle gateway would hold that memory for minutes
 	file, err := o.loadRoutes() // again, since a standby may have waited for weeks
 	if err != nil {
 		return err
