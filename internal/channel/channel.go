@@ -34,6 +34,7 @@ type Channel struct {
 	log        *slog.Logger
 	dial       dialer
 	definition atomic.Pointer[definition]
+	redefined  chan struct{} // wakes an idle session
 	suspended  atomic.Bool
 	committing atomic.Bool            // the queue's doubt is a commit whose answer is still awaited
 	missing    atomic.Pointer[string] // the note of a marker that is not on its sync queue
@@ -66,6 +67,14 @@ func (c *Channel) Name() string { return c.Queue.Name() }
 
 // Definition returns the routing file's entry, or nil for an orphan.
 func (c *Channel) Definition() *conf.Xmitq { return c.definition.Load().xmitq }
+
+func (c *Channel) define(def *definition) {
+	c.definition.Store(def)
+	select {
+	case c.redefined <- struct{}{}:
+	default:
+	}
+}
 
 // Suspended reports whether new handles should go elsewhere.
 func (c *Channel) Suspended() bool { return c.suspended.Load() }

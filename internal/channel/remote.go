@@ -61,13 +61,6 @@ func (s *session) accept(address xmitq.Address) {
 	s.changeRemote(address, func(remote *Remote) { remote.Refusal, remote.Returned = "", time.Now() })
 }
 
-func (s *session) untilNextRetry(atMost time.Duration) time.Duration {
-	for _, r := range s.refusals {
-		atMost = min(atMost, time.Until(r.retryAt))
-	}
-	return atMost
-}
-
 // retryRefused offers each remote queue that is due its first message, alone, or else a trial.
 func (s *session) retryRefused() error {
 	for address, r := range s.refusals {
@@ -150,7 +143,7 @@ func (s *session) bury(m *xmitq.Message, reason mq.Reason) error {
 }
 
 func (s *session) lookAtFarEnd() error {
-	if !s.config.WatchRemote || time.Since(s.lastLook) < choreEvery/2 {
+	if !s.config.WatchRemote || time.Since(s.lastLook) < lookEvery/2 {
 		return nil
 	}
 	s.lastLook = time.Now()

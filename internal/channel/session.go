@@ -12,7 +12,7 @@ import (
 
 const (
 	batchBytes = 4 << 20                // a batch ends with the message that reaches this
-	choreEvery = 500 * time.Millisecond // how often an idle channel looks at its remote queues
+	lookEvery  = 500 * time.Millisecond // how often an idle channel with watch_remote looks at its remote queues
 )
 
 // session is a channel's time on one connection.
@@ -67,10 +67,11 @@ func (s *session) drain(ctx context.Context) error {
 		if taken > 0 {
 			continue
 		}
-		idle.Reset(s.untilNextRetry(min(choreEvery, s.config.Timeout/3)))
+		idle.Reset(s.untilNextChore())
 		select {
 		case <-arrival:
 		case <-idle.C:
+		case <-s.redefined:
 		case <-ctx.Done():
 		case <-s.target.Broken():
 			return s.target.Err()
@@ -89,9 +90,22 @@ func (s *session) chores() error {
 	return nil
 }
 
+func (s *session) untilNextChore() time.Duration {
+	wait := s.untilPing()
+	if s.config.WatchRemote {
+		wait = min(wait, lookEvery)
+	}
+	for _, r := range s.refusals {
+		wait = min(wait, time.Until(r.retryAt))
+	}
+	return wait
+}
+
+func (s *session) untilPing() time.Duration { return s.config.Timeout/3 - time.Since(s.lastHeard) }
+
 // pingIfQuiet finds a silent peer, which the negotiated heartbeat would take minutes to do.
 func (s *session) pingIfQuiet() error {
-	if time.Since(s.lastHeard) < s.config.Timeout/3 {
+	if s.untilPing() > 0 {
 		return nil
 	}
 	s.lastHeard = time.Now()

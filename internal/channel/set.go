@@ -55,7 +55,7 @@ func (s *Set) Add(name string) *Channel {
 	defer s.mu.Unlock()
 	all := maps.Clone(*s.all.Load())
 	c := s.add(all, name)
-	c.definition.Store(definitionIn(s.file, name))
+	c.define(definitionIn(s.file, name))
 	s.all.Store(&all)
 	return c
 }
@@ -75,7 +75,7 @@ func (s *Set) add(all map[string]*Channel, name string) *Channel {
 		c := &Channel{
 			Queue: s.store.Queue(name), Meter: &link.Meter{Name: name, Tap: s.tap},
 			store: s.store, log: s.log.With("xmitq", name), dial: s.dial, tried: make(chan struct{}),
-			stopped: s.store.Note(stoppedNote+name) != nil,
+			redefined: make(chan struct{}, 1), stopped: s.store.Note(stoppedNote+name) != nil,
 		}
 		c.suspended.Store(s.store.Note(suspendedNote+name) != nil)
 		c.definition.Store(&definition{})
@@ -95,7 +95,7 @@ func (s *Set) Define(file *conf.File) {
 		s.add(all, name)
 	}
 	for name, c := range all {
-		c.definition.Store(definitionIn(file, name))
+		c.define(definitionIn(file, name))
 	}
 	s.all.Store(&all)
 }
