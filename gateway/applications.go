@@ -17,7 +17,9 @@ type Application struct {
 	Channel       string    `json:"channel"`
 	Since         time.Time `json:"since"`
 	Conversations int       `json:"conversations"`
-	Movable       bool      `json:"movable"` // it reconnects by itself
+	Movable       bool      `json:"movable"`   // it reconnects by itself
+	Leaving       bool      `json:"leaving"`   // it is to be moved once it is between units of work
+	Dismissed     bool      `json:"dismissed"` // its socket is closing, and it may be connected elsewhere already
 	Handles       []Handle  `json:"handles"`
 }
 
@@ -30,14 +32,31 @@ type Handle struct {
 	RemoteQMgr  string `json:"remote_qmgr,omitempty"`
 }
 
-// families groups the connected conversations by application, oldest first. It needs Gateway.mu.
-func (g *Gateway) families() (families [][]*conversation) {
-	index := map[mq.ID]int{}
-	for _, c := range slices.SortedFunc(maps.Values(g.conversations), func(a, b *conversation) int { return a.since.Compare(b.since) }) {
-		if _, known := index[c.family]; !known {
-			index[c.family], families = len(families), append(families, nil)
+// family is one application's conversations, oldest first.
+type family []*conversation
+
+func (f family) sockets() (sockets []*socket) {
+	for _, c := range f {
+		if !slices.Contains(sockets, c.socket) {
+			sockets = append(sockets, c.socket)
 		}
-		families[index[c.family]] = append(families[index[c.family]], c)
+	}
+	return sockets
+}
+
+// families lists the oldest first. It needs Gateway.mu.
+func (g *Gateway) families() (families []family) {
+	type visit struct {
+		family    mq.ID
+		dismissed bool // an application can be back before its old socket has closed
+	}
+	index := map[visit]int{}
+	for _, c := range slices.SortedFunc(maps.Values(g.conversations), func(a, b *conversation) int { return a.since.Compare(b.since) }) {
+		v := visit{c.family, c.dismissed.Load()}
+		if _, known := index[v]; !known {
+			index[v], families = len(families), append(families, nil)
+		}
+		families[index[v]] = append(families[index[v]], c)
 	}
 	return families
 }
@@ -46,12 +65,15 @@ func (g *Gateway) families() (families [][]*conversation) {
 func (g *Gateway) Applications() []Application {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	applications := []Application{}
-	for _, family := range g.families() {
+	applications, families, leaving := []Application{}, g.families(), map[*conversation]bool{}
+	for _, family := range g.surplus(families) {
+		leaving[family[0]] = true
+	}
+	for _, family := range families {
 		c := family[0]
 		a := Application{
 			Name: c.application, Address: c.link.Peer(), User: cmp.Or(c.user, mq.Trim(c.context.User[:])), Channel: mq.Trim(c.agreed.Channel[:]),
-			Since: c.since, Conversations: len(family), Movable: c.movable, Handles: []Handle{},
+			Since: c.since, Conversations: len(family), Movable: c.movable, Leaving: leaving[c], Dismissed: c.dismissed.Load(), Handles: []Handle{},
 		}
 		for _, c := range family {
 			a.Handles = c.appendHandles(a.Handles)

@@ -57,11 +57,6 @@ func (g *Gateway) keepAtMost() (most int, limited bool) {
 	return 0, false
 }
 
-// movableFamilies needs Gateway.mu.
-func (g *Gateway) movableFamilies() [][]*conversation {
-	return slices.DeleteFunc(g.families(), func(family []*conversation) bool { return !family[0].movable || family[0].dismissed.Load() })
-}
-
 func (g *Gateway) moveApplications(ctx context.Context) {
 	var leaving []*socket
 	var again <-chan time.Time
@@ -72,8 +67,8 @@ func (g *Gateway) moveApplications(ctx context.Context) {
 		case <-g.limitSet:
 		case <-again:
 		}
-		groups, now := g.surplus(), []*socket(nil)
-		for _, sockets := range groups {
+		var now []*socket
+		for _, sockets := range g.socketsToClose() {
 			now = append(now, sockets...)
 			closeIfAtRest(sockets)
 		}
@@ -89,32 +84,34 @@ func (g *Gateway) moveApplications(ctx context.Context) {
 	}
 }
 
-// surplus returns the sockets of each application that should go, newest first.
+// socketsToClose returns the sockets of each application that should go.
+func (g *Gateway) socketsToClose() (groups [][]*socket) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, f := range g.surplus(g.families()) {
+		groups = append(groups, f.sockets())
+	}
+	return groups
+}
+
+// surplus returns the applications that should go, newest first. It needs Gateway.mu.
 // One stays if it shares a socket with an application that cannot move.
-func (g *Gateway) surplus() (groups [][]*socket) {
+func (g *Gateway) surplus(families []family) (surplus []family) {
 	most, limited := g.keepAtMost()
 	if !limited {
 		return nil
 	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
 	pinned := map[*socket]bool{}
 	for _, c := range g.conversations {
 		pinned[c.socket] = pinned[c.socket] || !c.movable
 	}
-	families := g.movableFamilies()
-	for _, family := range slices.Backward(families) {
-		var sockets []*socket
-		for _, c := range family {
-			if !slices.Contains(sockets, c.socket) {
-				sockets = append(sockets, c.socket)
-			}
-		}
-		if len(groups) < len(families)-most && !slices.ContainsFunc(sockets, func(s *socket) bool { return pinned[s] }) {
-			groups = append(groups, sockets)
+	movable := slices.DeleteFunc(slices.Clone(families), func(f family) bool { return !f[0].movable || f[0].dismissed.Load() })
+	for _, f := range slices.Backward(movable) {
+		if len(surplus) < len(movable)-most && !slices.ContainsFunc(f, func(c *conversation) bool { return pinned[c.socket] }) {
+			surplus = append(surplus, f)
 		}
 	}
-	return groups
+	return surplus
 }
 
 // closeIfAtRest sets leaving before it looks, and enter does the reverse, so no call can start unseen.

@@ -86,24 +86,14 @@ func TestIBMRidesThroughRestartsAndFailover(t *testing.T) {
 func TestIBMFleet(t *testing.T) {
 	needsJava(t)
 	targets, addresses := rig.Targets(t, binary, 1)
-	var fleet []*rig.Node
-	var peers []string
-	for _, name := range []string{"GW1", "GW2", "GW3"} {
-		g := node(t, name, rig.Routes{Addresses: addresses}).Start()
-		fleet, peers = append(fleet, g), append(peers, g.HTTP)
-	}
-	counts := func() (counts []int) {
-		for _, g := range fleet {
-			counts = append(counts, len(g.Display().Applications))
-		}
-		return counts
-	}
-	allConnected := func() bool { c := counts(); return c[0]+c[1]+c[2] == 6 }
+	fleet := startFleet(t, rig.Routes{Addresses: addresses})
+	allConnected := func() bool { c := fleet.counts(); return c[0]+c[1]+c[2] == 6 }
 	p := launch(t, rig.Usual, "JmsLoad.steady", writeCCDT(t, fleet...), "qmgr=*GATEWAYS", "reconnect=true", "producers=6")
 	rig.Await(t, "six applications", allConnected)
 	p.awaitMore()
 
-	busiest := fleet[slices.Index(counts(), slices.Max(counts()))]
+	counts := fleet.counts()
+	busiest := fleet[slices.Index(counts, slices.Max(counts))]
 	busiest.Run("quiesce")
 	status, _ := busiest.Fetch("/readyz")
 	same(t, "readiness and what is left", []int{status, len(busiest.Display().Applications), busiest.Xmitq("X1").Depth}, []int{503, 0, 0})
@@ -111,10 +101,7 @@ func TestIBMFleet(t *testing.T) {
 	same(t, "exit status", busiest.Wait(t), 0)
 	busiest.Start()
 	rig.Await(t, "six applications", allConnected)
-	for _, g := range fleet {
-		g.Run("rebalance", "--peers", strings.Join(peers, ","))
-	}
-	rig.Await(t, "two applications on each", func() bool { return slices.Equal(counts(), []int{2, 2, 2}) })
+	fleet.rebalance(t, 2)
 	p.awaitMore()
 	p.passes()
 	for _, g := range fleet {

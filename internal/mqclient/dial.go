@@ -140,7 +140,9 @@ func (c *Conn) logIn(o *Options) error {
 			return cmp.Or(err, errors.New("the credentials were not answered"))
 		}
 	}
-	if _, err := c.call(wire.TypeConnect, wire.Call{}, wire.NewConnect(o.QMgr, o.Application, c.agreed.Level), nil); err != nil {
+	connect := wire.NewConnect(o.QMgr, o.Application, c.agreed.Level)
+	connect.Options |= o.ConnectOptions
+	if _, err := c.call(wire.TypeConnect, wire.Call{}, connect, nil); err != nil {
 		return err
 	}
 	return c.identify()

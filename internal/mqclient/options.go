@@ -33,6 +33,7 @@ type Options struct {
 	Compression        byte
 	Timeout            time.Duration // of silence
 	Meter              *link.Meter
+	ConnectOptions     int32 // MQCNO's, which the client only passes on
 }
 
 // OptionsFor reads the secrets that a definition names.

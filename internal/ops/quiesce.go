@@ -1,0 +1,60 @@
+package ops
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/zmqdr/zmqdr/gateway"
+	"github.com/zmqdr/zmqdr/internal/mq"
+)
+
+func movable(applications []gateway.Application) (n int) {
+	for _, a := range applications {
+		if a.Movable {
+			n++
+		}
+	}
+	return n
+}
+
+func (o *Operator) quiesce(ctx context.Context, r Request, progress Progress) (Outcome, error) {
+	if o.Gateway.Quiesce(!r.Cancel); r.Cancel {
+		return summary(0, "the gateway takes work again"), nil
+	}
+	if err := await(ctx, r.Timeout, progress, func() (string, error) { return o.Display().workLeft() }); err != nil {
+		return Outcome{}, fmt.Errorf("%w; the gateway stays quiesced until zmqdr quiesce --cancel", err)
+	}
+	if err := o.Store.Sync(); err != nil {
+		return Outcome{}, err
+	}
+	if r.Exit {
+		o.Exit()
+	}
+	return summary(0, "the gateway is quiesced, and nothing is left in it"), nil
+}
+
+// workLeft fails once only what cannot drain by itself is left.
+func (d *Display) workLeft() (string, error) {
+	var draining, stuck []string
+	note := func(c Contents, isStuck bool) {
+		if text := c.Name + " holds " + counted(c.Depth, "message"); c.Depth > 0 && isStuck {
+			stuck = append(stuck, text)
+		} else if c.Depth > 0 {
+			draining = append(draining, text)
+		}
+	}
+	if n := movable(d.Applications); n > 0 {
+		draining = append(draining, counted(n, "application")+" yet to move")
+	}
+	for _, x := range d.Xmitqs {
+		note(x.Contents, x.Orphaned)
+	}
+	for _, c := range d.LocalQueues {
+		note(c, c.Name == mq.DeadLetterQueue)
+	}
+	if len(draining) == 0 && len(stuck) > 0 {
+		return "", fmt.Errorf("%s, which only zmqdr retry or purge will move", strings.Join(stuck, ", "))
+	}
+	return strings.Join(draining, ", "), nil
+}

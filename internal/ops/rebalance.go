@@ -1,0 +1,157 @@
+package ops
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/zmqdr/zmqdr/gateway"
+)
+
+const (
+	peerTimeout   = 5 * time.Second
+	maxPeerStatus = 64 << 20
+	// shareHolds is long enough to run rebalance on the other gateways.
+	shareHolds = 30 * time.Second
+	// reconnectWait is bounded because an application that has ended looks like one that is on its way.
+	reconnectWait = 10 * time.Second
+)
+
+// fleetShare is a rebalance that still holds.
+type fleetShare struct {
+	most  int
+	peers []string
+	until time.Time
+}
+
+// headcount is of movable applications. Those that are present and not settled are about to be sent on.
+type headcount struct{ present, settled int }
+
+func countHeads(applications []gateway.Application) (h headcount) {
+	for _, a := range applications {
+		if !a.Movable || a.Dismissed {
+			continue
+		}
+		if h.present++; !a.Leaving {
+			h.settled++
+		}
+	}
+	return h
+}
+
+func sum(counts []headcount) (total headcount) {
+	for _, h := range counts {
+		total.present += h.present
+		total.settled += h.settled
+	}
+	return total
+}
+
+func (o *Operator) rebalance(ctx context.Context, r Request, progress Progress) (Outcome, error) {
+	counts, err := o.countFleet(ctx, r.Peers)
+	if err != nil {
+		return Outcome{}, err
+	}
+	total := sum(counts).present
+	share := (total + len(counts) - 1) / len(counts)
+	o.Gateway.Shed(share, shareHolds)
+	o.share.Store(&fleetShare{share, r.Peers, time.Now().Add(shareHolds)})
+	if err := o.awaitShed(ctx, r, progress, share); err != nil {
+		return Outcome{}, err
+	}
+	missing, err := o.awaitSettled(ctx, r, progress, total)
+	if err != nil {
+		return Outcome{}, err
+	}
+	o.reviewShare(ctx)
+	shed := max(counts[0].present-share, 0)
+	outcome := summary(shed, "%s moved away; of %d on %s, this one's share is %d", counted(shed, "application"), total, counted(len(counts), "gateway"), share)
+	if missing > 0 {
+		outcome.Summary += "; " + counted(missing, "application") + " ended or did not reconnect in time"
+	}
+	return outcome, nil
+}
+
+func (o *Operator) awaitShed(ctx context.Context, r Request, progress Progress, share int) error {
+	return await(ctx, r.Timeout, progress, func() (string, error) {
+		if surplus := countHeads(o.Gateway.Applications()).present - share; surplus > 0 {
+			return counted(surplus, "application") + " in the middle of a unit of work", nil
+		}
+		return "", nil
+	})
+}
+
+// awaitSettled keeps the next gateway's rebalance from counting while applications are on their way.
+func (o *Operator) awaitSettled(ctx context.Context, r Request, progress Progress, total int) (missing int, err error) {
+	err = await(ctx, min(r.Timeout, reconnectWait), progress, func() (string, error) {
+		counts, err := o.countFleet(ctx, r.Peers)
+		if missing = total - sum(counts).settled; err != nil || missing <= 0 {
+			return "", err
+		}
+		return counted(missing, "application") + " yet to reconnect", nil
+	})
+	if errors.Is(err, errStillWaiting) {
+		err = nil
+	}
+	return missing, err
+}
+
+// reviewShare ends a rebalance once no peer has room, or a new application would be moved round and round.
+func (o *Operator) reviewShare(ctx context.Context) {
+	share := o.share.Load()
+	if share == nil {
+		return
+	}
+	counts, err := o.countFleet(ctx, share.peers)
+	holds := err == nil && time.Now().Before(share.until) && slices.ContainsFunc(counts[1:], func(h headcount) bool { return h.settled < share.most })
+	if !holds && o.share.CompareAndSwap(share, nil) {
+		o.Gateway.Shed(0, 0)
+	}
+}
+
+// countFleet counts on each gateway that takes applications, this one first. peers may include this one.
+func (o *Operator) countFleet(ctx context.Context, peers []string) ([]headcount, error) {
+	counts, seen := []headcount{countHeads(o.Gateway.Applications())}, map[string]bool{o.Store.ID(): true}
+	for _, peer := range peers {
+		d, err := fetchStatus(ctx, peer)
+		if err != nil {
+			return nil, fmt.Errorf("peer %s: %w; give its --http address, or leave out a peer that is down", peer, err)
+		}
+		if !seen[d.Store.ID] && !d.Quiescing {
+			seen[d.Store.ID], counts = true, append(counts, countHeads(d.Applications))
+		}
+	}
+	return counts, nil
+}
+
+// StatusPath is where the HTTP port serves a [Display].
+const StatusPath = "/status.json"
+
+func fetchStatus(ctx context.Context, peer string) (*Display, error) {
+	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
+	defer cancel()
+	if !strings.Contains(peer, "://") {
+		peer = "http://" + peer
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(peer, "/")+StatusPath, nil)
+	if err != nil {
+		return nil, err
+	}
+	request.Close = true
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	var d Display
+	if err := json.NewDecoder(io.LimitReader(response.Body, maxPeerStatus)).Decode(&d); err != nil || d.Store.ID == "" {
+		return nil, fmt.Errorf("it answered %s, and not with a gateway's status", response.Status)
+	}
+	return &d, nil
+}

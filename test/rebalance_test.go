@@ -1,0 +1,100 @@
+package test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/mqclient"
+	"github.com/zmqdr/zmqdr/internal/rig"
+)
+
+type threeGateways []*rig.Node
+
+func startFleet(t *testing.T, routes any) (fleet threeGateways) {
+	t.Helper()
+	for _, name := range []string{"GW1", "GW2", "GW3"} {
+		fleet = append(fleet, node(t, name, routes).Start())
+	}
+	return fleet
+}
+
+func (fleet threeGateways) counts() (counts []int) {
+	for _, g := range fleet {
+		counts = append(counts, len(g.Display().Applications))
+	}
+	return counts
+}
+
+func (fleet threeGateways) peers() string {
+	return strings.Join([]string{fleet[0].HTTP, fleet[1].HTTP, fleet[2].HTTP}, ",")
+}
+
+// rebalance runs on each gateway in turn. Each must count every application once, and all must end with their share.
+func (fleet threeGateways) rebalance(t *testing.T, share int) {
+	t.Helper()
+	for _, g := range fleet {
+		contains(t, g.Run("rebalance", "--peers", fleet.peers()), fmt.Sprintf("of %d on 3 gateways, this one's share is %d", 3*share, share))
+	}
+	rig.Await(t, "a share on each", func() bool { return slices.Equal(fleet.counts(), []int{share, share, share}) })
+}
+
+// dialMovable connects as an application that says that it reconnects.
+func dialMovable(t *testing.T, g *rig.Node) (*mqclient.Conn, error) {
+	return mqclient.Dial(t.Context(), mqclient.Options{Address: g.Address, Channel: rig.Channel, Timeout: rig.Patience, ConnectOptions: mq.ConnectReconnect})
+}
+
+// roam starts on the first gateway, and when it is sent away goes at once to any, without closing the old socket first.
+func (fleet threeGateways) roam(t *testing.T) {
+	for g := fleet[0]; t.Context().Err() == nil; g = fleet[rand.IntN(len(fleet))] {
+		conn, err := dialMovable(t, g)
+		if err != nil {
+			continue
+		}
+		defer conn.Close()
+		for pace := time.Tick(10 * time.Millisecond); t.Context().Err() == nil && conn.Commit() == nil; {
+			<-pace
+		}
+	}
+}
+
+func TestRebalanceCountsEachApplicationOnce(t *testing.T) {
+	t.Parallel()
+	const share = 8
+	fleet := startFleet(t, withLocalQueue)
+	var applications sync.WaitGroup
+	t.Cleanup(applications.Wait)
+	for range 3 * share {
+		applications.Go(func() { fleet.roam(t) })
+	}
+	rig.Await(t, "all on the first", func() bool { return fleet.counts()[0] == 3*share })
+	threeGateways{fleet[1], fleet[0], fleet[2]}.rebalance(t, share)
+}
+
+func TestRebalanceWaitsForAUnitOfWorkButNotForAnApplicationThatEnds(t *testing.T) {
+	t.Parallel()
+	fleet := startFleet(t, withLocalQueue)
+	var newest app
+	for range 2 {
+		conn, err := dialMovable(t, fleet[0])
+		rig.Must(t, err)
+		t.Cleanup(conn.Close)
+		newest = app{conn, t}
+	}
+	newest.output("OTHER").putWith(mq.PutSyncpoint, "begun")
+	contains(t, fails(t, fleet[0], "rebalance", "--peers", fleet.peers(), "--timeout", "10ms"), "1 application in the middle of a unit of work")
+	shown := fleet[0].Display().Applications
+	same(t, "who is leaving", []bool{shown[0].Leaving, shown[1].Leaving}, []bool{false, true})
+
+	again := rig.Start(t, "rebalance", fleet[0].Command("rebalance", "--peers", fleet.peers()))
+	again.AwaitOutput(t, "in the middle of a unit of work")
+	rig.Must(t, newest.Commit())
+	same(t, "the status", again.Wait(t), 0)
+	contains(t, again.Output(), "of 2 on 3 gateways", "1 application ended or did not reconnect")
+	same(t, "what it committed", takeAll(t, fleet[0], "OTHER"), []string{"begun"})
+}
