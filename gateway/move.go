@@ -15,6 +15,9 @@ const (
 	// holdCall is how long a new call is held back while its neighbours on the socket finish their units of work.
 	holdCall = 2 * time.Second
 	farewell = 50 * time.Millisecond
+	// An application has arrived once it has made no MQCONN for arrivalPause, or after longestArrival.
+	arrivalPause   = 500 * time.Millisecond
+	longestArrival = 5 * time.Second
 )
 
 // share is the most movable applications to keep, for a while.
@@ -84,14 +87,22 @@ func (g *Gateway) moveApplications(ctx context.Context) {
 	}
 }
 
-// socketsToClose returns the sockets of each application that should go.
+// socketsToClose returns the sockets of each application that should go now.
 func (g *Gateway) socketsToClose() (groups [][]*socket) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for _, f := range g.surplus(g.families()) {
-		groups = append(groups, f.sockets())
+		if f.hasArrived() {
+			groups = append(groups, f.sockets())
+		}
 	}
 	return groups
+}
+
+// hasArrived keeps a reconnection from being cut short, between a connection and its sessions.
+// IBM's client takes that for a failure, and waits twice as long after each.
+func (f family) hasArrived() bool {
+	return time.Since(f[len(f)-1].since) > arrivalPause || time.Since(f[0].since) > longestArrival
 }
 
 // surplus returns the applications that should go, newest first. It needs Gateway.mu.

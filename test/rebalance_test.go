@@ -65,7 +65,7 @@ func (fleet threeGateways) roam(t *testing.T) {
 
 func TestRebalanceCountsEachApplicationOnce(t *testing.T) {
 	t.Parallel()
-	const share = 8
+	const share = 4
 	fleet := startFleet(t, withLocalQueue)
 	var applications sync.WaitGroup
 	t.Cleanup(applications.Wait)
@@ -87,14 +87,26 @@ func TestRebalanceWaitsForAUnitOfWorkButNotForAnApplicationThatEnds(t *testing.T
 		newest = app{conn, t}
 	}
 	newest.output("OTHER").putWith(mq.PutSyncpoint, "begun")
-	contains(t, fails(t, fleet[0], "rebalance", "--peers", fleet.peers(), "--timeout", "10ms"), "1 application in the middle of a unit of work")
+	contains(t, fails(t, fleet[0], "rebalance", "--peers", fleet.peers(), "--timeout", "10ms"), "1 application yet to leave")
 	shown := fleet[0].Display().Applications
 	same(t, "who is leaving", []bool{shown[0].Leaving, shown[1].Leaving}, []bool{false, true})
 
 	again := rig.Start(t, "rebalance", fleet[0].Command("rebalance", "--peers", fleet.peers()))
-	again.AwaitOutput(t, "in the middle of a unit of work")
+	again.AwaitOutput(t, "yet to leave")
 	rig.Must(t, newest.Commit())
 	same(t, "the status", again.Wait(t), 0)
 	contains(t, again.Output(), "of 2 on 3 gateways", "1 application ended or did not reconnect")
 	same(t, "what it committed", takeAll(t, fleet[0], "OTHER"), []string{"begun"})
+}
+
+func TestANewcomerMayFinishReconnectingBeforeItIsMoved(t *testing.T) {
+	t.Parallel()
+	gateway := node(t, "GW", withLocalQueue).Start()
+	began := time.Now()
+	conn, err := dialMovable(t, gateway)
+	rig.Must(t, err)
+	defer conn.Close()
+	gateway.Run("quiesce")
+	same(t, "it was moved", conn.Commit() != nil, true)
+	same(t, "it had its half second", time.Since(began) > 500*time.Millisecond, true)
 }

@@ -194,8 +194,6 @@ func unknown(kind, name string, names []string) error {
 	return fmt.Errorf("there is no %s %q; name one of %s", kind, name, strings.Join(names, ", "))
 }
 
-var errStillWaiting = errors.New("still waiting")
-
 // await polls until left returns "", and tells progress of each change, once a second at most.
 func await(ctx context.Context, timeout time.Duration, progress Progress, left func() (string, error)) error {
 	deadline := time.Now().Add(timeout)
@@ -207,7 +205,7 @@ func await(ctx context.Context, timeout time.Duration, progress Progress, left f
 		case what == "" || err != nil:
 			return err
 		case time.Now().After(deadline):
-			return fmt.Errorf("%w after %s: %s", errStillWaiting, timeout, what)
+			return fmt.Errorf("still waiting after %s: %s", timeout, what)
 		case what != told && time.Since(toldAt) > time.Second:
 			told, toldAt = what, time.Now()
 			progress("waiting: " + what)

@@ -3,7 +3,6 @@ package ops
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -18,7 +17,7 @@ const (
 	peerTimeout   = 5 * time.Second
 	maxPeerStatus = 64 << 20
 	// shareHolds is long enough to run rebalance on the other gateways.
-	shareHolds = 30 * time.Second
+	shareHolds = time.Minute
 	// reconnectWait is bounded because an application that has ended looks like one that is on its way.
 	reconnectWait = 10 * time.Second
 )
@@ -62,10 +61,7 @@ func (o *Operator) rebalance(ctx context.Context, r Request, progress Progress) 
 	share := (total + len(counts) - 1) / len(counts)
 	o.Gateway.Shed(share, shareHolds)
 	o.share.Store(&fleetShare{share, r.Peers, time.Now().Add(shareHolds)})
-	if err := o.awaitShed(ctx, r, progress, share); err != nil {
-		return Outcome{}, err
-	}
-	missing, err := o.awaitSettled(ctx, r, progress, total)
+	missing, err := o.awaitSettled(ctx, r, progress, total, share)
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -78,27 +74,26 @@ func (o *Operator) rebalance(ctx context.Context, r Request, progress Progress) 
 	return outcome, nil
 }
 
-func (o *Operator) awaitShed(ctx context.Context, r Request, progress Progress, share int) error {
-	return await(ctx, r.Timeout, progress, func() (string, error) {
-		if surplus := countHeads(o.Gateway.Applications()).present - share; surplus > 0 {
-			return counted(surplus, "application") + " in the middle of a unit of work", nil
+// awaitSettled also waits for the peers, so that the next gateway's rebalance does not count while applications are on their way.
+func (o *Operator) awaitSettled(ctx context.Context, r Request, progress Progress, total, share int) (missing int, err error) {
+	lastMove := time.Now()
+	err = await(ctx, r.Timeout, progress, func() (string, error) {
+		counts, err := o.countFleet(ctx, r.Peers)
+		if err != nil {
+			return "", err
+		}
+		now := sum(counts)
+		if missing = total - now.settled; now.present > now.settled {
+			lastMove = time.Now()
+		}
+		switch {
+		case counts[0].present > share:
+			return counted(counts[0].present-share, "application") + " yet to leave, which none does in a unit of work", nil
+		case missing > 0 && time.Since(lastMove) < reconnectWait:
+			return counted(missing, "application") + " yet to reach a gateway with room", nil
 		}
 		return "", nil
 	})
-}
-
-// awaitSettled keeps the next gateway's rebalance from counting while applications are on their way.
-func (o *Operator) awaitSettled(ctx context.Context, r Request, progress Progress, total int) (missing int, err error) {
-	err = await(ctx, min(r.Timeout, reconnectWait), progress, func() (string, error) {
-		counts, err := o.countFleet(ctx, r.Peers)
-		if missing = total - sum(counts).settled; err != nil || missing <= 0 {
-			return "", err
-		}
-		return counted(missing, "application") + " yet to reconnect", nil
-	})
-	if errors.Is(err, errStillWaiting) {
-		err = nil
-	}
 	return missing, err
 }
 
