@@ -89,7 +89,9 @@ func TestIBMFleet(t *testing.T) {
 	fleet := startFleet(t, rig.Routes{Addresses: addresses})
 	allConnected := func() bool { c := fleet.counts(); return c[0]+c[1]+c[2] == 6 }
 	p := launch(t, rig.Usual, "JmsLoad.steady", writeCCDT(t, fleet...), "qmgr=*GATEWAYS", "reconnect=true", "producers=6")
-	rig.Await(t, "six applications", allConnected)
+	for producer := range 6 {
+		p.AwaitOutput(t, fmt.Sprintf("put %d/0 ok", producer))
+	}
 	p.awaitMore()
 
 	counts := fleet.counts()
@@ -101,7 +103,8 @@ func TestIBMFleet(t *testing.T) {
 	same(t, "exit status", busiest.Wait(t), 0)
 	busiest.Start()
 	rig.Await(t, "six applications", allConnected)
-	fleet.rebalance(t, 2)
+	fleet.rebalance()
+	fleet.awaitOnEach(t, 2)
 	p.awaitMore()
 	p.passes()
 	for _, g := range fleet {

@@ -35,18 +35,30 @@ func (fleet threeGateways) peers() string {
 	return strings.Join([]string{fleet[0].HTTP, fleet[1].HTTP, fleet[2].HTTP}, ",")
 }
 
-// rebalance runs on each gateway in turn. Each must count every application once, and all must end with their share.
-func (fleet threeGateways) rebalance(t *testing.T, share int) {
-	t.Helper()
+// rebalance runs on each gateway in turn, and returns what each said.
+func (fleet threeGateways) rebalance() (summaries []string) {
 	for _, g := range fleet {
-		contains(t, g.Run("rebalance", "--peers", fleet.peers()), fmt.Sprintf("of %d on 3 gateways, this one's share is %d", 3*share, share))
+		summaries = append(summaries, g.Run("rebalance", "--peers", fleet.peers()))
 	}
-	rig.Await(t, "a share on each", func() bool { return slices.Equal(fleet.counts(), []int{share, share, share}) })
+	return summaries
+}
+
+func (fleet threeGateways) awaitOnEach(t *testing.T, share int) {
+	t.Helper()
+	rig.Await(t, fmt.Sprint(share, " applications on each"), func() bool { return slices.Equal(fleet.counts(), []int{share, share, share}) })
 }
 
 // dialMovable connects as an application that says that it reconnects.
 func dialMovable(t *testing.T, g *rig.Node) (*mqclient.Conn, error) {
 	return mqclient.Dial(t.Context(), mqclient.Options{Address: g.Address, Channel: rig.Channel, Timeout: rig.Patience, ConnectOptions: mq.ConnectReconnect})
+}
+
+func connectMovable(t *testing.T, g *rig.Node) app {
+	t.Helper()
+	conn, err := dialMovable(t, g)
+	rig.Must(t, err)
+	t.Cleanup(conn.Close)
+	return app{conn, t}
 }
 
 // roam starts on the first gateway, and when it is sent away goes at once to any, without closing the old socket first.
@@ -73,19 +85,30 @@ func TestRebalanceCountsEachApplicationOnce(t *testing.T) {
 		applications.Go(func() { fleet.roam(t) })
 	}
 	rig.Await(t, "all on the first", func() bool { return fleet.counts()[0] == 3*share })
-	threeGateways{fleet[1], fleet[0], fleet[2]}.rebalance(t, share)
+	for _, summary := range (threeGateways{fleet[1], fleet[0], fleet[2]}).rebalance() {
+		contains(t, summary, "of 12 on 3 gateways, this one's share is 4")
+	}
+	fleet.awaitOnEach(t, share)
+}
+
+func TestAShareOutlastsALevelFleet(t *testing.T) {
+	t.Parallel()
+	fleet := startFleet(t, withLocalQueue)
+	var last app
+	for _, g := range fleet {
+		last = connectMovable(t, g)
+	}
+	fleet.rebalance()
+	last.Close()
+	strayed := connectMovable(t, fleet[0])
+	rig.Await(t, "the application that strayed to be sent on", func() bool { return strayed.Commit() != nil })
 }
 
 func TestRebalanceWaitsForAUnitOfWorkButNotForAnApplicationThatEnds(t *testing.T) {
 	t.Parallel()
 	fleet := startFleet(t, withLocalQueue)
-	var newest app
-	for range 2 {
-		conn, err := dialMovable(t, fleet[0])
-		rig.Must(t, err)
-		t.Cleanup(conn.Close)
-		newest = app{conn, t}
-	}
+	connectMovable(t, fleet[0])
+	newest := connectMovable(t, fleet[0])
 	newest.output("OTHER").putWith(mq.PutSyncpoint, "begun")
 	contains(t, fails(t, fleet[0], "rebalance", "--peers", fleet.peers(), "--timeout", "10ms"), "1 application yet to leave")
 	shown := fleet[0].Display().Applications
@@ -103,9 +126,7 @@ func TestANewcomerMayFinishReconnectingBeforeItIsMoved(t *testing.T) {
 	t.Parallel()
 	gateway := node(t, "GW", withLocalQueue).Start()
 	began := time.Now()
-	conn, err := dialMovable(t, gateway)
-	rig.Must(t, err)
-	defer conn.Close()
+	conn := connectMovable(t, gateway)
 	gateway.Run("quiesce")
 	same(t, "it was moved", conn.Commit() != nil, true)
 	same(t, "it had its half second", time.Since(began) > 500*time.Millisecond, true)

@@ -16,6 +16,7 @@ import (
 const (
 	peerTimeout   = 5 * time.Second
 	maxPeerStatus = 64 << 20
+	betweenCounts = 250 * time.Millisecond
 	// shareHolds is long enough to run rebalance on the other gateways.
 	shareHolds = time.Minute
 	// reconnectWait is bounded because an application that has ended looks like one that is on its way.
@@ -52,62 +53,81 @@ func sum(counts []headcount) (total headcount) {
 	return total
 }
 
+func peerHasRoom(counts []headcount, share int) bool {
+	return slices.ContainsFunc(counts[1:], func(h headcount) bool { return h.settled < share })
+}
+
 func (o *Operator) rebalance(ctx context.Context, r Request, progress Progress) (Outcome, error) {
-	counts, err := o.countFleet(ctx, r.Peers)
+	counts, err := o.medianCount(ctx, r.Peers)
 	if err != nil {
 		return Outcome{}, err
 	}
 	total := sum(counts).present
 	share := (total + len(counts) - 1) / len(counts)
-	o.Gateway.Shed(share, shareHolds)
 	o.share.Store(&fleetShare{share, r.Peers, time.Now().Add(shareHolds)})
-	missing, err := o.awaitSettled(ctx, r, progress, total, share)
+	o.reviewShare(ctx)
+	after, err := o.awaitSettled(ctx, r, progress, total, share)
 	if err != nil {
 		return Outcome{}, err
 	}
-	o.reviewShare(ctx)
-	shed := max(counts[0].present-share, 0)
+	shed := max(counts[0].present-max(after[0].present, share), 0)
 	outcome := summary(shed, "%s moved away; of %d on %s, this one's share is %d", counted(shed, "application"), total, counted(len(counts), "gateway"), share)
-	if missing > 0 {
+	if missing := total - sum(after).settled; missing > 0 {
 		outcome.Summary += "; " + counted(missing, "application") + " ended or did not reconnect in time"
 	}
 	return outcome, nil
 }
 
 // awaitSettled also waits for the peers, so that the next gateway's rebalance does not count while applications are on their way.
-func (o *Operator) awaitSettled(ctx context.Context, r Request, progress Progress, total, share int) (missing int, err error) {
+func (o *Operator) awaitSettled(ctx context.Context, r Request, progress Progress, total, share int) (counts []headcount, err error) {
 	lastMove := time.Now()
 	err = await(ctx, r.Timeout, progress, func() (string, error) {
-		counts, err := o.countFleet(ctx, r.Peers)
-		if err != nil {
+		if counts, err = o.countFleet(ctx, r.Peers); err != nil {
 			return "", err
 		}
 		now := sum(counts)
-		if missing = total - now.settled; now.present > now.settled {
+		if now.present > now.settled {
 			lastMove = time.Now()
 		}
 		switch {
-		case counts[0].present > share:
+		case counts[0].present > share && peerHasRoom(counts, share):
 			return counted(counts[0].present-share, "application") + " yet to leave, which none does in a unit of work", nil
-		case missing > 0 && time.Since(lastMove) < reconnectWait:
-			return counted(missing, "application") + " yet to reach a gateway with room", nil
+		case now.settled < total && time.Since(lastMove) < reconnectWait:
+			return counted(total-now.settled, "application") + " yet to reach a gateway with room", nil
 		}
 		return "", nil
 	})
-	return missing, err
+	return counts, err
 }
 
-// reviewShare ends a rebalance once no peer has room, or a new application would be moved round and round.
+// reviewShare applies the share only while a peer has room, or a new application would be moved round and round.
+// It goes on after the fleet is level, because IBM's client may reconnect again by itself, seconds after a move.
 func (o *Operator) reviewShare(ctx context.Context) {
 	share := o.share.Load()
-	if share == nil {
+	if share == nil || time.Now().After(share.until) {
 		return
 	}
-	counts, err := o.countFleet(ctx, share.peers)
-	holds := err == nil && time.Now().Before(share.until) && slices.ContainsFunc(counts[1:], func(h headcount) bool { return h.settled < share.most })
-	if !holds && o.share.CompareAndSwap(share, nil) {
-		o.Gateway.Shed(0, 0)
+	var period time.Duration
+	if counts, err := o.countFleet(ctx, share.peers); err == nil && peerHasRoom(counts, share.most) {
+		period = time.Until(share.until)
 	}
+	o.Gateway.Shed(share.most, period)
+}
+
+// medianCount outvotes one count that met an application between two gateways, and saw it on both or neither.
+func (o *Operator) medianCount(ctx context.Context, peers []string) ([]headcount, error) {
+	var samples [3][]headcount
+	for i := range samples {
+		if i > 0 {
+			time.Sleep(betweenCounts)
+		}
+		var err error
+		if samples[i], err = o.countFleet(ctx, peers); err != nil {
+			return nil, err
+		}
+	}
+	slices.SortStableFunc(samples[:], func(a, b []headcount) int { return sum(a).present - sum(b).present })
+	return samples[1], nil
 }
 
 // countFleet counts on each gateway that takes applications, this one first. peers may include this one.
