@@ -34,7 +34,7 @@ type conversation struct {
 	identity
 	work          work
 	async         wire.Stat
-	unheard       bool // it puts with no answer and no commit, so moving it could drop a put unseen
+	unheard       atomic.Bool // it puts with no answer and no commit, so moving it could drop a put unseen
 	waits         []*wait
 	delivered     int32
 	lastBeat      time.Time

@@ -106,7 +106,7 @@ func (f family) hasArrived() bool {
 }
 
 // surplus returns the applications that should go, newest first. It needs Gateway.mu.
-// One stays if it shares a socket with an application that cannot move.
+// One stays if anything on its sockets cannot move.
 func (g *Gateway) surplus(families []family) (surplus []family) {
 	most, limited := g.keepAtMost()
 	if !limited {
@@ -114,7 +114,7 @@ func (g *Gateway) surplus(families []family) (surplus []family) {
 	}
 	pinned := map[*socket]bool{}
 	for _, c := range g.conversations {
-		pinned[c.socket] = pinned[c.socket] || !c.movable
+		pinned[c.socket] = pinned[c.socket] || !c.movable || c.unheard.Load()
 	}
 	movable := slices.DeleteFunc(slices.Clone(families), func(f family) bool { return !f[0].movable || f[0].dismissed.Load() })
 	for _, f := range slices.Backward(movable) {
@@ -171,7 +171,7 @@ func (c *conversation) enter() bool {
 }
 
 func (c *conversation) leave() {
-	if c.work.isOpen() || c.unheard {
+	if c.work.isOpen() || c.unheard.Load() {
 		c.activity.Store(inUnit)
 	} else {
 		c.activity.Store(atRest)

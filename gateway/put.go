@@ -52,7 +52,9 @@ func (c *conversation) noteAsync(r *request, put *wire.Put, err error) error {
 	if put.Options.Options&mq.PutAsyncResponse == 0 {
 		return err
 	}
-	r.noReply, c.unheard = true, c.unheard || put.Options.Options&mq.PutSyncpoint == 0
+	if r.noReply = true; put.Options.Options&mq.PutSyncpoint == 0 {
+		c.unheard.Store(true)
+	}
 	result, stat := outcome(0, mq.ReasonOf(err), r.warning), &c.async
 	switch result.Completion {
 	case mq.Failed:

@@ -99,8 +99,8 @@ func TestAShareOutlastsALevelFleet(t *testing.T) {
 		last = connectMovable(t, g)
 	}
 	fleet.rebalance()
-	last.Close()
 	strayed := connectMovable(t, fleet[0])
+	last.Close()
 	rig.Await(t, "the application that strayed to be sent on", func() bool { return strayed.Commit() != nil })
 }
 
@@ -130,4 +130,15 @@ func TestANewcomerMayFinishReconnectingBeforeItIsMoved(t *testing.T) {
 	gateway.Run("quiesce")
 	same(t, "it was moved", conn.Commit() != nil, true)
 	same(t, "it had its half second", time.Since(began) > 500*time.Millisecond, true)
+}
+
+func TestRebalancePassesOverAnApplicationThatCannotMove(t *testing.T) {
+	t.Parallel()
+	fleet := startFleet(t, withLocalQueue)
+	older, newer := connectMovable(t, fleet[0]), connectMovable(t, fleet[0])
+	newer.output("OTHER").putWith(mq.PutAsyncResponse, "unanswered")
+	rig.Must(t, newer.Commit())
+	rig.Start(t, "rebalance", fleet[0].Command("rebalance", "--peers", fleet.peers()))
+	rig.Await(t, "the older application to be moved", func() bool { return older.Commit() != nil })
+	rig.Must(t, newer.Commit())
 }

@@ -64,11 +64,11 @@ func (o *Operator) rebalance(ctx context.Context, r Request, progress Progress) 
 	}
 	total := sum(counts).present
 	share := (total + len(counts) - 1) / len(counts)
-	o.share.Store(&fleetShare{share, r.Peers, time.Now().Add(shareHolds)})
+	o.share.Store(&fleetShare{share, r.Peers, time.Now().Add(max(shareHolds, r.Timeout))})
 	o.reviewShare(ctx)
 	after, err := o.awaitSettled(ctx, r, progress, total, share)
 	if err != nil {
-		return Outcome{}, err
+		return Outcome{}, fmt.Errorf("%w; the share holds for a minute from the start, and applications must be able to reach every peer", err)
 	}
 	shed := max(counts[0].present-max(after[0].present, share), 0)
 	outcome := summary(shed, "%s moved away; of %d on %s, this one's share is %d", counted(shed, "application"), total, counted(len(counts), "gateway"), share)
@@ -108,7 +108,13 @@ func (o *Operator) reviewShare(ctx context.Context) {
 		return
 	}
 	var period time.Duration
-	if counts, err := o.countFleet(ctx, share.peers); err == nil && peerHasRoom(counts, share.most) {
+	switch counts, err := o.countFleet(ctx, share.peers); {
+	case o.share.Load() != share: // a newer rebalance began meanwhile
+		return
+	case err != nil:
+	case sum(counts).present > (share.most+1)*len(counts): // the fleet has outgrown it
+		o.share.CompareAndSwap(share, nil)
+	case peerHasRoom(counts, share.most):
 		period = time.Until(share.until)
 	}
 	o.Gateway.Shed(share.most, period)
