@@ -120,9 +120,11 @@ type app struct {
 	t *testing.T
 }
 
-func connect(t *testing.T, n *rig.Node) app {
+func connect(t *testing.T, n *rig.Node) app { t.Helper(); return connectWith(t, n, 0) }
+
+func connectWith(t *testing.T, n *rig.Node, options int32) app {
 	t.Helper()
-	conn, err := n.Dial()
+	conn, err := n.DialWith(options)
 	rig.Must(t, err)
 	t.Cleanup(conn.Close)
 	return app{conn, t}

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/mqclient"
 	"github.com/zmqdr/zmqdr/internal/rig"
 )
 
@@ -48,23 +47,10 @@ func (fleet threeGateways) awaitOnEach(t *testing.T, share int) {
 	rig.Await(t, fmt.Sprint(share, " applications on each"), func() bool { return slices.Equal(fleet.counts(), []int{share, share, share}) })
 }
 
-// dialMovable connects as an application that says that it reconnects.
-func dialMovable(t *testing.T, g *rig.Node) (*mqclient.Conn, error) {
-	return mqclient.Dial(t.Context(), mqclient.Options{Address: g.Address, Channel: rig.Channel, Timeout: rig.Patience, ConnectOptions: mq.ConnectReconnect})
-}
-
-func connectMovable(t *testing.T, g *rig.Node) app {
-	t.Helper()
-	conn, err := dialMovable(t, g)
-	rig.Must(t, err)
-	t.Cleanup(conn.Close)
-	return app{conn, t}
-}
-
 // roam starts on the first gateway, and when it is sent away goes at once to any, without closing the old socket first.
 func (fleet threeGateways) roam(t *testing.T) {
 	for g := fleet[0]; t.Context().Err() == nil; g = fleet[rand.IntN(len(fleet))] {
-		conn, err := dialMovable(t, g)
+		conn, err := g.DialWith(mq.ConnectReconnect)
 		if err != nil {
 			continue
 		}
@@ -96,10 +82,10 @@ func TestAShareOutlastsALevelFleet(t *testing.T) {
 	fleet := startFleet(t, withLocalQueue)
 	var last app
 	for _, g := range fleet {
-		last = connectMovable(t, g)
+		last = connectWith(t, g, mq.ConnectReconnect)
 	}
 	fleet.rebalance()
-	strayed := connectMovable(t, fleet[0])
+	strayed := connectWith(t, fleet[0], mq.ConnectReconnect)
 	last.Close()
 	rig.Await(t, "the application that strayed to be sent on", func() bool { return strayed.Commit() != nil })
 }
@@ -107,8 +93,8 @@ func TestAShareOutlastsALevelFleet(t *testing.T) {
 func TestRebalanceWaitsForAUnitOfWorkButNotForAnApplicationThatEnds(t *testing.T) {
 	t.Parallel()
 	fleet := startFleet(t, withLocalQueue)
-	connectMovable(t, fleet[0])
-	newest := connectMovable(t, fleet[0])
+	connectWith(t, fleet[0], mq.ConnectReconnect)
+	newest := connectWith(t, fleet[0], mq.ConnectReconnect)
 	newest.output("OTHER").putWith(mq.PutSyncpoint, "begun")
 	contains(t, fails(t, fleet[0], "rebalance", "--peers", fleet.peers(), "--timeout", "10ms"), "1 application yet to leave")
 	shown := fleet[0].Display().Applications
@@ -126,7 +112,7 @@ func TestANewcomerMayFinishReconnectingBeforeItIsMoved(t *testing.T) {
 	t.Parallel()
 	gateway := node(t, "GW", withLocalQueue).Start()
 	began := time.Now()
-	conn := connectMovable(t, gateway)
+	conn := connectWith(t, gateway, mq.ConnectReconnect)
 	gateway.Run("quiesce")
 	same(t, "it was moved", conn.Commit() != nil, true)
 	same(t, "it had its half second", time.Since(began) > 500*time.Millisecond, true)
@@ -135,7 +121,7 @@ func TestANewcomerMayFinishReconnectingBeforeItIsMoved(t *testing.T) {
 func TestRebalancePassesOverAnApplicationThatCannotMove(t *testing.T) {
 	t.Parallel()
 	fleet := startFleet(t, withLocalQueue)
-	older, newer := connectMovable(t, fleet[0]), connectMovable(t, fleet[0])
+	older, newer := connectWith(t, fleet[0], mq.ConnectReconnect), connectWith(t, fleet[0], mq.ConnectReconnect)
 	newer.output("OTHER").putWith(mq.PutAsyncResponse, "unanswered")
 	rig.Must(t, newer.Commit())
 	rig.Start(t, "rebalance", fleet[0].Command("rebalance", "--peers", fleet.peers()))

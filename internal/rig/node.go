@@ -170,6 +170,9 @@ func (n *Node) Fetch(path string) (status int, body string) {
 }
 
 // Dial connects our own client.
-func (n *Node) Dial() (*mqclient.Conn, error) {
-	return mqclient.Dial(context.Background(), mqclient.Options{Address: n.Address, Channel: Channel, Application: "rig", Timeout: Patience})
+func (n *Node) Dial() (*mqclient.Conn, error) { return n.DialWith(0) }
+
+// DialWith is Dial with MQCNO options.
+func (n *Node) DialWith(options int32) (*mqclient.Conn, error) {
+	return mqclient.Dial(context.Background(), mqclient.Options{Address: n.Address, Channel: Channel, Application: "rig", Timeout: Patience, ConnectOptions: options})
 }
