@@ -194,7 +194,8 @@ func quiesceCommand() *cobra.Command {
 func rebalanceCommand() *cobra.Command {
 	c := newControl("rebalance --peers HOST:PORT,...", "Shed this gateway's surplus of applications", takes(0, 0), nil)
 	c.Long = `A client chooses where it reconnects, so run this on each gateway of the group, one after another.
-Then, for up to a minute and while a peer has room, a gateway sends on any applications past its share.`
+For a minute, or --timeout if that is longer, a gateway then sends on any applications past its share
+while a peer has room.`
 	c.Flags().StringSliceVar(&c.request.Peers, "peers", nil, "the other gateways' --http `ADDRESSES`")
 	required(c.Command, "peers")
 	c.waitsUpTo(30 * time.Second)

@@ -64,11 +64,12 @@ func (o *Operator) rebalance(ctx context.Context, r Request, progress Progress) 
 	}
 	total := sum(counts).present
 	share := (total + len(counts) - 1) / len(counts)
-	o.share.Store(&fleetShare{share, r.Peers, time.Now().Add(max(shareHolds, r.Timeout))})
+	holds := max(shareHolds, r.Timeout)
+	o.share.Store(&fleetShare{share, r.Peers, time.Now().Add(holds)})
 	o.reviewShare(ctx)
 	after, err := o.awaitSettled(ctx, r, progress, total, share)
 	if err != nil {
-		return Outcome{}, fmt.Errorf("%w; the share holds for a minute from the start, and applications must be able to reach every peer", err)
+		return Outcome{}, fmt.Errorf("%w; the share holds for %s from the start, and applications must be able to reach every peer", err, holds)
 	}
 	shed := max(counts[0].present-max(after[0].present, share), 0)
 	outcome := summary(shed, "%s moved away; of %d on %s, this one's share is %d", counted(shed, "application"), total, counted(len(counts), "gateway"), share)
