@@ -99,7 +99,9 @@ func TestIBMEveryday(t *testing.T) {
 func TestIBMRefusals(t *testing.T) {
 	needsJava(t)
 	gateway, targets := gatewayTo(t, 1, &rig.Routes{Rest: withLocalQueue})
-	launch(t, rig.Usual, "JmsFeatures.refusals", at(gateway)).passes()
+	p := launch(t, rig.Usual, "JmsFeatures.refusals", at(gateway))
+	p.passes()
+	contains(t, p.Output(), "'xa_open' has failed with errorCode '-3'") // XAER_RMERR
 	gateway.AwaitDrained()
 	same(t, "what arrived", targets[0].Run("get", "EVENTS"), "still connected\n")
 	contains(t, gateway.Output(), "publish/subscribe", "delivery delay", "XA transactions")
