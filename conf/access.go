@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/zmqdr/zmqdr/internal/mqtls"
 )
 
 // Inbound is how applications connect.
@@ -52,6 +54,8 @@ type ServerTLS struct {
 	CertFile     string `key:"cert_file" path:"" required:"a PEM file with the gateway's certificate" doc:"The gateway's certificate chain, in PEM."`
 	KeyFile      string `key:"key_file" path:"" required:"a PEM file with its key" doc:"Its private key, in PEM."`
 	ClientCAFile string `key:"client_ca_file" path:"" doc:"Ask for client certificates signed by these authorities. With no users, one is required."`
+	Peer         string `key:"peer" doc:"SSLPEER: every client must have a certificate whose subject matches this pattern."`
+	CipherSpec   string `key:"cipher_spec" list:"" doc:"SSLCIPH: the CipherSpecs that clients may use. Without it, ANY_TLS12_OR_HIGHER, which leaves out the older ones."`
 }
 
 // ClientTLS is the gateway's side of TLS with a target.
@@ -59,26 +63,53 @@ type ClientTLS struct {
 	CAFile     string `key:"ca_file" path:"" doc:"The authorities to trust, in PEM. Without it, the system's."`
 	CertFile   string `key:"cert_file" path:"" doc:"A client certificate chain, in PEM."`
 	KeyFile    string `key:"key_file" path:"" doc:"Its private key, in PEM."`
-	ServerName string `key:"server_name" doc:"The name that the target's certificate must hold. Without it, the host in conname."`
+	ServerName string `key:"server_name" doc:"The name that the target's certificate must hold. Without it or peer, the host in conname."`
+	Peer       string `key:"peer" doc:"SSLPEER: a pattern that the subject of the target's certificate must match, such as CN=QM1. It needs ca_file."`
+	CipherSpec string `key:"cipher_spec" list:"" doc:"SSLCIPH: the CipherSpec of the target's channel. Without it, ANY_TLS12_OR_HIGHER, which leaves out the older ones."`
 	SNI        string `key:"sni" default:"channel" oneof:"channel hostname" doc:"OutboundSNI: what the handshake names. AMQP always names the host."`
 }
 
 // Load reads the files, which callers do for each connection so that renewals need no reload.
 func (t *ServerTLS) Load() (*tls.Config, error) {
 	config, authorities, err := loadTLS(t.CertFile, t.KeyFile, t.ClientCAFile)
+	if err != nil {
+		return nil, err
+	}
 	if authorities != nil {
 		config.ClientCAs, config.ClientAuth = authorities, tls.VerifyClientCertIfGiven
 	}
-	return config, err
+	if t.Peer != "" {
+		peer, err := parsePeer(t.Peer, authorities, "client_ca_file")
+		if err != nil {
+			return nil, err
+		}
+		peer.RequireSubject(config)
+	}
+	return config, mqtls.Restrict(config, t.CipherSpec)
 }
 
 // Load reads the files, which callers do for each connection so that renewals need no reload.
 func (t *ClientTLS) Load() (*tls.Config, error) {
 	config, authorities, err := loadTLS(t.CertFile, t.KeyFile, t.CAFile)
-	if err == nil {
-		config.RootCAs, config.ServerName = authorities, t.ServerName
+	if err != nil {
+		return nil, err
 	}
-	return config, err
+	config.RootCAs, config.ServerName = authorities, t.ServerName
+	if t.Peer != "" {
+		peer, err := parsePeer(t.Peer, authorities, "ca_file")
+		if err != nil {
+			return nil, err
+		}
+		peer.IdentifyServer(config)
+	}
+	return config, mqtls.Restrict(config, t.CipherSpec)
+}
+
+func parsePeer(pattern string, authorities *x509.CertPool, key string) (mqtls.Peer, error) {
+	if authorities == nil {
+		return nil, fmt.Errorf("peer needs %s, since any authority could issue a certificate with that subject", key)
+	}
+	return mqtls.ParsePeer(pattern)
 }
 
 func loadTLS(certFile, keyFile, caFile string) (config *tls.Config, authorities *x509.CertPool, err error) {

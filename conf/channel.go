@@ -28,12 +28,16 @@ type Connection struct {
 // Channel is a transmission queue's connection and how it delivers.
 type Channel struct {
 	Connection
-	Driver      string `key:"driver" default:"mq" oneof:"mq amqp" doc:"The protocol: MQ's client protocol, or AMQP 1.0."`
-	SyncQueue   string `key:"sync_queue" name:"48" doc:"A queue on the target that makes delivery exactly once."`
-	Context     string `key:"context" default:"default" oneof:"default keep" doc:"keep passes on each message's user, application and put time, and needs set-all authority."`
-	BatchSize   int    `key:"batch_size" default:"250" range:"1 9999" doc:"BATCHSZ: the most messages in one commit."`
-	WatchRemote bool   `key:"watch_remote" default:"false" doc:"Inquire each remote queue's depth and readers, and route by them."`
-	AMQPAddress string `key:"amqp_address" default:"{queue}" doc:"The AMQP link's address. {queue} stands for remote_queue; RabbitMQ wants /queues/{queue}."`
+	Driver                 string        `key:"driver" default:"mq" oneof:"mq amqp" doc:"The protocol: MQ's client protocol, or AMQP 1.0."`
+	SyncQueue              string        `key:"sync_queue" name:"48" doc:"A queue on the target that makes delivery exactly once."`
+	Context                string        `key:"context" default:"default" oneof:"default keep" doc:"keep passes on each message's user, application and put time, and needs set-all authority."`
+	BatchSize              int           `key:"batch_size" default:"250" range:"1 9999" doc:"BATCHSZ: the most messages in one commit."`
+	WatchRemote            bool          `key:"watch_remote" default:"false" doc:"Inquire each remote queue's depth and readers, and route by them."`
+	WatchReaders           bool          `key:"watch_readers" default:"true" doc:"With watch_remote, avoid a remote queue that nothing has open for input. Turn it off for shared queues and browsing readers."`
+	DeadLetterUnknownAfter time.Duration `key:"dead_letter_unknown_after" default:"5m" doc:"Dead-letter the messages for a queue that this file does not name, once the target has not known it for this long. 0s is never."`
+	AMQPAddress            string        `key:"amqp_address" default:"{queue}" doc:"The AMQP link's address. {queue} stands for remote_queue; RabbitMQ wants /queues/{queue}."`
+	AMQPVHost              string        `key:"amqp_vhost" doc:"RabbitMQ's virtual host. Without it, the broker's default."`
+	AMQPText               string        `key:"amqp_text" default:"auto" oneof:"auto data value" doc:"The kind of section that carries text. auto is data for RabbitMQ, whose AMQP 0-9-1 consumers need it, and otherwise value."`
 }
 
 // IsAMQP reports whether the channel speaks AMQP 1.0.

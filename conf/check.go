@@ -11,6 +11,7 @@ import (
 
 	"github.com/zmqdr/zmqdr/conf/internal/strict"
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/mqtls"
 )
 
 const minTimeout = 100 * time.Millisecond
@@ -175,7 +176,7 @@ func (c checker) user(path string, u *User) {
 	if u.Peer == "" {
 		return
 	}
-	_, err := mq.ParsePeer(u.Peer)
+	_, err := mqtls.ParsePeer(u.Peer)
 	c.failIf(path+".peer", err)
 	if tls := c.file.Inbound.TLS; tls == nil || tls.ClientCAFile == "" {
 		c.Failf(path+".peer", "no client certificates are asked for; add inbound.tls.client_ca_file")

@@ -30,7 +30,9 @@ func schemaOf(t reflect.Type, tag reflect.StructTag) object {
 	if limit := tag.Get("name"); limit != "" {
 		name["pattern"] = "^[A-Za-z0-9./_%]{1," + limit + "}$"
 	}
-	switch {
+	switch _, isList := tag.Lookup("list"); {
+	case isList:
+		return schemaOf(reflect.SliceOf(t), "")
 	case t.Kind() == reflect.Pointer:
 		return schemaOf(t.Elem(), tag)
 	case t.Kind() == reflect.Struct:
@@ -99,10 +101,11 @@ func reference(out *bytes.Buffer, title string, t reflect.Type) {
 
 func valuesOf(f reflect.StructField, inner reflect.Type) string {
 	_, isPath := f.Tag.Lookup("path")
+	_, isList := f.Tag.Lookup("list")
 	switch least, most := strict.Range(f.Tag); {
 	case inner.Kind() == reflect.Struct:
 		return "section"
-	case f.Type.Kind() == reflect.Slice:
+	case f.Type.Kind() == reflect.Slice || isList:
 		return "list"
 	case inner == reflect.TypeFor[time.Duration]():
 		return "time"

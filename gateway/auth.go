@@ -12,6 +12,7 @@ import (
 
 	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/mqtls"
 )
 
 // login is what an application says of itself.
@@ -52,7 +53,7 @@ func (c *conversation) userByCertificate(users map[string]*conf.User) string {
 }
 
 func (c *conversation) peerMatches(pattern string) bool {
-	peer, err := mq.ParsePeer(pattern)
+	peer, err := mqtls.ParsePeer(pattern)
 	return err == nil && c.certificate != nil && peer.Matches(c.certificate)
 }
 

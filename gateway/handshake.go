@@ -3,12 +3,12 @@ package gateway
 import (
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"net"
 
 	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/internal/link"
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/mqtls"
 	"github.com/zmqdr/zmqdr/internal/wire"
 )
 
@@ -76,9 +76,9 @@ func (s *socket) secure(conn net.Conn, file *conf.File) (net.Conn, error) {
 	if config.ClientCAs != nil && len(file.Users) == 0 {
 		config.ClientAuth = tls.RequireAndVerifyClientCert
 	}
-	secure := tls.Server(conn, config)
-	if err := secure.HandshakeContext(s.ctx); err != nil {
-		return nil, fmt.Errorf("TLS handshake: %w", err)
+	secure, err := mqtls.Server(s.ctx, conn, config)
+	if err != nil {
+		return nil, err
 	}
 	if chains := secure.ConnectionState().VerifiedChains; len(chains) > 0 {
 		s.certificate = chains[0][0]

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/zmqdr/zmqdr/conf"
+	"github.com/zmqdr/zmqdr/internal/lockout"
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/mqclient"
 	"github.com/zmqdr/zmqdr/internal/wire"
@@ -20,8 +21,8 @@ type homeConnection struct {
 
 func (h *homeConnection) close() {
 	if h.conn != nil {
+		h.conn.Leave()
 		h.release()
-		h.conn.Close()
 		h.conn = nil
 	}
 }
@@ -35,9 +36,17 @@ type homeHandle struct {
 
 // dialHome logs in as the application if it gave a password, and otherwise as the file says.
 func (g *Gateway) dialHome(ctx context.Context, home *conf.Home, application string, as login) (conn *mqclient.Conn, failure error) {
-	for _, address := range home.Channel.Conname {
+	addresses, account := home.Channel.Conname, (*lockout.Account)(nil)
+	if as.password == "" {
+		account = g.home.accounts.For(&home.Channel)
+		if err := account.Barred(); err != nil {
+			return nil, fmt.Errorf("home queue manager at %w", err)
+		}
+		addresses = account.Order(addresses)
+	}
+	for _, address := range addresses {
 		options, err := mqclient.OptionsFor(&home.Channel, address)
-		if options.Application, options.Meter = application, g.home.meter; as.password != "" {
+		if options.Application, options.Meter, options.Account = application, g.home.meter, account; as.password != "" {
 			options.User, options.Password = as.user, as.password
 		}
 		if err == nil {
@@ -64,10 +73,10 @@ func unreachable(err error) error {
 // fromHome turns a broken home connection into a reason code. unsure says that the call may have taken effect.
 func fromHome(err error, unsure bool) error {
 	switch {
-	case err == nil || mq.ReasonOf(err) != mq.OK:
+	case err == nil || mq.ReasonOf(err) != mq.OK && mq.ReasonOf(err).Fault() != mq.ConnectionFault:
 		return err
 	case unsure:
-		return mq.CallInterrupted.Because("the home queue manager did not answer: %w", err)
+		return mq.CallInterrupted.Because("the home queue manager did not answer: %s", err.Error())
 	}
 	return unreachable(err)
 }

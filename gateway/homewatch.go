@@ -10,6 +10,7 @@ import (
 
 	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/internal/link"
+	"github.com/zmqdr/zmqdr/internal/lockout"
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/mqclient"
 	"github.com/zmqdr/zmqdr/routing"
@@ -20,14 +21,14 @@ const (
 	homeNameNote   = "home/name"
 	homeLacksNote  = "home/lacks/" // and a queue's name
 	homeWatchEvery = time.Second
-	homeLoginRetry = 30 * time.Second
 )
 
 // homeWatch is the gateway's own view of the home queue manager.
 type homeWatch struct {
-	meter   *link.Meter
-	problem atomic.Pointer[string]
-	tried   chan struct{}
+	meter    *link.Meter
+	accounts lockout.Accounts
+	problem  atomic.Pointer[string]
+	tried    chan struct{}
 }
 
 // Active reports whether a queue's routes are in use: it is not hidden, and does not yield to home.
@@ -89,19 +90,16 @@ func (g *Gateway) watchHome(ctx context.Context) {
 	var dialled *conf.Home
 	tried := sync.OnceFunc(func() { close(g.home.tried) })
 	defer tried()
-	var retryAt time.Time
 	for {
 		table := g.Table()
 		if home := table.File.Home; !reflect.DeepEqual(home, dialled) {
 			session.close()
-			dialled, retryAt = home, time.Time{}
+			dialled = home
 		}
-		if dialled != nil && time.Now().After(retryAt) {
+		if dialled != nil {
 			problem := ""
 			if err := g.lookAtHome(ctx, table, &session); err != nil {
-				if problem = err.Error(); mq.ReasonOf(err) == mq.NotAuthorized {
-					retryAt = time.Now().Add(homeLoginRetry)
-				}
+				problem = err.Error()
 				session.close()
 			}
 			g.home.problem.Store(&problem)

@@ -98,6 +98,7 @@ func (c *conversation) attributesOf(h *handle) attributes {
 	a[mq.AttrCurrentDepth], a[mq.AttrMaxDepth] = h.local.queue.Depth(), def.Local.MaxDepth
 	a[mq.AttrMaxMsgLength], a[mq.AttrInhibitGet] = cmp.Or(def.MaxMessageSize, mq.DefaultMaxMessage), flag(!def.Local.Get)
 	a[mq.AttrBackoutThreshold], a[mq.AttrBackoutQueue], a[mq.AttrShareability], a[mq.AttrDefInputOpenOption] = 0, "", 1, inputShared
+	a[mq.AttrTriggerControl] = 0
 	if h.local.use.temporary {
 		a[mq.AttrDefinitionType] = temporary
 	}

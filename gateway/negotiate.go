@@ -43,8 +43,9 @@ func (t terms) answer(id wire.Initial) wire.Initial {
 	}
 	replace(&id.KeyReset, 0, 1, wire.ErrKeyReset) // Go's TLS does not renegotiate
 	id.Sharing = min(id.Sharing, t.sharing)
-	id.Refused[1] = id.Capabilities[1] & wire.CapDistributionLists
-	id.Capabilities[1] &^= wire.CapDistributionLists
+	// As the captured queue manager does, so that clients take the same paths with us as with it.
+	id.Refused[2] = id.Capabilities[2] & wire.CapPlainGet
+	id.Capabilities[2] &^= wire.CapPlainGet
 
 	method := byte(wire.CompressNone)
 	if i := slices.IndexFunc(id.MessageCompression[:], isZlib); i >= 0 && t.compression {

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/Azure/go-amqp"
+	amqp091 "github.com/rabbitmq/amqp091-go"
 
 	"github.com/zmqdr/zmqdr/internal/channel"
 	"github.com/zmqdr/zmqdr/internal/mq"
@@ -55,7 +56,7 @@ func TestIBMToMQAndRabbitMQ(t *testing.T) {
 	same(t, "both routes were used", viaMQ > 0 && viaMQ < 100, true)
 	for id, m := range receiveAMQP(t, broker, 100-viaMQ) {
 		n := m.ApplicationProperties["n"]
-		same(t, fmt.Sprint("message ", id), []any{m.Value, m.Properties.CorrelationID, m.ApplicationProperties["colour"], m.Header.Durable},
+		same(t, fmt.Sprint("message ", id), []any{string(m.GetData()), m.Properties.CorrelationID, m.ApplicationProperties["colour"], m.Header.Durable},
 			[]any{fmt.Sprint("événement ", n), fmt.Sprint("order-", n), "teal", true})
 	}
 
@@ -78,4 +79,45 @@ func TestIBMToMQAndRabbitMQ(t *testing.T) {
 	a.put1("RQ", "unroutable")
 	rig.Await(t, "the refusal", func() bool { return strings.Contains(gateway.Xmitq("RABBIT").Problem, "did not take") })
 	same(t, "kept", gateway.Xmitq("RABBIT").Depth, 1)
+}
+
+func TestRabbitMQsOwnWays(t *testing.T) {
+	needs(t, rig.HaveRabbitMQ(), "RabbitMQ 4, such as conda-forge's rabbitmq-server")
+	t.Parallel()
+	broker := rig.NewRabbitMQ(t, rig.RabbitOptions{VHost: "sales", Queues: []string{"eu/orders%"}, Writable: "^amq.default$"})
+	password := filepath.Join(t.TempDir(), "password")
+	rig.Must(t, os.WriteFile(password, []byte("wrong-guess"), 0o600))
+	gateway := node(t, "GW", fmt.Sprintf(`
+remote_queues:
+  ORDERS: {xmitq: QUEUES, remote_queue: eu/orders%%}
+  MISSING: {xmitq: QUEUES, remote_queue: missing}
+  FORBIDDEN: {xmitq: EXCHANGES, remote_queue: amq.direct}
+xmitqs:
+  QUEUES: {channel: &rabbit {driver: amqp, conname: %q, amqp_vhost: sales, amqp_address: "/queues/{queue}", user: guest, password_file: %q, password_without_tls: true}}
+  EXCHANGES: {channel: {<<: *rabbit, amqp_address: "/exchanges/{queue}"}}`, broker.Address, password)).Start()
+	rig.Await(t, "the refused login", func() bool { return strings.Contains(gateway.Xmitq("QUEUES").Problem, "the next try is at") })
+	rig.Must(t, os.WriteFile(password, []byte("guest"), 0o600))
+	gateway.AwaitRunning()
+	// RabbitMQ ends the session for a forbidden link, as it did for a missing queue before 4.2.
+	contains(t, gateway.Xmitq("EXCHANGES").Problem, "amq.direct is refused", "2035")
+	contains(t, gateway.Xmitq("QUEUES").Problem, "missing is refused", "2085")
+
+	text := mq.NewDescriptor()
+	text.CCSID = mq.CCSIDUTF8
+	mq.Pad(text.Format[:], mq.FormatString)
+	a := connect(t, gateway)
+	a.put1("MISSING", "waits")
+	rig.Must(t, a.output("ORDERS").try(text, 0, "événement"))
+	conn, err := amqp091.Dial("amqp://guest:guest@" + broker.Address + "/sales")
+	rig.Must(t, err)
+	defer conn.Close()
+	consumer, err := conn.Channel()
+	rig.Must(t, err)
+	var got amqp091.Delivery
+	rig.Await(t, "the message", func() (arrived bool) {
+		got, arrived, err = consumer.Get("eu/orders%", true)
+		rig.Must(t, err)
+		return arrived
+	})
+	same(t, "what an AMQP 0-9-1 consumer reads", []string{string(got.Body), got.ContentType}, []string{"événement", "text/plain; charset=utf-8"})
 }

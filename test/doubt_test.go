@@ -1,39 +1,96 @@
 package test
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"regexp"
 	"strings"
 	"testing"
 
+	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/internal/channel"
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/mqclient"
 	"github.com/zmqdr/zmqdr/internal/rig"
 	"github.com/zmqdr/zmqdr/internal/wire"
 )
 
 // batchSteps are the segments of a batch, in their order.
 var batchSteps = []wire.Type{
-	wire.TypeGet, wire.TypeGet.Reply(), wire.TypePut, wire.TypeStat, wire.TypeStat.Reply(), wire.TypeCommit, wire.TypeCommit.Reply(),
+	wire.TypeDemand, wire.TypeDelivery, wire.TypeNotification, wire.TypePut, wire.TypeStat, wire.TypeStat.Reply(), wire.TypeCommit, wire.TypeCommit.Reply(),
 }
 
-func TestBreakAtEachStepOfABatch(t *testing.T) {
-	t.Parallel()
-	gateway, targets, proxies := proxiedGatewayTo(t, 1, &rig.Routes{})
+var targetRoutes = flag.String("target-routes", "", "run the AnyTarget tests against the queue manager behind route RQ of this `file`; they empty its queues")
+
+// anyTarget is a gateway, a proxy and a target that is seen only through MQ calls, so that it can be a real one.
+type anyTarget struct {
+	t           *testing.T
+	gateway     *rig.Node
+	proxy       *rig.Proxy
+	options     mqclient.Options
+	queue, sync string
+}
+
+func newAnyTarget(t *testing.T) anyTarget {
+	path := *targetRoutes
+	if path == "" {
+		t.Parallel()
+		_, addresses := rig.Targets(t, binary, 1)
+		path = node(t, "unused", rig.Routes{Addresses: addresses}).Routes
+	}
+	file, err := conf.Load(path)
+	rig.Must(t, err)
+	route := file.RoutedQueues["RQ"].Routes[0]
+	c := file.Xmitqs[route.Xmitq].Channel
+	a := anyTarget{t: t, proxy: rig.NewProxy(t, string(c.Conname[0])), queue: route.RemoteQueue, sync: c.SyncQueue}
+	a.options, err = mqclient.OptionsFor(&c.Connection, c.Conname[0])
+	rig.Must(t, err)
+	a.empty(a.queue)
+	a.empty(a.sync)
+	a.gateway = node(t, "GW", fmt.Sprintf(`routed_queues: {RQ: {routes: [{xmitq: X1, remote_queue: %s, remote_qmgr: %s}]}}
+xmitqs: {X1: {channel: {svrconn: %s, conname: %q, sync_queue: %s, user: %q, password_file: %q, password_env: %q, password_without_tls: true}}}`,
+		route.RemoteQueue, route.RemoteQMgr, c.Svrconn, a.proxy.Address, c.SyncQueue, c.User, c.PasswordFile, c.PasswordEnv)).Start().AwaitRunning()
+	return a
+}
+
+func (a anyTarget) empty(queue string) []string {
+	conn, err := mqclient.Dial(a.t.Context(), a.options)
+	rig.Must(a.t, err)
+	return app{conn, a.t}.takeAll(queue)
+}
+
+func (a anyTarget) delivered() []string {
+	a.gateway.AwaitDrained()
+	return a.empty(a.queue)
+}
+
+func TestAnyTargetBrokenAtEachStepOfABatch(t *testing.T) {
+	target := newAnyTarget(t)
 	for _, step := range batchSteps {
 		for _, verdict := range []rig.Verdict{rig.Cut, rig.HalfOpen} {
-			broken, a := proxies[0].Once(step, verdict), connect(t, gateway)
+			broken, a := target.proxy.Once(step, verdict), connect(t, target.gateway)
 			a.output("RQ").putWith(mq.PutSyncpoint, "a", "b")
 			rig.Must(t, a.Commit())
 			happens(t, "the break", broken)
-			if verdict == rig.HalfOpen && step != wire.TypeGet && step != wire.TypeCommit.Reply() {
-				awaitState(t, gateway, "X1", channel.Resolving) // the old connection holds the marker
+			if verdict == rig.HalfOpen && step != wire.TypeDemand && step != wire.TypeCommit.Reply() {
+				awaitState(t, target.gateway, "X1", channel.Resolving) // the old connection holds the marker
 			}
-			proxies[0].Heal()
-			same(t, fmt.Sprint("after a break at ", step), delivered(t, gateway, targets...)[0], []string{"a", "b"})
-			same(t, "markers", targets[0].Depth("SYNC"), 1)
+			target.proxy.Heal()
+			same(t, fmt.Sprint("after a break at ", step), target.delivered(), []string{"a", "b"})
 		}
+	}
+	same(t, "markers", len(target.empty(target.sync)), 1)
+}
+
+func TestAnyTargetSettlesADoubtAfterAKill(t *testing.T) {
+	target := newAnyTarget(t)
+	for _, committed := range []bool{true, false} {
+		doubtful(t, target.gateway, target.proxy, committed)
+		target.gateway.Kill()
+		target.proxy.Heal()
+		target.gateway.Start()
+		same(t, "delivered", target.delivered(), []string{"doubt", "behind"})
 	}
 }
 

@@ -2,6 +2,7 @@ package test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 )
 
@@ -28,25 +29,26 @@ type unit struct {
 type messageID struct{ unit, n int }
 
 // verdict counts messages, except for partial, which counts units.
-type verdict struct{ delivered, recovered, lost, duplicated, unexpected, partial, split, disordered int }
+type verdict struct{ delivered, recovered, dead, lost, duplicated, unexpected, partial, split, disordered int }
 
 func (v verdict) String() string {
-	return fmt.Sprintf("%d delivered (%d of them after an unknown outcome), %d lost, %d duplicated, %d unexpected, %d partial units, %d on a wrong target, %d out of order",
-		v.delivered, v.recovered, v.lost, v.duplicated, v.unexpected, v.partial, v.split, v.disordered)
+	return fmt.Sprintf("%d delivered (%d of them after an unknown outcome, %d dead-lettered), %d lost, %d duplicated, %d unexpected, %d partial units, %d on a wrong target, %d out of order",
+		v.delivered, v.recovered, v.dead, v.lost, v.duplicated, v.unexpected, v.partial, v.split, v.disordered)
 }
 
 func (v verdict) clean() bool {
 	return v.lost+v.duplicated+v.unexpected+v.partial+v.split+v.disordered == 0
 }
 
-// judge compares what producers were told with what each target holds, in its order.
-func judge(units map[int]*unit, targets [][]messageID) (v verdict) {
+// judge compares what producers were told with what each target holds, in its order, and with the dead letters.
+func judge(units map[int]*unit, targets [][]messageID, dead []messageID) (v verdict) {
+	v.dead = len(dead)
 	type place struct {
 		target int
 		last   messageID
 	}
 	seen, arrived, places := map[messageID]bool{}, map[int]int{}, map[int]place{}
-	for target, ids := range targets {
+	for target, ids := range append(slices.Clip(targets), dead) {
 		for _, id := range ids {
 			u := units[id.unit]
 			if u == nil || u.outcome == failed || id.n >= u.messages {
@@ -59,7 +61,7 @@ func judge(units map[int]*unit, targets [][]messageID) (v verdict) {
 			seen[id] = true
 			arrived[u.id]++
 			v.delivered++
-			if u.affinity == 0 || u.free {
+			if u.affinity == 0 || u.free || target == len(targets) {
 				continue
 			}
 			if at, known := places[u.affinity]; known && at.target != target {
@@ -95,6 +97,6 @@ func TestJudgeCatchesEachFault(t *testing.T) {
 		{delivered: 2, split: 1}:                 {{a}, {b}},
 		{delivered: 2, disordered: 1}:            {{b, a}},
 	} {
-		same(t, "verdict", judge(units, targets), want)
+		same(t, "verdict", judge(units, targets, nil), want)
 	}
 }

@@ -2,8 +2,10 @@
 package test
 
 import (
+	"context"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,6 +14,7 @@ import (
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/mqclient"
 	"github.com/zmqdr/zmqdr/internal/rig"
+	"github.com/zmqdr/zmqdr/internal/stage"
 	"github.com/zmqdr/zmqdr/internal/wire"
 )
 
@@ -69,6 +72,15 @@ func proxiedGatewayTo(t *testing.T, count int, routes *rig.Routes) (gateway *rig
 		routes.Addresses[i] = proxies[i].Address
 	}
 	return node(t, "GW", routes).Start().AwaitRunning(), targets, proxies
+}
+
+// actFor puts an actor in front of a server, and returns it with its address.
+func actFor(t *testing.T, server string, script stage.Script) (*stage.Actor, string) {
+	t.Helper()
+	listener, err := net.Listen("tcp", rig.FreeAddress())
+	rig.Must(t, err)
+	dial := func(ctx context.Context) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "tcp", server) }
+	return stage.NewActor(t, listener, dial, script), listener.Addr().String()
 }
 
 func same[T any](t *testing.T, what string, got, want T) {
@@ -180,9 +192,15 @@ func numbered(prefix string, count int) (bodies []string) {
 }
 
 // takeAll empties a local queue and returns the bodies.
-func takeAll(t *testing.T, n *rig.Node, name string) (bodies []string) {
+func takeAll(t *testing.T, n *rig.Node, name string) []string {
 	t.Helper()
-	a := connect(t, n)
+	return connect(t, n).takeAll(name)
+}
+
+// takeAll ends by disconnecting.
+func (a app) takeAll(name string) (bodies []string) {
+	t := a.t
+	t.Helper()
 	for q := a.open(name, mq.OpenInputShared); ; {
 		m, err := q.Get(mqclient.Wanted{Options: mq.GetSyncpoint, Buffer: mq.MaxMessage})
 		if mq.ReasonOf(err) == mq.NoMsgAvailable {

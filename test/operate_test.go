@@ -160,6 +160,11 @@ func TestPing(t *testing.T) {
 	gateway := node(t, "GW", rig.Routes{Addresses: addresses})
 	ping := []string{"ping", "X1", "--routes", gateway.Routes}
 	contains(t, gateway.Run(ping...), "ok put to EVENTS and back out", "ok get that back")
+	recording := filepath.Join(t.TempDir(), "ping.txt")
+	contains(t, gateway.Run(append(ping, "--full", "--record", recording)...), "ok leave exactly one marker when a commit's answer is lost", "ok remove the trial messages")
+	recorded, err := os.ReadFile(recording)
+	rig.Must(t, err)
+	contains(t, string(recorded), "# seed", "# connection 3", "S CMIT_REPLY 5453484d")
 	same(t, "what is left", targets[0].Depth("EVENTS")+targets[0].Depth("SYNC"), 0)
 	targets[0].Reload("local_queues: {EVENTS: }")
 	contains(t, fails(t, gateway, ping...), "FAILED open SYNC", "2085", "define the queue")

@@ -1,9 +1,11 @@
 package test
 
 import (
+	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/rsa"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
@@ -39,16 +41,24 @@ func newPKI(t *testing.T) pki {
 	p.issue("untrusted", rogue, func(c *x509.Certificate) { c.Subject.CommonName = "teller" })
 	p.issue("expired", ca, func(c *x509.Certificate) { c.Subject.CommonName, c.NotAfter = "teller", time.Now().Add(-time.Minute) })
 	p.issue("elsewhere", ca, func(c *x509.Certificate) { c.IPAddresses, c.DNSNames = nil, []string{"elsewhere.invalid"} })
+	p.issue(queueManagerCertificate, ca, func(c *x509.Certificate) { c.IPAddresses = nil })
 	return p
 }
 
+// queueManagerCertificate is one as queue managers usually have: RSA, with no name but its subject.
+const queueManagerCertificate = "QM1"
+
 type issuer struct {
 	certificate *x509.Certificate
-	key         *ecdsa.PrivateKey
+	key         crypto.Signer
 }
 
 func (p pki) issue(name string, by *issuer, change func(*x509.Certificate)) *issuer {
+	var key crypto.Signer
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if name == queueManagerCertificate {
+		key, err = rsa.GenerateKey(rand.Reader, 2048)
+	}
 	rig.Must(p.t, err)
 	self := &issuer{key: key, certificate: &x509.Certificate{
 		Subject: pkix.Name{CommonName: name, Organization: []string{"Bank"}}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
@@ -193,4 +203,54 @@ func TestOutboundTLSAndLogin(t *testing.T) {
 	gateway.Reload(strings.Replace(routes.String(), "EVENTS", "OTHER", 1))
 	rig.Await(t, "the queue to be refused", func() bool { return strings.Contains(routesOf(gateway)[0].Reason, "2035") })
 	leaksNothing(t, gateway.Output(), target.Output(), gateway.Run("disp", "--json"))
+}
+
+const oldCipherSpec = "TLS_RSA_WITH_AES_128_CBC_SHA256"
+
+func (p pki) asQueueManager(keys string) string {
+	return fmt.Sprintf("inbound: {tls: {cert_file: %q, key_file: %[1]q, %s}}\n", p.path(queueManagerCertificate), keys)
+}
+
+func TestIBMWithAnOlderCipherSpec(t *testing.T) {
+	needsJava(t)
+	needs(t, rig.Have("openssl"), "openssl")
+	p := newPKI(t)
+	gateway := node(t, "GW", "local_queues: {RQ: }\n"+p.asQueueManager("")).Start()
+	send := func(certificate string) ibm {
+		return launch(t, rig.Usual, "JmsFeatures.send", append(p.java(certificate), "cipher="+oldCipherSpec, at(gateway))...)
+	}
+	send("").failsWith(2397)
+	gateway.AwaitOutput(t, "the client offered "+oldCipherSpec)
+	contains(t, gateway.Output(), "allows ANY_TLS12_OR_HIGHER")
+	gateway.Reload("local_queues: {RQ: }\n" + p.asQueueManager(fmt.Sprintf("cipher_spec: [%s, ANY_TLS13], client_ca_file: %q, peer: CN=teller", oldCipherSpec, p.path("ca"))))
+	send("teller").passes()
+	send("stranger").failsWith(2397)
+	same(t, "messages", gateway.Depth("RQ"), 1)
+}
+
+func TestOutboundToAQueueManagersCertificateAndCipherSpec(t *testing.T) {
+	t.Parallel()
+	p := newPKI(t)
+	target := node(t, "T1", rig.TargetRoutes+p.asQueueManager("cipher_spec: "+oldCipherSpec)).Start()
+	with := func(authority, keys string) *rig.Node {
+		return node(t, "GW", rig.Routes{Addresses: []string{target.Address}, Channel: fmt.Sprintf("tls: {ca_file: %q, %s}", p.path(authority), keys)})
+	}
+	const named = "cipher_spec: " + oldCipherSpec
+	for _, c := range [][]string{
+		{"ca", "peer: CN=QM1", "we offered ANY_TLS12_OR_HIGHER", "the target takes " + oldCipherSpec},
+		{"ca", named, "CN=QM1", "use tls.peer"},
+		{"ca", named + ", peer: CN=QM2", "does not match tls.peer"},
+		{"ca", named + ", peer: CN=QM1, server_name: qm1.example", "qm1.example"},
+		{"rogue", named + ", peer: CN=QM1", "unknown authority"},
+		{"ca", "cipher_spec: ECDHE_RSA_AES_256_CBC_SHA384", "does not have", "routes.yaml:4"},
+	} {
+		gateway := with(c[0], c[1])
+		contains(t, fails(t, gateway, "ping", "X1", "--routes", gateway.Routes), c[2:]...)
+	}
+	for _, sni := range []string{"channel", "hostname"} {
+		gateway := with("ca", named+", peer: CN=QM1, sni: "+sni).Start()
+		connect(t, gateway).put1("RQ", "secured")
+		gateway.AwaitDrained()
+	}
+	same(t, "messages", target.Depth("EVENTS"), 2)
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/rig"
+	"github.com/zmqdr/zmqdr/internal/stage"
 	"github.com/zmqdr/zmqdr/internal/wire"
 )
 
@@ -33,6 +34,9 @@ type torture struct {
 	gateway *rig.Node
 	targets []*rig.Node
 	proxies []*rig.Proxy
+	actors  []*stage.Actor
+	// refusesSome makes the targets refuse the messages that reasonToRefuse picks, so that those are dead letters.
+	refusesSome bool
 
 	lastID    atomic.Int64
 	committed atomic.Int64
@@ -61,7 +65,8 @@ func newTorture(t *testing.T, gatewayBinary, queueKeys string) *torture {
 	r := &torture{t: t, random: rand.New(rand.NewPCG(seed, 0)), units: map[int]*unit{}, routes: rig.Routes{Queue: queueKeys, Channel: "timeout: 1s"}}
 	r.targets, r.routes.Addresses = rig.Targets(t, binary, 3)
 	for i, address := range r.routes.Addresses {
-		r.proxies = append(r.proxies, rig.NewProxy(t, address))
+		actor, acting := actFor(t, address, stage.Script{})
+		r.actors, r.proxies = append(r.actors, actor), append(r.proxies, rig.NewProxy(t, acting))
 		r.routes.Addresses[i] = r.proxies[i].Address
 	}
 	r.gateway = rig.NewNode(t, gatewayBinary, "GW", r.tortureRoutes(0)).Start()
@@ -92,9 +97,8 @@ func (r *torture) run(faults []func(), leastFaults, leastMessages int) verdict {
 	for _, bodies := range delivered(r.t, r.gateway, r.targets...) {
 		arrivals = append(arrivals, parseIDs(bodies))
 	}
-	same(r.t, "dead letters", r.gateway.Depth(mq.DeadLetterQueue), 0)
 	r.excuseMoved()
-	v := judge(r.units, arrivals)
+	v := judge(r.units, arrivals, r.deadLetters(arrivals))
 	r.t.Logf("%d faults: %v", applied, v)
 	return v
 }
@@ -204,6 +208,15 @@ func (r *torture) everyFault() []func() {
 }
 
 func TestTorture(t *testing.T) {
+	t.Run("real queue managers' ways", func(t *testing.T) {
+		r := newTorture(t, binary, "swing_after: 50ms")
+		r.refusesSome = true
+		for target := range r.actors {
+			r.act(target, stage.Script{})
+		}
+		v := r.run(append(r.everyFault(), r.dropPuts, r.dropPuts, r.quiesceTarget, r.quiesceTarget, r.fillTarget), *tortureFaults, *tortureMessages)
+		same(t, "clean, and some were refused", []bool{v.clean(), v.dead > 0}, []bool{true, true})
+	})
 	t.Run("affinity", func(t *testing.T) {
 		r := newTorture(t, binary, "swing_after: 50ms")
 		same(t, "clean", r.run(r.everyFault(), *tortureFaults, *tortureMessages).clean(), true)

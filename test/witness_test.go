@@ -16,6 +16,7 @@ import (
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/mqclient"
 	"github.com/zmqdr/zmqdr/internal/rig"
+	"github.com/zmqdr/zmqdr/internal/stage"
 	"github.com/zmqdr/zmqdr/internal/wire"
 )
 
@@ -82,6 +83,8 @@ func channelCalls(t *testing.T, o mqclient.Options, idle func()) {
 	defer conn.Close()
 	queue, err := conn.Open("EVENTS", "T1", mq.OpenOutput|mq.OpenInputShared|mq.OpenInquire|mq.OpenFailIfQuiescing)
 	rig.Must(t, err)
+	second, err := conn.Open("EVENTS", "T1", mq.OpenInputShared)
+	rig.Must(t, err)
 	id := func(n int) mq.ID { return mq.ID([]byte(strings.Repeat(" ", 23) + string(rune('0'+n)))) }
 	for n, size := range []int{5, 100_000, 5} {
 		d, response := mq.NewDescriptor(), []int32{mq.PutSyncResponse, mq.PutSyncResponse, mq.PutAsyncResponse}[n]
@@ -92,13 +95,20 @@ func channelCalls(t *testing.T, o mqclient.Options, idle func()) {
 	_, err = conn.Stat()
 	rig.Must(t, err)
 	rig.Must(t, conn.Commit())
-	_, err = queue.Get(mqclient.Wanted{Selection: mqclient.ByMsgID(id(0)), Options: mq.GetSyncpoint, Buffer: 4096})
-	rig.Must(t, err)
-	rig.Must(t, conn.Backout())
-	_, _, err = queue.Inquire(mq.AttrCurrentDepth, mq.AttrOpenInputCount)
+	get := func(from *mqclient.Queue, n int) error {
+		_, err := from.Get(mqclient.Wanted{Selection: mqclient.ByMsgID(id(n)), Options: mq.GetSyncpoint, Buffer: 4096})
+		return err
+	}
+	for i, from := range []*mqclient.Queue{queue, second, queue, second} {
+		rig.Must(t, get(from, []int{0, 0, 2, 0}[i]))
+		rig.Must(t, conn.Backout())
+	}
+	refused(t, get(queue, 9), mq.NoMsgAvailable)
+	_, _, err = queue.Inquire(mq.AttrCurrentDepth, mq.AttrOpenInputCount, mq.AttrTriggerControl)
 	rig.Must(t, err)
 	idle()
 	rig.Must(t, queue.Close(0))
+	rig.Must(t, second.Close(0))
 	rig.Must(t, conn.Disconnect())
 }
 
@@ -114,55 +124,75 @@ var mayDiffer = cmp.Options{
 	cmpopts.IgnoreFields(wire.SPIOpen{}, "Options"), // JMS cannot ask for input, output and inquiry at once
 }
 
-// Each segment that our client sends must be one that IBM's sent.
+// Each segment that our client sends must equal its counterpart among those that IBM's sent.
 func TestIBMSaysWhatOurClientSays(t *testing.T) {
-	for name, password := range map[string]string{"level 17": "", "level 12": secret} {
+	for name, c := range map[string]struct {
+		password string
+		server   stage.Script
+	}{
+		"as captured":      {},
+		"level 12":         {password: secret},
+		"with MQGET":       {server: stage.Script{PlainGet: true}},
+		"no lists, no tag": {server: stage.Script{Refuse: [3]byte{0, wire.CapDistributionLists, wire.CapConnectionTag}}},
+	} {
 		t.Run(name, func(t *testing.T) {
 			needsJava(t)
-			routes, settings, options := rig.TargetRoutes+"inbound: {heartbeat: 1s}\n", []string{}, mqclient.Options{Channel: rig.Channel}
-			if password != "" {
+			routes, settings, options := rig.TargetRoutes+"inbound: {heartbeat: 2s}\n", []string{}, mqclient.Options{Channel: rig.Channel}
+			if c.password != "" {
 				routes, settings = routes+usersSection(t, ""), []string{"user=alice", "password=" + secret}
 				options.User, options.Password, options.PasswordWithoutTLS = "alice", secret, true
 			}
 			server := node(t, "T1", routes).Start()
-			theirs, address := record(t, server.Address)
+			_, acting := actFor(t, server.Address, c.server)
+			theirs, address := record(t, acting)
 			p := launch(t, rig.Usual, "Base.channelCalls", append(settings, "address="+address)...)
 			p.AwaitOutput(t, "idle")
 			theirs.await(t, "a heartbeat", isHeartbeatAnswer)
 			p.passes()
-			ours, address := record(t, server.Address)
+			ours, address := record(t, acting)
 			options.Address = address
 			channelCalls(t, options, func() { ours.await(t, "a heartbeat", isHeartbeatAnswer) })
 
-			all, mine := theirs.await(t, "the end", isGoodbye), ours.await(t, "the end", isGoodbye)
-			if password != "" {
-				mine = mine[1:] // we open with level 12, which IBM's client proposes only when it is told to
+			var all []said
+			rig.Await(t, "both of its sockets to end", func() bool {
+				all = theirs.await(t, "the end", isGoodbye)
+				return isGoodbye(all[len(all)-1]) && slices.IndexFunc(all, isGoodbye) < len(all)-1
+			})
+			want, got := counterparts(all), withOneHeartbeat(ours.await(t, "the end", isGoodbye))
+			if c.password != "" {
+				want, got = want[1:], got[1:] // we open with level 12, which IBM's client proposes only when it is told to
 			}
-			for _, s := range mine {
-				if !slices.ContainsFunc(all, func(other said) bool { return cmp.Equal(s, other, mayDiffer) }) {
-					t.Errorf("IBM's client never sent this %s (-IBM +ours):\n%s", s.Header.Type, nearest(s, all))
-				}
+			if diff := cmp.Diff(want, got, mayDiffer); diff != "" {
+				t.Errorf("-IBM +ours:\n%s", diff)
 			}
-			same(t, "the order of the calls", unitOfWork(mine), unitOfWork(all))
 		})
 	}
 }
 
-// unitOfWork lists the segments from the first put to the backout.
-func unitOfWork(segments []said) (types []wire.Type) {
-	for _, s := range segments {
-		if kind := s.Header.Type; (kind == wire.TypePut || len(types) > 0) && kind != wire.TypeHeartbeat && !slices.Contains(types, wire.TypeBackout) {
-			types = append(types, kind)
-		}
+// counterparts picks, out of IBM's segments, the one for each of ours. Our client connects and opens
+// as JMS does, which IBM's does on a first socket, and makes its other calls as the base classes do on a second.
+func counterparts(all []said) []said {
+	first := func(in []said, kind wire.Type) int {
+		return slices.IndexFunc(in, func(s said) bool { return s.Header.Type == kind })
 	}
-	return types
+	split := slices.IndexFunc(all, isGoodbye) + 1
+	jms, base := withOneHeartbeat(all[:split]), withOneHeartbeat(all[split:])
+	identify := slices.IndexFunc(base, func(s said) bool {
+		q, is := s.Records[len(s.Records)-1].(*wire.Inquire)
+		return is && slices.Equal(q.Selectors, []int32{mq.AttrQMgrName, mq.AttrQMgrIdentifier})
+	})
+	query, open := jms[first(jms, wire.TypeSPI)], jms[first(jms, wire.TypeSPI)+1]
+	work := base[first(base, wire.TypePut):]
+	// The base classes end by closing their handle on the queue manager and committing, which MQDISC does anyway.
+	tidying := first(work, wire.TypeClose) + 2
+	return slices.Concat(jms[:first(jms, wire.TypeOpen)+1], []said{base[identify], query, open, open}, work[:tidying], work[first(work, wire.TypeDisconnect):])
 }
 
-func nearest(s said, among []said) (best string) {
-	for _, other := range among {
-		if diff := cmp.Diff(other, s, mayDiffer); other.Header.Type == s.Header.Type && (best == "" || len(diff) < len(best)) {
-			best = diff
-		}
+// withOneHeartbeat moves the first answer to a heartbeat to the end, and drops the rest, since they come at any time.
+func withOneHeartbeat(segments []said) []said {
+	rest := slices.DeleteFunc(slices.Clone(segments), func(s said) bool { return s.Header.Type == wire.TypeHeartbeat })
+	if at := slices.IndexFunc(segments, isHeartbeatAnswer); at >= 0 {
+		rest = append(rest, segments[at])
 	}
-	return best
+	return rest
 }

@@ -22,10 +22,11 @@ type Selector struct {
 // Cursor is a place in a queue. The zero value is its start.
 type Cursor struct {
 	next map[uint64]uint64 // by lane
+	lane uint64            // the last one read from
 }
 
 // Clone returns a cursor that moves separately.
-func (c *Cursor) Clone() *Cursor { return &Cursor{maps.Clone(c.next)} }
+func (c *Cursor) Clone() *Cursor { return &Cursor{next: maps.Clone(c.next)} }
 
 // MarshalJSON saves the cursor, which stays valid when its store is reopened.
 func (c *Cursor) MarshalJSON() ([]byte, error) { return json.Marshal(c.next) }
@@ -37,7 +38,7 @@ func (c *Cursor) pass(r ref) {
 	if c.next == nil {
 		c.next = map[uint64]uint64{}
 	}
-	c.next[r.lane] = r.seq + 1
+	c.next[r.lane], c.lane = r.seq+1, r.lane
 }
 
 // Browse returns the next committed message that nobody has taken, or nil.
@@ -71,15 +72,26 @@ func (q *Queue) nextFree(sel Selector) (ref, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	durable := s.log.Durable()
-	for _, l := range q.lanes {
+	inLane := func(l *lane) (ref, bool) {
 		if len(l.pages) == 0 || sel.Skip != nil && sel.Skip(l.key.address) {
-			continue
+			return ref{}, false
 		}
 		p, index := l.firstFree(sel.After.next[l.id])
 		if p == nil || p.slots != nil && p.slots[index].group > durable {
-			continue
+			return ref{}, false
 		}
 		return ref{l.id, p.first + uint64(index)}, true
+	}
+	// A reader that skips stays in its lane, or each message would cost it a pass over all that it skips.
+	if l := s.lanes[sel.After.lane]; l != nil && l.queue == q && sel.Skip != nil {
+		if r, found := inLane(l); found {
+			return r, true
+		}
+	}
+	for _, l := range q.lanes {
+		if r, found := inLane(l); found {
+			return r, true
+		}
 	}
 	return ref{}, false
 }

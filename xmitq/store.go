@@ -179,6 +179,9 @@ func (s *Store) ID() string { return s.manifest.ID }
 // Created is when the store was first opened.
 func (s *Store) Created() time.Time { return s.manifest.Created }
 
+// Place names the files that hold the store. A copy of them has another, though a snapshot of their whole volume does not.
+func (s *Store) Place() string { return disk.Identity(filepath.Join(s.dir, "recovery0.log")) }
+
 // Failed is closed when a write has failed. The store then takes no more work and must be reopened.
 func (s *Store) Failed() <-chan struct{} { return s.failed.Done() }
 

@@ -138,7 +138,11 @@ func (v view) channels(before map[counter]int64) *table.Table {
 	for _, x := range v.Xmitqs {
 		state := either(x.Orphaned, "orphaned", string(x.ChannelState)) + either(x.Suspended, ", suspended", "")
 		t.Row(x.Name, state, x.Address, x.Delivery, x.Depth, x.InDoubt, v.withRate(x.Messages, before, counter{xmitq: x.Name}))
-		if t.Note(x.Problem); x.Expired+x.Damaged+x.DeadLetters > 0 {
+		t.Note(x.Problem)
+		for _, warning := range x.Warnings {
+			t.Note(warning)
+		}
+		if x.Expired+x.Damaged+x.DeadLetters > 0 {
 			t.Note(fmt.Sprintf("since the start: %d expired, %d dead-lettered, %d damaged", x.Expired, x.DeadLetters, x.Damaged))
 		}
 	}

@@ -28,7 +28,7 @@ func operatingCommands() []*cobra.Command {
 		suspend.changes(),
 		onXmitq("resume", "Undo suspend").changes(),
 		onXmitq("rebind", "Let a transmission queue's handles choose again, in order").changes(),
-		swingCommand(), resolveCommand(), retryCommand(), purgeCommand(), movemsgsCommand(), quiesceCommand(), rebalanceCommand(),
+		swingCommand(), resolveCommand(), retryCommand(), purgeCommand(), deadletterCommand(), movemsgsCommand(), quiesceCommand(), rebalanceCommand(),
 	}
 }
 
@@ -143,6 +143,15 @@ func showStake(w io.Writer, s *ops.Stake) {
 func (c *control) selectsMessages() {
 	c.lengthy = true
 	c.Flags().StringVar(&c.request.MsgID, "msg-id", "", "only the message with this `ID`, in hexadecimal")
+	c.Flags().StringVar(&c.request.RemoteQueue, "remote-queue", "", "only the messages for this remote queue; a `NAME` may end in *")
+	c.Flags().DurationVar(&c.request.OlderThan, "older-than", 0, "only the messages that have waited this long")
+	c.PreRunE = func(*cobra.Command, []string) error {
+		// An unset variable in a script must not widen the choice to every message.
+		if c.Flags().Changed("remote-queue") && c.request.RemoteQueue == "" || c.Flags().Changed("older-than") && c.request.OlderThan <= 0 {
+			return errors.New("--remote-queue needs a name, and --older-than a time above 0; give one, or leave the flag out")
+		}
+		return nil
+	}
 }
 
 func retryCommand() *cobra.Command {
@@ -152,7 +161,8 @@ func retryCommand() *cobra.Command {
 }
 
 func purgeCommand() *cobra.Command {
-	c := newControl("purge QUEUE", "Delete dead letters, or an orphaned queue's messages", takes(1, 1), storedNames)
+	c := newControl("purge QUEUE", "Delete dead letters, an orphan's messages, or chosen ones of a live queue", takes(1, 1), storedNames)
+	c.Long = "On a live transmission queue, flags must choose the messages, and its channel pauses meanwhile."
 	c.selectsMessages()
 	c.Flags().BoolVar(&c.request.DryRun, "dry-run", false, "only count what would be deleted")
 	confirm := c.confirmation()
@@ -164,6 +174,14 @@ func purgeCommand() *cobra.Command {
 		}
 		return ask(c, showOutcome)
 	})
+}
+
+func deadletterCommand() *cobra.Command {
+	c := newControl("deadletter XMITQ", "Move chosen messages to the dead-letter queue", takes(1, 1), xmitqNames)
+	c.Long = "The channel pauses meanwhile. zmqdr retry brings them back."
+	c.selectsMessages()
+	c.Flags().BoolVar(&c.request.DryRun, "dry-run", false, "only count what would be moved")
+	return c.changes()
 }
 
 func movemsgsCommand() *cobra.Command {

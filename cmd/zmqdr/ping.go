@@ -1,9 +1,12 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 
@@ -16,11 +19,21 @@ import (
 )
 
 func pingCommand() *cobra.Command {
-	var routes string
+	var routes, record string
+	var full bool
 	cmd := &cobra.Command{
-		Use: "ping XMITQ --routes FILE", Short: "Try a channel against its real target", Args: takes(1, 1),
-		Long: `It connects, opens each remote queue, puts and backs out. With a sync queue, it also commits a
-message there and gets it back. It leaves nothing on the target, and needs no running gateway.`,
+		Use: "ping XMITQ --routes FILE [--full [--record FILE]]", Short: "Try a channel against its real target", Args: takes(1, 1),
+		Long: `It connects, opens each remote queue, puts and backs out. Even such a put can fire a queue's trigger.
+With a sync queue, it also commits a message there and gets it back.
+
+With --full it touches only the sync queue, and there makes every exchange that exactly-once delivery
+relies on, two broken connections included. Either way it leaves nothing behind, and needs no running gateway.`,
+		PreRunE: func(*cobra.Command, []string) error {
+			if record != "" && !full {
+				return errors.New("--record saves what --full does; add that")
+			}
+			return nil
+		},
 		RunE: action(func(cmd *cobra.Command, args []string) error {
 			file, err := conf.Load(routes)
 			if err != nil {
@@ -29,41 +42,63 @@ message there and gets it back. It leaves nothing on the target, and needs no ru
 			if file.Xmitqs[args[0]] == nil {
 				return fmt.Errorf("%s has no transmission queue %q; it has: %s", routes, args[0], strings.Join(slices.Sorted(maps.Keys(file.Xmitqs)), ", "))
 			}
-			var last string
-			err = channel.Ping(cmd.Context(), file, args[0], func(step string, err error) {
-				last = step
-				fmt.Fprintln(cmd.OutOrStdout(), either(err == nil, "ok    ", "FAILED"), table.Plain(step))
-			})
-			if err != nil {
-				return advised(fmt.Errorf("%s: %w", last, err))
+			ping := channel.Ping{File: file, Xmitq: args[0], Seed: mq.RandomID(), Report: func(step string, err error) { showVerdict(cmd.OutOrStdout(), step, err) }}
+			switch {
+			case record != "":
+				return advised(recordPing(cmd.Context(), ping, record))
+			case full:
+				return advised(ping.Full(cmd.Context()))
 			}
-			return nil
+			return advised(ping.Routes(cmd.Context()))
 		}),
 	}
 	cmd.Flags().StringVar(&routes, "routes", "", "the routing `FILE`")
+	cmd.Flags().BoolVar(&full, "full", false, "try every exchange that a channel relies on, on the sync queue alone")
+	cmd.Flags().StringVar(&record, "record", "", "save the segments in this `FILE`, without credentials")
 	required(cmd, "routes")
 	return cmd
 }
 
+func showVerdict(w io.Writer, step string, err error) {
+	fmt.Fprintf(w, "%-6s %s\n", channel.Verdict(err), table.Plain(step))
+	if err != nil && !errors.Is(err, channel.ErrSkipped) {
+		table.Paragraph(w, "       ", err.Error())
+	}
+}
+
+// recordPing saves what it can of a run that fails, which is the one worth sending to us.
+func recordPing(ctx context.Context, ping channel.Ping, path string) error {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	recorded, failure := ping.Record(ctx)
+	_, err = f.WriteString(recorded.String())
+	return errors.Join(failure, err, f.Close())
+}
+
 var likelyFixes = map[mq.Reason]string{
-	mq.HostNotAvailable:       "check the address, that the listener is started, and any firewall",
-	mq.UnknownChannelName:     "check the channel's name, or on the server: DEFINE CHANNEL(name) CHLTYPE(SVRCONN)",
-	mq.ChannelNotAvailable:    "start the channel on the server, or raise its MAXINST",
-	mq.ChannelConfigError:     "the channel must be a server-connection channel, CHLTYPE(SVRCONN)",
-	mq.QMgrNameError:          "correct the queue manager's name, or leave it out",
-	mq.QMgrNotAvailable:       "start the queue manager, or check that this is its active instance",
-	mq.NotAuthorized:          "check the user and password, CHLAUTH and AUTHREC; the server's log names the cause",
-	mq.SSLInitializationError: "check the CA, the host name, the certificates' dates and the channel's SSLCIPH",
-	mq.UnknownObjectName:      "define the queue on the server, or correct its name; names are case-sensitive",
-	mq.UnknownRemoteQMgr:      "make remote_qmgr the name of the queue manager that the channel reaches",
-	mq.PutInhibited:           "enable puts to the queue: PUT(ENABLED), or put: enabled on a gateway",
-	mq.GetInhibited:           "enable gets from the queue: GET(ENABLED), or get: enabled on a gateway",
-	mq.QFull:                  "let the queue drain, or raise its MAXDEPTH",
-	mq.QSpaceNotAvailable:     "free disk space on the server",
-	mq.ObjectInUse:            "another application has the queue open for exclusive input",
-	mq.OptionNotValidForType:  "only a local queue can be read or inquired on",
-	mq.MsgTooBigForQ:          "raise the queue's MAXMSGL, or max_message_size on a gateway",
-	mq.DataLengthError:        "raise the channel's MAXMSGL",
+	mq.HostNotAvailable:        "check the address, that the listener is started, and any firewall",
+	mq.UnknownChannelName:      "check the channel's name, or on the server: DEFINE CHANNEL(name) CHLTYPE(SVRCONN)",
+	mq.ChannelNotAvailable:     "start the channel on the server, or raise its MAXINST",
+	mq.ChannelConfigError:      "the channel must be a server-connection channel, CHLTYPE(SVRCONN)",
+	mq.QMgrNameError:           "correct the queue manager's name, or leave it out",
+	mq.QMgrNotAvailable:        "start the queue manager, or check that this is its active instance",
+	mq.NotAuthorized:           "check the user and password, CHLAUTH and AUTHREC; the server's log names the cause",
+	mq.SSLInitializationError:  "check the CA, tls.peer or the host name, the certificates' dates, and tls.cipher_spec against the channel's SSLCIPH",
+	mq.UnknownObjectName:       "define the queue on the server, or correct its name; names are case-sensitive",
+	mq.UnknownRemoteQMgr:       "make remote_qmgr the name of the queue manager that the channel reaches",
+	mq.PutInhibited:            "enable puts to the queue: PUT(ENABLED), or put: enabled on a gateway",
+	mq.GetInhibited:            "enable gets from the queue: GET(ENABLED), or get: enabled on a gateway",
+	mq.QFull:                   "let the queue drain, or raise its MAXDEPTH",
+	mq.QSpaceNotAvailable:      "free disk space on the server",
+	mq.ObjectInUse:             "another application has the queue open for exclusive input",
+	mq.OptionNotValidForType:   "only a local queue can be read or inquired on",
+	mq.MsgTooBigForQ:           "raise the queue's MAXMSGL, or max_message_size on a gateway",
+	mq.MsgTooBigForQMgr:        "raise the queue manager's MAXMSGL",
+	mq.MsgIDError:              "on z/OS, give a shared sync queue INDXTYPE(MSGID)",
+	mq.PasswordProtectionError: "the queue manager takes no plain password; use tls on the channel, which needs no other protection",
+	mq.DataLengthError:         "raise the channel's MAXMSGL",
 }
 
 func advised(err error) error {

@@ -128,7 +128,7 @@ func Call(ctx context.Context, dir string, request ops.Request, progress ops.Pro
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	err = json.NewEncoder(conn).Encode(request)
+	err = json.NewEncoder(conn).Encode(request.ForGateway())
 	for in := json.NewDecoder(conn); err == nil; {
 		var r reply
 		switch err = in.Decode(&r); {

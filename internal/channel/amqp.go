@@ -8,27 +8,28 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/url"
+	"regexp"
 	"strings"
-	"time"
 
 	"github.com/Azure/go-amqp"
 
 	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/mqtls"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
-
-const amqpDialTimeout = 3 * time.Second
 
 // amqpDriver forwards over AMQP 1.0, which has no unit of work: a message
 // has arrived once it is accepted, and nothing takes it back.
 type amqpDriver struct {
-	config  *conf.Channel
-	address conf.Address
-	socket  net.Conn
-	conn    *amqp.Conn
-	session *amqp.Session
-	senders map[string]*amqp.Sender
+	config     *conf.Channel
+	address    conf.Address
+	socket     net.Conn
+	conn       *amqp.Conn
+	session    *amqp.Session
+	senders    map[string]*amqp.Sender
+	textAsData bool
 
 	unchecked []amqpReceipt
 	// accepted holds what a refused batch did deliver, so that its retry does not repeat that.
@@ -42,36 +43,61 @@ type amqpReceipt struct {
 	queue string
 }
 
-func dialAMQP(ctx context.Context, config *conf.Channel, address conf.Address) (*amqpDriver, error) {
+func (by dialer) dialAMQP(ctx context.Context, config *conf.Channel, address conf.Address) (*amqpDriver, error) {
 	options, secure, err := amqpOptions(config, address)
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, min(config.Timeout, amqpDialTimeout))
+	ctx, cancel := context.WithTimeout(ctx, config.Timeout)
 	defer cancel()
-	d := &amqpDriver{config: config, address: address, senders: map[string]*amqp.Sender{}, accepted: map[[16]byte]bool{}}
-	if d.socket, err = new(net.Dialer).DialContext(ctx, "tcp", string(address)); err != nil {
+	d := &amqpDriver{config: config, address: address, accepted: map[[16]byte]bool{}}
+	open := func() (net.Conn, error) { return by.network.Open(ctx, string(address)) }
+	if d.socket, err = open(); err != nil {
 		return nil, mq.HostNotAvailable.Because("%w", err)
 	}
 	defer context.AfterFunc(ctx, d.Cut)()
 	transport := d.socket
 	if secure != nil {
-		transport = tls.Client(d.socket, secure)
+		if transport, err = mqtls.Client(ctx, d.socket, secure, open); err != nil {
+			return nil, mq.SSLInitializationError.Because("%w", err)
+		}
 	}
-	if d.conn, err = amqp.NewConn(ctx, transport, options); err != nil {
+	err = by.account.Try(ctx, address, func() (err error) {
+		d.conn, err = amqp.NewConn(ctx, transport, options)
+		if err != nil && strings.Contains(err.Error(), "auth failed with code 0x1") { // the library has no type for it
+			return mq.NotAuthorized.Because("%w", err)
+		}
+		return err
+	})
+	if err != nil {
 		d.Cut()
 		return nil, fmt.Errorf("connect with AMQP: %w", err)
 	}
-	if d.session, err = d.conn.NewSession(ctx, nil); err != nil {
+	d.textAsData = config.AMQPText == "data" || config.AMQPText == "auto" && d.conn.Properties()["product"] == "RabbitMQ"
+	if err := d.beginSession(); err != nil {
 		d.Close()
-		return nil, fmt.Errorf("begin an AMQP session: %w", err)
+		return nil, err
 	}
 	return d, nil
+}
+
+// beginSession starts afresh, with no links.
+func (d *amqpDriver) beginSession() (err error) {
+	ctx, cancel := d.deadline()
+	defer cancel()
+	d.senders = map[string]*amqp.Sender{}
+	if d.session, err = d.conn.NewSession(ctx, nil); err != nil {
+		return fmt.Errorf("begin an AMQP session: %w", err)
+	}
+	return nil
 }
 
 func amqpOptions(config *conf.Channel, address conf.Address) (options *amqp.ConnOptions, secure *tls.Config, err error) {
 	host, _, _ := net.SplitHostPort(string(address))
 	options = &amqp.ConnOptions{IdleTimeout: config.Timeout, WriteTimeout: config.Timeout, SASLType: amqp.SASLTypeAnonymous()}
+	if config.AMQPVHost != "" {
+		options.HostName = "vhost:" + config.AMQPVHost // RabbitMQ's convention
+	}
 	if config.TLS != nil {
 		if secure, err = config.TLS.Load(); err != nil {
 			return nil, nil, err
@@ -103,7 +129,23 @@ func (d *amqpDriver) Close() {
 // Ping has nothing to send: the broker must send heartbeats, and the idle timeout notices their absence.
 func (d *amqpDriver) Ping() error { return d.conn.Err() }
 
+var (
+	// rabbitAddress matches the addresses of RabbitMQ in which a slash in the queue's name would start a part too many.
+	rabbitAddress = regexp.MustCompile(`^/(queues|exchanges/[^/]+)/\{queue\}$`)
+	// needsEncoding also matches a percent sign and the two digits after it, if it has them.
+	needsEncoding = regexp.MustCompile(`/|%([0-9A-Fa-f]{2})?`)
+)
+
+// linkAddress percent-encodes a name for RabbitMQ. What the routing file has already encoded stays as it is.
 func (d *amqpDriver) linkAddress(queue string) string {
+	if rabbitAddress.MatchString(d.config.AMQPAddress) {
+		queue = needsEncoding.ReplaceAllStringFunc(queue, func(part string) string {
+			if len(part) > 1 {
+				return part
+			}
+			return url.PathEscape(part)
+		})
+	}
 	return strings.ReplaceAll(d.config.AMQPAddress, "{queue}", queue)
 }
 
@@ -121,6 +163,10 @@ func (d *amqpDriver) Open(to xmitq.Address) error {
 	sender, err := d.session.NewSender(ctx, d.linkAddress(to.Queue), &amqp.SenderOptions{
 		SettlementMode: amqp.SenderSettleModeUnsettled.Ptr(), TargetCapabilities: []string{"queue"},
 	})
+	// RabbitMQ ends the whole session for a link that it forbids, and before 4.2 for a missing queue.
+	if ended, is := errors.AsType[*amqp.SessionError](err); is && ended.RemoteErr != nil {
+		return cmp.Or(d.beginSession(), reasonFor(ended.RemoteErr, mq.ResourceProblem).Because("%v", ended.RemoteErr))
+	}
 	if err != nil {
 		return d.refusal(to.Queue, err)
 	}
@@ -128,7 +174,10 @@ func (d *amqpDriver) Open(to xmitq.Address) error {
 	return nil
 }
 
-func (d *amqpDriver) Try(to xmitq.Address) error { return d.Open(to) }
+func (d *amqpDriver) IsOpen(to xmitq.Address) bool { return d.senders[to.Queue] != nil }
+
+// Try can only open, since nothing takes a message back. That is no experiment, so no refusal here has an unclear reason.
+func (d *amqpDriver) Try(to xmitq.Address, _ int32) error { return d.Open(to) }
 
 // refusal gives a reason code to the failure of one link. Any other error ends the connection.
 func (d *amqpDriver) refusal(queue string, err error) error {
@@ -152,7 +201,7 @@ func reasonFor(e *amqp.Error, otherwise mq.Reason) mq.Reason {
 	return cmp.Or(map[amqp.ErrCond]mq.Reason{
 		amqp.ErrCondNotFound: mq.UnknownObjectName, amqp.ErrCondResourceDeleted: mq.QDeleted,
 		amqp.ErrCondUnauthorizedAccess: mq.NotAuthorized, amqp.ErrCondResourceLimitExceeded: mq.QFull,
-		amqp.ErrCondMessageSizeExceeded: mq.MsgTooBigForQ, amqp.ErrCondDecodeError: mq.FormatError,
+		amqp.ErrCondMessageSizeExceeded: mq.MsgTooBigForQ, amqp.ErrCondDecodeError: mq.FormatError, amqp.ErrCondInvalidField: mq.MDError,
 	}[e.Condition], otherwise)
 }
 
@@ -168,7 +217,7 @@ func (d *amqpDriver) Put(m *xmitq.Message, wait bool) error {
 	if _, err := io.ReadFull(stored, body); err != nil {
 		return err
 	}
-	message, err := amqpMessage(m.Descriptor, body, d.linkAddress(m.Address.Queue))
+	message, err := amqpMessage(m.Descriptor, body, d.senders[m.Address.Queue].Address(), d.textAsData)
 	if err != nil {
 		return err
 	}

@@ -18,7 +18,7 @@ var asciiBased = []int32{367, 437, 819, 850, 923, 1252, 5348}
 
 // amqpMessage maps a message within what IBM MQ's own AMQP channel accepts:
 // no annotations, no uuid or ulong ids, and the address repeated in "to".
-func amqpMessage(d mq.Descriptor, body []byte, address string) (*amqp.Message, error) {
+func amqpMessage(d mq.Descriptor, body []byte, address string, textAsData bool) (*amqp.Message, error) {
 	if d.MsgFlags&(mq.FlagSegment|mq.FlagLastSegment) != 0 {
 		return nil, mq.MsgFlagsError.Because("AMQP cannot carry one segment of a message")
 	}
@@ -42,7 +42,11 @@ func amqpMessage(d mq.Descriptor, body []byte, address string) (*amqp.Message, e
 	}
 	format := mq.Trim(d.Format[:])
 	if format == mq.FormatString && isUTF8(payload, d.CCSID) {
-		m.Value = string(payload)
+		if textAsData {
+			m.Data, m.Properties.ContentType = [][]byte{payload}, new("text/plain; charset=utf-8")
+		} else {
+			m.Value = string(payload)
+		}
 		return m, nil
 	}
 	if m.Data = [][]byte{payload}; format != "" {

@@ -11,6 +11,8 @@ import (
 
 	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/internal/link"
+	"github.com/zmqdr/zmqdr/internal/lockout"
+	"github.com/zmqdr/zmqdr/internal/mqclient"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
 
@@ -32,7 +34,11 @@ type Channel struct {
 
 	store      *xmitq.Store
 	log        *slog.Logger
-	dial       dialer
+	network    mqclient.Network
+	accounts   *lockout.Accounts
+	refusals   refusals    // the delivering goroutine's
+	sawMarker  atomic.Bool // this process has seen the marker on the target
+	attempted  atomic.Bool // an attempt to connect has run its course
 	definition atomic.Pointer[definition]
 	redefined  chan struct{} // wakes an idle session
 	suspended  atomic.Bool
@@ -51,8 +57,9 @@ type Channel struct {
 
 // definition is what the routing file says of a channel.
 type definition struct {
-	xmitq     *conf.Xmitq // nil when the file no longer has it
-	addresses []xmitq.Address
+	xmitq     *conf.Xmitq            // nil when the file no longer has it
+	addresses []xmitq.Address        // of the remote queues that the file reaches through it
+	named     map[xmitq.Address]bool // the same
 }
 
 // run is one goroutine's time with one configuration.
@@ -85,7 +92,11 @@ func (c *Channel) SetSuspended(on bool) error {
 }
 
 // SetStopped records an operator's stop or start, and returns once it is in effect.
+// A start also tries a refused password again.
 func (c *Channel) SetStopped(on bool) error {
+	if def := c.Definition(); def != nil && !on {
+		c.accounts.For(&def.Channel.Connection).Unbar()
+	}
 	return c.record(stoppedNote, on, func() { c.stopped = on })
 }
 

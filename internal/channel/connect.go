@@ -1,6 +1,7 @@
 package channel
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,11 +14,10 @@ import (
 )
 
 const (
-	firstRetry        = 50 * time.Millisecond
-	longestRetry      = time.Second
-	refusedLoginRetry = 4 * time.Second // a fast retry could lock the account
-	repeatLogAfter    = 5 * time.Minute
-	newCauseLogAfter  = 10 * time.Second
+	firstRetry       = 50 * time.Millisecond
+	longestRetry     = time.Second
+	repeatLogAfter   = 5 * time.Minute
+	newCauseLogAfter = 10 * time.Second
 )
 
 // backoff doubles a wait up to longestRetry.
@@ -51,9 +51,8 @@ func (c *Channel) keepConnected(wanted, alive context.Context, config *conf.Chan
 		state, wait := Retrying, retry.next()
 		if errors.Is(err, errHeldUp) {
 			state = Resolving
-		} else if mq.ReasonOf(err) == mq.NotAuthorized {
-			wait = refusedLoginRetry
 		}
+		c.attempted.Store(true)
 		c.setState(state, err.Error())
 		if since := time.Since(logged.at); since > repeatLogAfter || since > newCauseLogAfter && (wasRunning || err.Error() != logged.problem) {
 			c.log.Warn("channel is down and will keep trying", "state", state, "error", err)
@@ -79,12 +78,12 @@ func (c *Channel) connectOnce(wanted, alive context.Context, config *conf.Channe
 	if err != nil {
 		return err
 	}
-	defer target.Close()
 	defer context.AfterFunc(alive, target.Cut)()
+	defer target.Close()
 	c.publish(func(s *Status) { s.Address, s.QMgr = string(target.Identity().Address), target.Identity().QMgr })
 	s := newSession(c, target, used)
 	if doubt != nil {
-		if err := s.settle(doubt); err != nil {
+		if _, err := s.settle(doubt); err != nil {
 			return err
 		}
 		if used != config {
@@ -108,8 +107,15 @@ func (c *Channel) connect(ctx context.Context, config *conf.Channel, doubt *Doub
 	}
 	var failure error
 	for _, config := range configs {
-		for _, address := range config.Conname {
-			target, err := c.dial(ctx, config, address, c.Meter)
+		account := c.accounts.For(&config.Connection)
+		for _, address := range account.Order(config.Conname) {
+			if err := account.Barred(); err != nil {
+				return nil, nil, err
+			}
+			target, err := dialer{c.network, account, c.Meter}.dial(ctx, config, address)
+			if mq.ReasonOf(err) == mq.NotAuthorized {
+				return nil, nil, cmp.Or(account.Barred(), fmt.Errorf("%s: %w", address, err))
+			}
 			if err == nil {
 				found := target.Identity().QMgrID
 				if wantID == "" || found == wantID {

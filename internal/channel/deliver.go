@@ -1,7 +1,6 @@
 package channel
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,13 +12,43 @@ import (
 
 // batch is the messages of one unit of work on the target, on their way through batch.go's steps.
 type batch struct {
-	messages []*xmitq.Message // nil for one found in doubt
-	doubt    Doubt
-	careful  bool // every put waits for its answer, so a refusal is known to be that put's
+	messages    []*xmitq.Message // nil for one found in doubt
+	doubt       Doubt
+	synchronous bool // every put waits for its answer, so a refusal is known to be that put's
 
 	at       step // where it stopped
 	accepted int
 	err      error
+	hopeless []refusedMessage // of a batch that is put again
+}
+
+type refusedMessage struct {
+	message *xmitq.Message
+	cause   error
+}
+
+// attempt carries a new batch to its end. If that is a refusal, b.err holds it. An error ends the connection.
+func (s *session) attempt(b *batch) (delivered bool, err error) {
+	hasMarkers := b.doubt.SyncQueue != ""
+	end, err := s.carry(b, firstStep(false, hasMarkers))
+	s.lastHeard = time.Now()
+	switch reason := mq.ReasonOf(b.err); {
+	case err != nil:
+	case end == stayInDoubt && hasMarkers: // the commit was refused, and the markers say what that meant
+		if end, err = s.settle(&b.doubt); end == deleteBatch {
+			b.err = nil
+		}
+	case end == stayInDoubt && reason == mq.BackedOut:
+		err = s.Queue.Doubt().Settle(false, nil)
+	case end == stayInDoubt:
+		err = fmt.Errorf("commit: %w", b.err)
+	case b.at == swapMarkers:
+		if err = fmt.Errorf("swap markers on sync queue %s: %w", b.doubt.SyncQueue, b.err); reason == mq.NoMsgAvailable {
+			s.sawMarker.Store(false) // someone else has taken it
+			err = errors.Join(err, s.markerIsMissing())
+		}
+	}
+	return end == deleteBatch, err
 }
 
 // carry takes b from a step to an end, and acts on that.
@@ -44,7 +73,7 @@ func (s *session) carry(b *batch, from step) (end step, err error) {
 	}
 	s.unit.Release()
 	// Only a refusal leaves a connection to back out on.
-	if mq.ReasonOf(b.err) == mq.OK {
+	if !isRefusal(b.err) {
 		return end, b.err
 	}
 	return end, s.target.Backout()
@@ -56,17 +85,19 @@ func (s *session) perform(at step, b *batch) (err error) {
 		if err := s.qmgr.GetMarker(b.doubt.SyncQueue, b.doubt.Previous); err != nil {
 			return err
 		}
-		return s.qmgr.PutMarker(b.doubt.SyncQueue, b.doubt.New, s.markerText(), b.careful)
+		return s.qmgr.PutMarker(b.doubt.SyncQueue, b.doubt.New, s.markerText(), b.synchronous)
 	case putMessages:
 		for _, m := range b.messages {
-			if err := s.target.Put(m, b.careful); err != nil {
+			if err := s.target.Put(m, b.synchronous); err != nil {
 				return err
 			}
 			b.accepted++
 		}
 		return nil
 	case checkPuts:
-		b.accepted, err = s.target.Check()
+		if !b.synchronous {
+			b.accepted, err = s.target.Check()
+		}
 		return err
 	case recordDoubt:
 		note, _ := json.Marshal(b.doubt) // plain data
@@ -78,14 +109,23 @@ func (s *session) perform(at step, b *batch) (err error) {
 	case askForPrevious:
 		return s.askFor(b.doubt.SyncQueue, b.doubt.Previous)
 	case putAgain:
-		if err := s.Queue.Doubt().Each(func(m *xmitq.Message) error { return s.target.Put(m, false) }); err != nil {
-			return err
-		}
-		_, err = s.target.Check()
-		return err
+		return s.Queue.Doubt().Each(func(m *xmitq.Message) error { return s.putAgain(b, m) })
 	default:
 		return s.target.Commit()
 	}
+}
+
+// putAgain sends one message of a batch in doubt that has no markers. Such a batch can go nowhere
+// else, so a message that the target will never take is left out, or it would hold up the channel.
+func (s *session) putAgain(b *batch, m *xmitq.Message) error {
+	err := s.target.Put(m, true)
+	switch fault := mq.ReasonOf(err).Fault(); {
+	case !isRefusal(err):
+	case fault == mq.MessageFault, fault == mq.NoSuchQueue && s.config.DeadLetterUnknownAfter > 0 && !s.definition.Load().named[m.Address]:
+		b.hopeless = append(b.hopeless, refusedMessage{m, err})
+		return nil
+	}
+	return err
 }
 
 // askFor must get, not browse: only a get shows that no other unit of work holds the marker.
@@ -102,74 +142,39 @@ func (s *session) markerText() string {
 
 // delete removes the batch, its doubt and the previous marker's id in one write.
 func (s *session) delete(b *batch) error {
+	for _, refused := range b.hopeless {
+		if err := s.commitBuried([]*xmitq.Message{refused.message}, refused.cause); err != nil {
+			return err
+		}
+	}
 	var notes map[string][]byte
 	if b.doubt.SyncQueue != "" {
 		notes = map[string][]byte{s.markerKey(b.doubt.Target.QMgrID, b.doubt.SyncQueue): b.doubt.New[:]}
 	}
 	stored := s.Queue.Doubt()
-	s.Messages.Add(int64(stored.Len()))
+	s.Messages.Add(int64(stored.Len() - len(b.hopeless)))
 	s.Batches.Add(1)
 	return stored.Settle(true, notes)
 }
 
-// settle ends a doubt that an earlier connection left, or says why it must stay.
-func (s *session) settle(doubt *Doubt) error {
+// settle ends a doubt, or says why it must stay.
+func (s *session) settle(doubt *Doubt) (end step, err error) {
 	b, messages := &batch{doubt: *doubt}, s.Queue.Doubt().Len()
-	end, err := s.carry(b, firstStep(true, doubt.SyncQueue != ""))
-	switch {
+	switch end, err = s.carry(b, firstStep(true, doubt.SyncQueue != "")); {
 	case err != nil:
-		return err
+		return end, err
 	case end != stayInDoubt:
 		s.log.Info("a batch in doubt is settled", "messages", messages, "had_been_committed", b.at == askForNew, "maybe_repeated", b.at == commitAgain)
-		return nil
+		return end, s.markerIsThere()
 	case mq.ReasonOf(b.err) == mq.NoMsgAvailable:
-		return fmt.Errorf("%w: neither marker of the batch in doubt is on %s; the target may still hold the old connection", errHeldUp, doubt.SyncQueue)
+		return end, errors.Join(s.markerIsMissing(),
+			fmt.Errorf("%w: neither marker of the batch in doubt is on %s; the target may still hold the old connection", errHeldUp, doubt.SyncQueue))
 	}
-	return fmt.Errorf("%w: the batch in doubt cannot be settled: %w", errHeldUp, b.err)
+	return end, fmt.Errorf("%w: the batch in doubt cannot be settled: %w", errHeldUp, b.err)
 }
 
-// findMarker makes sure of the marker that the next batch will get. A first one is
-// made only where none is recorded: a missing one may mean that this store is a stale copy.
-func (s *session) findMarker() error {
-	syncQueue := s.config.SyncQueue
-	key := s.markerKey(s.target.Identity().QMgrID, syncQueue)
-	recorded := s.store.Note(key)
-	if recorded == nil {
-		first := mq.RandomID()
-		if err := s.qmgr.PutMarker(syncQueue, first, s.markerText(), true); err != nil {
-			return fmt.Errorf("put a marker on sync queue %s: %w", syncQueue, err)
-		}
-		// Before the commit, so that a queue which refuses gets collects no strays.
-		if err := expectNone(s.qmgr.GetMarker(syncQueue, mq.RandomID())); err != nil {
-			return fmt.Errorf("get from sync queue %s: %w", syncQueue, err)
-		}
-		if err := s.target.Commit(); err != nil {
-			return err
-		}
-		return s.store.SetNote(key, first[:])
-	}
-	s.missing.Store(nil)
-	switch err := s.askFor(syncQueue, mq.ID(recorded)); {
-	case mq.ReasonOf(err) == mq.NoMsgAvailable:
-		s.missing.Store(&key)
-		return fmt.Errorf("%w: marker %s is not on %s; the target may still hold an old connection, or this store is a copy; see zmqdr resolve",
-			errHeldUp, mq.ID(recorded), syncQueue)
-	case err != nil:
-		return fmt.Errorf("get from sync queue %s: %w", syncQueue, err)
-	}
-	return nil
-}
-
-// expectNone judges the get of a marker that was never put.
-func expectNone(err error) error {
-	if mq.ReasonOf(err) == mq.NoMsgAvailable {
-		return nil
-	}
-	return cmp.Or(err, errors.New("it gave a marker that was never put"))
-}
-
-func (s *session) newBatch(messages []*xmitq.Message, careful bool) *batch {
-	b := &batch{messages: messages, careful: careful, doubt: Doubt{
+func (s *session) newBatch(messages []*xmitq.Message, synchronous bool) *batch {
+	b := &batch{messages: messages, synchronous: synchronous, doubt: Doubt{
 		Since: time.Now(), Target: s.target.Identity(), SyncQueue: s.config.SyncQueue, Connection: connectionOf(s.config),
 	}}
 	if b.doubt.SyncQueue != "" {

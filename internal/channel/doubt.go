@@ -39,6 +39,8 @@ type connection struct {
 	PasswordFile string         `json:"password_file,omitempty"`
 	PasswordEnv  string         `json:"password_env,omitempty"`
 	TLS          *[5]string     `json:"tls,omitempty"` // CA, certificate and key files, server name, SNI
+	TLSPeer      string         `json:"tls_peer,omitempty"`
+	CipherSpec   string         `json:"cipher_spec,omitempty"`
 }
 
 func connectionOf(c *conf.Channel) connection {
@@ -48,6 +50,7 @@ func connectionOf(c *conf.Channel) connection {
 	}
 	if t := c.TLS; t != nil {
 		stored.TLS = &[5]string{t.CAFile, t.CertFile, t.KeyFile, t.ServerName, t.SNI}
+		stored.TLSPeer, stored.CipherSpec = t.Peer, t.CipherSpec
 	}
 	return stored
 }
@@ -59,7 +62,7 @@ func (c connection) channel() *conf.Channel {
 		PasswordWithoutTLS: c.TLS == nil, // it was allowed when the batch was sent
 	}}
 	if t := c.TLS; t != nil {
-		config.TLS = &conf.ClientTLS{CAFile: t[0], CertFile: t[1], KeyFile: t[2], ServerName: t[3], SNI: t[4]}
+		config.TLS = &conf.ClientTLS{CAFile: t[0], CertFile: t[1], KeyFile: t[2], ServerName: t[3], SNI: t[4], Peer: c.TLSPeer, CipherSpec: c.CipherSpec}
 	}
 	return config
 }
@@ -87,6 +90,9 @@ func MarkerNotes(from *xmitq.Store, name, adopted string) map[string][]byte {
 	for _, rest := range from.NoteKeys(markerNote + name + " ") {
 		notes[markerNote+adopted+" "+rest] = from.Note(markerNote + name + " " + rest)
 	}
+	if from.Note(maybeCopyNote+name) != nil || len(notes) > 0 && hasMoved(from) {
+		notes[maybeCopyNote+adopted] = []byte{1}
+	}
 	return notes
 }
 
@@ -103,6 +109,7 @@ func (c *Channel) MissingMarker() string {
 // forgets the marker concerned so that the channel starts afresh. The channel must be paused.
 func (c *Channel) Resolve(delivered bool) error {
 	doubt, err := c.Doubt()
+	err = errors.Join(err, c.markerIsThere()) // on the operator's word
 	switch key := c.missing.Swap(nil); {
 	case err != nil:
 		return err

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/zmqdr/zmqdr/conf"
-	"github.com/zmqdr/zmqdr/internal/link"
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/mqclient"
 	"github.com/zmqdr/zmqdr/xmitq"
@@ -27,7 +26,6 @@ type mqDriver struct {
 	context   int32 // 0 or set-all, which has the same value as an open and a put option
 	handles   map[handleKey]*mqclient.Queue
 	unchecked int
-	inUnit    bool
 }
 
 var _ queueManager = (*mqDriver)(nil)
@@ -37,12 +35,12 @@ type handleKey struct {
 	options int32
 }
 
-func dialMQ(ctx context.Context, config *conf.Channel, address conf.Address, meter *link.Meter) (*mqDriver, error) {
+func (by dialer) dialMQ(ctx context.Context, config *conf.Channel, address conf.Address) (*mqDriver, error) {
 	options, err := mqclient.OptionsFor(&config.Connection, address)
 	if err != nil {
 		return nil, err
 	}
-	options.Meter = meter
+	options.Network, options.Account, options.Meter = by.network, by.account, by.meter
 	conn, err := mqclient.Dial(ctx, options)
 	if err != nil {
 		return nil, err
@@ -55,6 +53,8 @@ func dialMQ(ctx context.Context, config *conf.Channel, address conf.Address, met
 }
 
 func (d *mqDriver) Identity() identity { return identity{d.address, d.QMgr, d.QMgrID} }
+
+func (d *mqDriver) Close() { d.Leave() }
 
 func (d *mqDriver) handle(key handleKey) (*mqclient.Queue, error) {
 	if q := d.handles[key]; q != nil {
@@ -76,7 +76,7 @@ func (d *mqDriver) handle(key handleKey) (*mqclient.Queue, error) {
 func (d *mqDriver) closeHandles() error {
 	for key, q := range d.handles {
 		delete(d.handles, key)
-		if err := q.Close(0); err != nil && mq.ReasonOf(err) == mq.OK {
+		if err := q.Close(0); err != nil && !isRefusal(err) {
 			return err
 		}
 	}
@@ -88,9 +88,6 @@ func (d *mqDriver) forgetIfStale(err error) error {
 	switch mq.ReasonOf(err) {
 	case mq.ObjectChanged, mq.QDeleted, mq.HobjError:
 		return cmp.Or(d.closeHandles(), err)
-	case mq.QMgrQuiescing:
-		d.Cut()
-		return fmt.Errorf("the queue manager is ending: %s", err.Error())
 	default:
 		return err
 	}
@@ -109,6 +106,12 @@ func (d *mqDriver) Open(to xmitq.Address) error {
 	return d.forgetIfStale(err)
 }
 
+func (d *mqDriver) IsOpen(to xmitq.Address) bool { return d.handles[d.output(to)] != nil }
+
+func (d *mqDriver) IsProtected(to xmitq.Address) bool {
+	return d.IsOpen(to) && d.handles[d.output(to)].Protected
+}
+
 func (d *mqDriver) put(key handleKey, descriptor mq.Descriptor, body io.Reader, size int, wait bool) error {
 	q, err := d.handle(key)
 	if err != nil {
@@ -118,7 +121,6 @@ func (d *mqDriver) put(key handleKey, descriptor mq.Descriptor, body io.Reader, 
 	if wait {
 		response = mq.PutSyncResponse
 	}
-	d.inUnit = true
 	_, err = q.Put(mqclient.NewPut(descriptor, mq.PutSyncpoint|mq.PutFailIfQuiescing|response|key.options&mq.OpenSetAll, size), body)
 	if err == nil && !wait {
 		d.unchecked++
@@ -135,43 +137,42 @@ func (d *mqDriver) Put(m *xmitq.Message, wait bool) error {
 }
 
 func (d *mqDriver) Check() (accepted int, err error) {
-	if d.unchecked == 0 {
+	sent := d.unchecked
+	if d.unchecked = 0; sent == 0 {
 		return 0, nil
 	}
-	d.unchecked = 0
 	stat, err := d.Stat()
-	if err == nil && (stat.Failed > 0 || stat.Completion == mq.Failed) {
-		err = d.forgetIfStale(cmp.Or(stat.Reason, mq.UnexpectedError))
+	accepted = min(max(int(stat.Succeeded)+int(stat.Warned), 0), sent)
+	switch {
+	case isRefusal(err):
+		return 0, fmt.Errorf("%w: it failed with %w", errUnaccounted, err)
+	case err != nil:
+		return 0, err
+	case stat.Failed > 0 || stat.Completion == mq.Failed:
+		return accepted, d.forgetIfStale(cmp.Or(stat.Reason, mq.UnexpectedError))
+	case stat.Failed < 0 || stat.Succeeded < 0 || stat.Warned < 0 || int(stat.Succeeded)+int(stat.Warned) != sent:
+		return accepted, mq.UnexpectedError.Because("%w: %d were sent, and it counts %d", errUnaccounted, sent, stat.Succeeded+stat.Warned)
+	case stat.Reason != mq.OK && !mqclient.WasPut(stat.Reason):
+		return accepted, fmt.Errorf("%w: it warns of %w", errUnaccounted, stat.Reason)
 	}
-	return int(stat.Succeeded + stat.Warned), err
-}
-
-func (d *mqDriver) Commit() error {
-	d.inUnit = false
-	return d.Conn.Commit()
+	return accepted, nil
 }
 
 // Backout first collects the status of unchecked puts, which would otherwise count against the next batch.
 func (d *mqDriver) Backout() error {
-	if _, err := d.Check(); err != nil && mq.ReasonOf(err) == mq.OK {
+	if _, err := d.Check(); err != nil && !isRefusal(err) {
 		return err
 	}
-	d.inUnit = false
 	return d.Conn.Backout()
 }
 
-func (d *mqDriver) Try(to xmitq.Address) error {
+// Try relies on a failed backout ending the connection, so that no later commit can deliver the trial.
+func (d *mqDriver) Try(to xmitq.Address, persistence int32) error {
 	descriptor := mq.NewDescriptor()
+	descriptor.Persistence = persistence
 	descriptor.Origin.Stamp(time.Now())
 	refusal := d.put(d.output(to), descriptor, nil, 0, true)
-	if !d.inUnit {
-		return refusal
-	}
-	if err := d.Backout(); err != nil {
-		d.Cut() // or the next commit would deliver the trial
-		return fmt.Errorf("back out a trial message: %s", err.Error())
-	}
-	return refusal
+	return cmp.Or(d.Backout(), refusal)
 }
 
 func (d *mqDriver) GetMarker(syncQueue string, id mq.ID) error {
@@ -185,8 +186,9 @@ func (d *mqDriver) getMarker(syncQueue string, id mq.ID, buffer int) (*mqclient.
 		return nil, err
 	}
 	m, err := q.Get(mqclient.Wanted{Selection: mqclient.ByMsgID(id), Options: mq.GetSyncpoint, Buffer: buffer})
-	if err == nil && (m.Warning == mq.TruncatedMsgFailed || m.Descriptor.MsgID != id) {
-		err = mq.UnexpectedError.Because("the message got as marker %s is not ours", id)
+	// An answer that only echoes the request has the id too, but no marker is empty.
+	if err == nil && (m.Warning != mq.OK || m.Length == 0 || m.Descriptor.MsgID != id) {
+		err = mq.UnexpectedError.Because("the answer to the get of marker %s is not that marker: %d bytes with %s", id, m.Length, m.Warning.Error())
 	}
 	return m, d.forgetIfStale(err)
 }
@@ -198,17 +200,17 @@ func (d *mqDriver) PutMarker(syncQueue string, id mq.ID, text string, wait bool)
 	return d.put(syncHandle(syncQueue), descriptor, strings.NewReader(text), len(text), wait)
 }
 
-func (d *mqDriver) Inquire(to xmitq.Address) (depth, readers int, err error) {
+func (d *mqDriver) Inquire(to xmitq.Address) (farEnd, error) {
 	q, err := d.handle(handleKey{to, mq.OpenInquire})
 	if err != nil {
-		return 0, 0, err
+		return farEnd{}, err
 	}
-	values, _, err := q.Inquire(mq.AttrCurrentDepth, mq.AttrOpenInputCount)
+	values, _, err := q.Inquire(mq.AttrCurrentDepth, mq.AttrOpenInputCount, mq.AttrTriggerControl)
 	if err != nil {
-		return 0, 0, d.forgetIfStale(err)
+		return farEnd{}, d.forgetIfStale(err)
 	}
 	if values[0] < 0 || values[1] < 0 {
-		return 0, 0, mq.SelectorNotForType.Because("%s is not a local queue on the target", to.Queue)
+		return farEnd{}, mq.SelectorNotForType.Because("%s is not a local queue on the target", to.Queue)
 	}
-	return int(values[0]), int(values[1]), nil
+	return farEnd{depth: int(values[0]), readers: int(values[1]), triggered: values[2] == 1}, nil
 }

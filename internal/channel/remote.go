@@ -1,24 +1,23 @@
 package channel
 
 import (
-	"bytes"
+	"cmp"
 	"fmt"
-	"io"
-	"slices"
 	"time"
 
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
 
-// retryInquiryAfter spares a target that forbids inquiries a stream of authority failures.
-const retryInquiryAfter = 30 * time.Second
+// This file deals with remote queues that refuse, as refusals.go decides.
 
-// refusal is a remote queue that takes no messages for now. Other queues' messages go past its own.
-type refusal struct {
-	backoff
-	retryAt time.Time
-}
+// A message is convicted if, this many times over, the queue takes a trial and then refuses the message.
+const experimentRounds = 3
+
+// precedentHolds is how long after one conviction a message with the same reason code is tried without delay.
+const precedentHolds = time.Minute
+
+const protectedWarning = "it has an Advanced Message Security policy, and we send plain messages; its consumers will set them aside unless the channel intercepts"
 
 // openAddresses finds faults of set-up before any message is routed into one.
 func (s *session) openAddresses() error {
@@ -28,138 +27,189 @@ func (s *session) openAddresses() error {
 	}
 	s.opened = def
 	for _, address := range def.addresses {
-		if err := s.target.Open(address); err != nil {
-			if err := s.refuse(address, err); err != nil {
-				return err
-			}
+		a := s.refusals.queues[address]
+		if a != nil && !a.stray {
+			continue // its retry will open it
 		}
-	}
-	return nil
-}
-
-// refuse sets an address aside if cause is the target's refusal. Otherwise it returns cause.
-func (s *session) refuse(address xmitq.Address, cause error) error {
-	if mq.ReasonOf(cause) == mq.OK {
-		return cause
-	}
-	r := s.refusals[address]
-	if r == nil {
-		r = &refusal{}
-		s.refusals[address] = r
-		// A queue that is nearly full refuses and recovers many times a second.
-		if time.Since(s.Status().Remotes[address].Returned) > newCauseLogAfter {
-			s.log.Warn("a remote queue takes no messages and will be retried", "remote_queue", address.Queue, "error", cause)
-		}
-	}
-	r.retryAt = time.Now().Add(r.next())
-	s.changeRemote(address, func(remote *Remote) { remote.Refusal = cause.Error() })
-	return nil
-}
-
-func (s *session) accept(address xmitq.Address) {
-	delete(s.refusals, address)
-	s.changeRemote(address, func(remote *Remote) { remote.Refusal, remote.Returned = "", time.Now() })
-}
-
-// retryRefused offers each remote queue that is due its first message, alone, or else a trial.
-func (s *session) retryRefused() error {
-	for address, r := range s.refusals {
-		if time.Now().Before(r.retryAt) {
-			continue
-		}
-		taken, err := s.send(xmitq.Selector{Skip: func(a xmitq.Address) bool { return a != address }}, 1)
-		if taken == 0 && err == nil {
-			if slices.Contains(s.opened.addresses, address) {
-				err = s.target.Try(address)
-			}
-			if err == nil {
-				s.accept(address)
-			} else {
-				err = s.refuse(address, err)
-			}
-		}
-		if err != nil {
+		s.refusals.remove(address)
+		if _, err := s.open(address); err != nil {
 			return err
 		}
 	}
+	s.publishStrays("")
 	return nil
 }
 
-func (s *session) delivered(messages []*xmitq.Message) {
-	s.window.committed(len(messages))
-	if address := messages[0].Address; s.refusals[address] != nil {
-		s.accept(address)
+// open sets a queue aside if the target will not open it. An error ends the connection.
+func (s *session) open(address xmitq.Address) (opened bool, err error) {
+	switch err := s.target.Open(address); {
+	case isRefusal(err):
+		s.setAside(address, err, true)
+		return false, nil
+	case err != nil:
+		return false, err
 	}
-	if !s.config.WatchRemote {
-		return
+	if s.qmgr != nil && s.opened.named[address] && s.qmgr.IsProtected(address) {
+		s.warn(address.Queue + ": " + protectedWarning)
 	}
-	// Counted until the next look, or every message in between would chase one stale figure.
-	counts := map[xmitq.Address]int{}
-	for _, m := range messages {
-		counts[m.Address]++
+	return true, nil
+}
+
+func (s *session) setAside(address xmitq.Address, cause error, atOpen bool) {
+	stray, known := !s.opened.named[address], s.refusals.queues[address] != nil
+	s.refusals.add(address, stray, atOpen, cause, s.window.most, time.Now())
+	// A queue that is nearly full refuses and recovers many times a second, and dead replies come by the thousand.
+	if !known && time.Since(s.refusalLogged) > newCauseLogAfter {
+		s.refusalLogged = time.Now()
+		s.log.Warn("a remote queue takes no messages and will be retried", "remote_queue", address.Queue, "error", cause)
 	}
-	for _, address := range s.opened.addresses {
-		if n := counts[address]; n > 0 {
-			s.changeRemote(address, func(remote *Remote) { remote.Depth += n })
-		}
+	if stray {
+		s.publishStrays(address.Queue + " is refused: " + cause.Error())
+	} else {
+		s.changeRemote(address, func(remote *Remote) { remote.Refusal = cause.Error() })
 	}
 }
 
-// blame deals with the refusal of one message.
-func (s *session) blame(m *xmitq.Message, cause error) error {
-	if reason := mq.ReasonOf(cause); reason.Condemns() {
-		err := s.bury(m, reason)
-		if err == nil {
-			s.log.Error("a message that its target can never accept was dead-lettered",
-				"msg_id", m.Descriptor.MsgID, "remote_queue", m.Address.Queue, "error", cause)
-			return nil
-		}
-		cause = fmt.Errorf("%w, and it cannot be dead-lettered: %w", cause, err)
-	}
-	s.window.size = s.window.most
-	return s.refuse(m.Address, cause)
-}
-
-func (s *session) bury(m *xmitq.Message, reason mq.Reason) error {
-	defer s.unit.Release()
-	if !s.unit.Claim(m) {
-		return nil // it has just expired
-	}
-	body := m.Open()
-	defer body.Close()
-	descriptor := m.Descriptor
-	header := descriptor.Bury(reason, m.Address.Queue, m.Address.QMgr, time.Now())
-	err := s.unit.Put(&xmitq.Put{
-		To: xmitq.Target{Queue: s.store.Queue(mq.DeadLetterQueue)}, Descriptor: descriptor, Origin: m.Origin,
-		Body: io.MultiReader(bytes.NewReader(header), body), Size: len(header) + m.Size,
+func (s *session) publishStrays(latest string) {
+	s.publish(func(status *Status) {
+		status.Strays, status.StrayRefusal = s.refusals.strays, cmp.Or(latest, status.StrayRefusal)
 	})
-	if err == nil {
-		err = s.unit.Commit()
+}
+
+// markAvailable lets routing choose a queue again.
+func (s *session) markAvailable(address xmitq.Address) {
+	if s.Status().Remotes[address].Refusal != "" {
+		s.changeRemote(address, func(remote *Remote) { remote.Refusal, remote.Returned = "", time.Now() })
 	}
-	if err == nil {
-		s.DeadLetters.Add(1)
+}
+
+// takeBack returns a queue's messages to the channel's own batches.
+func (s *session) takeBack(address xmitq.Address) {
+	s.refusals.remove(address)
+	s.markAvailable(address)
+	s.publishStrays("")
+}
+
+// retryOne makes one attempt at a queue that is set aside, if one is due. busy says that other messages are waiting.
+func (s *session) retryOne(busy bool) (tried bool, err error) {
+	began := time.Now()
+	address, a := s.refusals.due(began)
+	if a == nil {
+		return false, nil
+	}
+	err = s.retry(address, a)
+	// An offer costs an idle channel nothing. An open always counts, since it can hold the connection for seconds.
+	if a = s.refusals.queues[address]; a != nil && a.cause != nil && (busy || a.chore != offerAgain) {
+		s.refusals.wasted(a.chore, time.Since(began), time.Now())
+	}
+	return true, err
+}
+
+func only(address xmitq.Address) xmitq.Selector {
+	return xmitq.Selector{After: &xmitq.Cursor{}, Skip: func(other xmitq.Address) bool { return other != address }}
+}
+
+func (s *session) retry(address xmitq.Address, a *aside) error {
+	defer s.unit.Release()
+	messages, err := s.take(only(address), a.window.size, nil)
+	switch {
+	case err != nil:
+		return err
+	case len(messages) == 0 && (a.cause == nil || !s.opened.named[address]):
+		s.takeBack(address)
+		return nil
+	}
+	if opened, err := s.open(address); !opened {
+		if s.unit.Release(); err == nil && s.refusals.queues[address].isDead(s.config.DeadLetterUnknownAfter, time.Now()) {
+			s.buryAll(address)
+		}
+		return err
+	}
+	if len(messages) == 0 {
+		return s.tryEmpty(address, a)
+	}
+	caughtUp := len(messages) < a.window.size || a.window.size >= s.window.most
+	delivered, err := s.send(messages, &a.window)
+	switch {
+	case delivered && caughtUp:
+		s.takeBack(address)
+	case delivered:
+		s.refusals.recovering(a)
+		s.markAvailable(address)
 	}
 	return err
 }
 
-func (s *session) lookAtFarEnd() error {
-	if !s.config.WatchRemote || time.Since(s.lastLook) < lookEvery/2 {
-		return nil
+// tryEmpty finds out whether a named queue with no message waiting is back, so that routing may choose it again.
+// A trial put can fire a trigger, so one is made only where a put was refused.
+func (s *session) tryEmpty(address xmitq.Address, a *aside) (err error) {
+	if a.chore == offerAgain {
+		err = s.target.Try(address, mq.PersistenceAsQDef)
 	}
-	s.lastLook = time.Now()
-	for _, address := range s.opened.addresses {
-		if time.Since(s.unseenAt[address]) < retryInquiryAfter || s.refusals[address] != nil {
-			continue
-		}
-		depth, readers, err := s.qmgr.Inquire(address)
-		if err != nil && mq.ReasonOf(err) == mq.OK {
-			return err
-		}
-		s.changeRemote(address, func(remote *Remote) {
-			if remote.Seen, remote.Depth, remote.Readers, remote.Unseen = err == nil, depth, readers, ""; err != nil {
-				remote.Unseen, s.unseenAt[address] = err.Error(), time.Now()
-			}
-		})
+	switch {
+	case isRefusal(err):
+		s.setAside(address, err, false)
+	case err != nil:
+		return err
+	default:
+		s.takeBack(address)
 	}
 	return nil
+}
+
+// blame deals with the refusal of a batch of one message.
+func (s *session) blame(m *xmitq.Message, b *batch) (err error) {
+	cause, reason := b.err, mq.ReasonOf(b.err)
+	guilty := reason.Fault() == mq.MessageFault
+	if a := s.refusals.queues[m.Address]; a != nil && reason.Fault() == mq.UnclearFault {
+		if a.suspects(m.Token(), time.Now()) >= suspectFor || time.Since(s.convicted[reason]) < precedentHolds {
+			if guilty, err = s.experiment(m, b); err != nil || !guilty && !isRefusal(b.err) {
+				return err
+			}
+		}
+	}
+	if guilty {
+		if err = s.buryOne(m, cause); err == nil {
+			if a := s.refusals.queues[m.Address]; a != nil {
+				s.refusals.recovering(a)
+			}
+			return nil
+		}
+		cause = fmt.Errorf("%w, and it cannot be dead-lettered: %w", cause, err)
+	}
+	s.window.size = s.window.most // the other queues are not to blame
+	s.setAside(m.Address, cause, false)
+	return nil
+}
+
+// experiment tells a message's fault from its queue's, where the reason code does not. Each trial comes
+// before an offer, so a condition that has just passed lets the message through instead of convicting it.
+// b is left as the last offer.
+func (s *session) experiment(m *xmitq.Message, b *batch) (guilty bool, err error) {
+	reason, at := mq.ReasonOf(b.err), b.at
+	for range experimentRounds {
+		if passed, err := s.control(m, at); !passed {
+			return false, err
+		}
+		if !s.unit.Claim(m) {
+			return false, nil // an operator has taken it, or it has expired
+		}
+		*b = *s.newBatch([]*xmitq.Message{m}, true)
+		if _, err := s.attempt(b); err != nil || mq.ReasonOf(b.err) != reason {
+			return false, err
+		}
+	}
+	s.convicted[reason] = time.Now()
+	return true, nil
+}
+
+// control does, without m, what was refused with it. It delivers nothing, so the queue's order is kept.
+func (s *session) control(m *xmitq.Message, refusedAt step) (passed bool, err error) {
+	if err := s.target.Try(m.Address, m.Descriptor.Persistence); isRefusal(err) {
+		return false, nil
+	} else if err != nil || refusedAt != commit {
+		return err == nil, err
+	}
+	// Only a batch with markers gets here, so even an empty one gives the commit something to do.
+	return s.attempt(s.newBatch(nil, true))
 }

@@ -2,7 +2,8 @@ package channel
 
 import (
 	"context"
-	"fmt"
+	"errors"
+	"slices"
 	"time"
 
 	"github.com/zmqdr/zmqdr/conf"
@@ -11,8 +12,9 @@ import (
 )
 
 const (
-	batchBytes = 4 << 20                // a batch ends with the message that reaches this
-	lookEvery  = 500 * time.Millisecond // how often an idle channel with watch_remote looks at its remote queues
+	batchBytes = 4 << 20 // a batch ends with the message that reaches this
+	// openingTime ends a batch that has spent this long on opens that failed.
+	openingTime = 10 * time.Millisecond
 )
 
 // session is a channel's time on one connection.
@@ -23,18 +25,20 @@ type session struct {
 	config *conf.Channel
 	unit   *xmitq.Unit
 	window window
+	counts countCheck
 
-	refusals  map[xmitq.Address]*refusal
-	opened    *definition // whose addresses have been opened
-	lastHeard time.Time
-	lastLook  time.Time
-	unseenAt  map[xmitq.Address]time.Time
+	opened        *definition             // whose addresses have been opened
+	convicted     map[mq.Reason]time.Time // when an experiment last found a message at fault, by unclear reason
+	unseenAt      map[xmitq.Address]time.Time
+	lastHeard     time.Time
+	lastLook      time.Time
+	refusalLogged time.Time
 }
 
 func newSession(c *Channel, target driver, config *conf.Channel) *session {
 	s := &session{
 		Channel: c, target: target, config: config, unit: c.store.Begin(), window: window{config.BatchSize, config.BatchSize},
-		refusals: map[xmitq.Address]*refusal{}, unseenAt: map[xmitq.Address]time.Time{}, lastHeard: time.Now(),
+		convicted: map[mq.Reason]time.Time{}, unseenAt: map[xmitq.Address]time.Time{}, lastHeard: time.Now(),
 	}
 	s.qmgr, _ = target.(queueManager)
 	return s
@@ -42,32 +46,29 @@ func newSession(c *Channel, target driver, config *conf.Channel) *session {
 
 // drain sends batches until ctx ends or the connection fails.
 func (s *session) drain(ctx context.Context) error {
-	s.publish(func(status *Status) { status.Remotes = nil })
+	s.refusals.keepUnknown()
+	s.publish(func(status *Status) { status.Remotes, status.Warnings = nil, nil })
 	if s.config.SyncQueue != "" {
 		if err := s.findMarker(); err != nil {
 			return err
 		}
 	}
-	if err := s.chores(); err != nil {
+	if err := s.betweenBatches(); err != nil {
 		return err
 	}
+	s.attempted.Store(true)
 	s.setState(Running, "")
 	s.log.Info("channel is running", "address", s.target.Identity().Address, "qmgr", s.target.Identity().QMgr)
 	idle := time.NewTimer(0)
 	defer idle.Stop()
 	for ctx.Err() == nil {
 		arrival := s.Queue.Arrival()
-		taken, err := s.send(xmitq.Selector{Skip: func(a xmitq.Address) bool { return s.refusals[a] != nil }}, s.window.size)
-		if err == nil {
-			err = s.chores()
-		}
-		if err != nil {
+		if worked, err := s.work(); err != nil {
 			return err
-		}
-		if taken > 0 {
+		} else if worked {
 			continue
 		}
-		idle.Reset(s.untilNextChore())
+		idle.Reset(s.untilNextWork())
 		select {
 		case <-arrival:
 		case <-idle.C:
@@ -80,23 +81,36 @@ func (s *session) drain(ctx context.Context) error {
 	return nil
 }
 
-// chores is what the channel does between batches.
-func (s *session) chores() error {
-	for _, chore := range [...]func() error{s.openAddresses, s.retryRefused, s.lookAtFarEnd, s.pingIfQuiet} {
-		if err := chore(); err != nil {
+// work sends one batch and makes one retry. It returns false only if there was nothing to do.
+func (s *session) work() (worked bool, err error) {
+	resting := time.Now().Before(s.refusals.rests[openNew])
+	busy, err := s.sendWaiting(resting)
+	if err == nil && resting && !busy {
+		worked, err = s.sendWaiting(false)
+	}
+	if err != nil {
+		return false, err
+	}
+	retried, err := s.retryOne(busy)
+	if err != nil {
+		return false, err
+	}
+	return busy || worked || retried, s.betweenBatches()
+}
+
+func (s *session) betweenBatches() error {
+	for _, task := range [...]func() error{s.openAddresses, s.lookAtFarEnd, s.pingIfQuiet} {
+		if err := task(); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *session) untilNextChore() time.Duration {
-	wait := s.untilPing()
+func (s *session) untilNextWork() time.Duration {
+	wait := min(s.untilPing(), time.Until(s.refusals.dueAt))
 	if s.config.WatchRemote {
 		wait = min(wait, lookEvery)
-	}
-	for _, r := range s.refusals {
-		wait = min(wait, time.Until(r.retryAt))
 	}
 	return wait
 }
@@ -112,48 +126,78 @@ func (s *session) pingIfQuiet() error {
 	return s.target.Ping()
 }
 
-// send makes one attempt at a batch of at most limit messages, and returns how many it took.
-func (s *session) send(from xmitq.Selector, limit int) (taken int, err error) {
+// sendWaiting makes one attempt at a batch for the queues that are not set aside, and reports whether it found any.
+// With onlyOpen, it also passes over the strays that it has not yet opened.
+func (s *session) sendWaiting(onlyOpen bool) (found bool, err error) {
 	defer s.unit.Release()
-	messages, err := s.take(from, limit)
+	var wasted time.Duration
+	from := xmitq.Selector{After: &xmitq.Cursor{}, Skip: func(a xmitq.Address) bool {
+		return s.refusals.queues[a] != nil || (onlyOpen || wasted >= openingTime) && !s.opened.named[a] && !s.target.IsOpen(a)
+	}}
+	messages, err := s.take(from, s.window.size, func(address xmitq.Address) (bool, error) {
+		began := time.Now()
+		opened, err := s.open(address)
+		if !opened {
+			wasted += max(time.Since(began), leastCost)
+			s.refusals.wasted(openNew, wasted, time.Now())
+		}
+		return opened, err
+	})
 	if len(messages) == 0 || err != nil {
-		return 0, err
+		return wasted > 0, err
 	}
-	for i, m := range messages {
-		if i > 0 && m.Address == messages[i-1].Address {
-			continue
-		}
-		if err := s.target.Open(m.Address); err != nil {
-			return len(messages), s.refuse(m.Address, err)
-		}
-	}
-	b := s.newBatch(messages, limit == 1)
-	end, err := s.carry(b, firstStep(false, b.doubt.SyncQueue != ""))
-	s.lastHeard = time.Now()
-	switch reason := mq.ReasonOf(b.err); {
-	case err != nil:
-	case end == deleteBatch:
-		s.delivered(messages)
-	case end == stayInDoubt:
-		err = fmt.Errorf("commit: %w", b.err)
-	case b.at == swapMarkers:
-		err = fmt.Errorf("swap markers on sync queue %s: %w", b.doubt.SyncQueue, b.err)
-	case b.careful:
-		err = s.blame(messages[0], b.err)
-	default:
-		s.window.refused(len(messages), b.accepted, reason == mq.SyncpointLimitReached)
-	}
-	return len(messages), err
+	_, err = s.send(messages, &s.window)
+	return true, err
 }
 
-func (s *session) take(from xmitq.Selector, limit int) (messages []*xmitq.Message, err error) {
-	from.After = &xmitq.Cursor{}
+// take takes the messages of a batch. open, if given, is called for each new address, and from must skip one that it refuses.
+func (s *session) take(from xmitq.Selector, limit int, open func(xmitq.Address) (bool, error)) (messages []*xmitq.Message, err error) {
 	for size := 0; len(messages) < limit && size < batchBytes; {
-		m, err := s.unit.Take(s.Queue, from)
+		m, err := s.Queue.Browse(from)
 		if m == nil {
 			return messages, err
 		}
-		messages, size = append(messages, m), size+m.Size
+		if open != nil && (len(messages) == 0 || m.Address != messages[len(messages)-1].Address) {
+			if opened, err := open(m.Address); err != nil {
+				return nil, err
+			} else if !opened {
+				continue
+			}
+		}
+		if s.unit.Claim(m) {
+			messages, size = append(messages, m), size+m.Size
+		}
 	}
 	return messages, nil
+}
+
+// send offers the target a batch, and changes the window that sized it by the outcome.
+func (s *session) send(messages []*xmitq.Message, w *window) (delivered bool, err error) {
+	b := s.newBatch(messages, w.size == 1 || s.counts.synchronous())
+	delivered, err = s.attempt(b)
+	switch {
+	case err != nil:
+	case delivered:
+		w.committed(len(messages))
+		s.counts.committed(b.synchronous)
+		s.countAtFarEnd(messages)
+	case errors.Is(b.err, errUnaccounted):
+		s.log.Warn("a batch was backed out and will be sent synchronously", "error", b.err)
+		if s.counts.disagreed() {
+			s.warn("the target's MQSTAT does not account for asynchronous puts, so each put waits for its answer")
+		}
+	case b.synchronous && len(messages) == 1:
+		err = s.blame(messages[0], b)
+	default:
+		w.refused(len(messages), b.accepted, mq.ReasonOf(b.err) == mq.SyncpointLimitReached)
+	}
+	return delivered, err
+}
+
+// warn shows something that is not a failure, for as long as this connection lasts.
+func (s *session) warn(text string) {
+	if !slices.Contains(s.Status().Warnings, text) {
+		s.log.Warn(text)
+		s.publish(func(status *Status) { status.Warnings = append(slices.Clip(status.Warnings), text) })
+	}
 }

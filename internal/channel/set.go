@@ -12,15 +12,19 @@ import (
 
 	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/internal/link"
+	"github.com/zmqdr/zmqdr/internal/lockout"
+	"github.com/zmqdr/zmqdr/internal/mqclient"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
 
 // Set is all of a gateway's channels, by transmission queue. An orphan's stays in it, inactive.
 type Set struct {
-	store *xmitq.Store
-	log   *slog.Logger
-	tap   link.Tap
-	dial  dialer
+	store    *xmitq.Store
+	log      *slog.Logger
+	tap      link.Tap
+	accounts lockout.Accounts
+	// Network, if it is set before any channel is added, replaces TCP.
+	Network mqclient.Network
 
 	all  atomic.Pointer[map[string]*Channel] // replaced whole, under mu
 	mu   sync.Mutex
@@ -29,7 +33,7 @@ type Set struct {
 
 // NewSet returns a set with no channel running. tap may be nil.
 func NewSet(store *xmitq.Store, log *slog.Logger, tap link.Tap) *Set {
-	s := &Set{store: store, log: log, tap: tap, dial: dial, file: &conf.File{}}
+	s := &Set{store: store, log: log, tap: tap, file: &conf.File{}}
 	s.all.Store(&map[string]*Channel{})
 	return s
 }
@@ -74,7 +78,7 @@ func (s *Set) add(all map[string]*Channel, name string) *Channel {
 	if all[name] == nil {
 		c := &Channel{
 			Queue: s.store.Queue(name), Meter: &link.Meter{Name: name, Tap: s.tap},
-			store: s.store, log: s.log.With("xmitq", name), dial: s.dial, tried: make(chan struct{}),
+			store: s.store, log: s.log.With("xmitq", name), network: s.Network, accounts: &s.accounts, tried: make(chan struct{}),
 			redefined: make(chan struct{}, 1), stopped: s.store.Note(stoppedNote+name) != nil,
 		}
 		c.suspended.Store(s.store.Note(suspendedNote+name) != nil)
@@ -101,11 +105,12 @@ func (s *Set) Define(file *conf.File) {
 }
 
 func definitionIn(file *conf.File, name string) *definition {
-	base, _, adopted := strings.Cut(name, "@")
-	if adopted {
-		return &definition{xmitq: file.Xmitqs[base]}
+	name, _, _ = strings.Cut(name, "@") // an adopted queue has its namesake's
+	def := &definition{xmitq: file.Xmitqs[name], addresses: addressesVia(file, name), named: map[xmitq.Address]bool{}}
+	for _, address := range def.addresses {
+		def.named[address] = true
 	}
-	return &definition{xmitq: file.Xmitqs[name], addresses: addressesVia(file, name)}
+	return def
 }
 
 // addressesVia lists the remote queues that the file reaches through one transmission queue.

@@ -29,7 +29,11 @@ type Status struct {
 	Returned  time.Time // when it last came back from a failure
 	Address   string
 	QMgr      string
-	Remotes   map[xmitq.Address]Remote
+	Remotes   map[xmitq.Address]Remote // of the queues that the routing file names
+	Warnings  []string
+	// Strays counts the other queues that are set aside, and StrayRefusal is the latest one's cause.
+	Strays       int
+	StrayRefusal string
 
 	ranOrFailed bool
 }
@@ -41,6 +45,7 @@ type Remote struct {
 
 	Seen           bool // Depth and Readers are known
 	Depth, Readers int
+	Unread         bool   // nothing has it open for input, and nothing would be started
 	Unseen         string // why the inquiry failed
 }
 
@@ -62,7 +67,7 @@ func (c *Channel) setState(state State, problem string) {
 				s.Returned = now
 			}
 		case state != Running && s.DownSince.IsZero():
-			s.DownSince, s.Remotes = now, nil
+			s.DownSince, s.Remotes, s.Warnings, s.Strays = now, nil, nil, 0
 		}
 		s.State, s.Problem, s.ranOrFailed = state, problem, s.ranOrFailed || state != Starting
 	})

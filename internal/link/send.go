@@ -29,6 +29,9 @@ func (c *Conn) Control(h wire.Header, body field.Record) error {
 	return c.Send(Out{Header: h, Body: body})
 }
 
+// Forward sends a segment as it is, uncompressed.
+func (c *Conn) Forward(s wire.Segment) error { return c.write(s, len(s.Body), true) }
+
 // Send sends out. After an error the connection is closed, since part of a call may have left.
 func (c *Conn) Send(out Out) error {
 	buffer := scratch.Get().(*[wire.MaxTransmission]byte)

@@ -111,6 +111,7 @@ const (
 	AttrQueueType          = 20
 	AttrBackoutThreshold   = 22
 	AttrShareability       = 23
+	AttrTriggerControl     = 24
 	AttrSyncpoint          = 30
 	AttrCommandLevel       = 31
 	AttrPlatform           = 32

@@ -17,8 +17,10 @@ const (
 type Reason int32
 
 func (r Reason) Error() string {
-	if name, known := reasonNames[r]; known {
+	if name := reasons[r].name; name != "" {
 		return fmt.Sprintf("%d MQRC_%s", int32(r), name)
+	} else if r == ByOperator {
+		return fmt.Sprintf("%d, chosen by an operator", int32(r))
 	}
 	return fmt.Sprintf("reason %d", int32(r))
 }
@@ -34,17 +36,17 @@ func ReasonOf(err error) Reason {
 	return r
 }
 
-// Condemns reports whether a put's failure lies in the message itself,
-// so that no retry can succeed.
-func (r Reason) Condemns() bool {
-	switch r {
-	case DataLengthError, MsgTooBigForQ, MsgTooBigForQMgr, MsgTooBigForChannel,
-		ExpiryError, FeedbackError, MDError, MDEError, MissingReplyToQ, MsgTypeError,
-		PersistenceError, PersistentNotAllowed, PriorityError, ReportOptionsError,
-		MsgFlagsError, MsgSeqNumberError, OffsetError, OriginalLengthError, SegmentLengthZero,
-		FormatError, HeaderError, RFHError, RFHFormatError, SourceCCSIDError:
-		return true
-	default:
-		return false
-	}
-}
+// Fault says where the cause of a refusal lies, and so what can be done about it.
+type Fault int
+
+// The faults.
+const (
+	UnclearFault    Fault = iota // only an experiment can tell; also every code that we do not know
+	MessageFault                 // no retry of this message can succeed, and others can
+	QueueFault                   // the queue takes no message until a condition passes or is mended
+	NoSuchQueue                  // the name leads nowhere, and may never again
+	ConnectionFault              // the connection is ending, and the call may have taken effect
+)
+
+// Fault classes the refusal of an open, a put or a commit.
+func (r Reason) Fault() Fault { return reasons[r].fault }

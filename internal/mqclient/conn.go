@@ -21,6 +21,8 @@ type Conn struct {
 	header  wire.Header
 	agreed  wire.Initial
 	timeout time.Duration
+	// endsOnFault is [Options.EndOnConnectionFault], once MQCONN has succeeded.
+	endsOnFault bool
 	reading
 	broken   context.Context
 	breakOff context.CancelCauseFunc
@@ -71,10 +73,15 @@ func (c *Conn) send(out link.Out) (err error) {
 
 // call makes a call that carries no message. reply may be nil.
 func (c *Conn) call(t wire.Type, call wire.Call, request, reply field.Record) (wire.Call, error) {
+	return c.slowCall(t, 0, call, request, reply)
+}
+
+// slowCall is call with extra time for the answer.
+func (c *Conn) slowCall(t wire.Type, extra time.Duration, call wire.Call, request, reply field.Record) (wire.Call, error) {
 	if err := c.send(link.Out{Header: c.header.With(t, wire.FlagWhole), Call: &call, Body: request}); err != nil {
 		return wire.Call{}, err
 	}
-	return c.await(t, 0, reply)
+	return c.await(t, extra, reply)
 }
 
 // await reads the reply to a call. A warning is no error. Any data that follows is left in c.unread.
@@ -97,7 +104,9 @@ func (c *Conn) await(t wire.Type, extra time.Duration, reply field.Record) (call
 	switch {
 	case err != nil:
 		return call, c.fail(err)
-	case failed && (call.Reason == mq.OK || call.Reason == mq.ConnectionBroken):
+	case call.Completion != mq.Completed && call.Reason == mq.OK:
+		return call, c.fail(fmt.Errorf("%s did not complete, and the answer gives no reason", t))
+	case c.isEndedBy(call.Reason):
 		return call, c.fail(fmt.Errorf("%s failed with %w", t, call.Reason))
 	case t == wire.TypeGet || s.Flags&wire.FlagLast == 0:
 		c.expectData(&s.Header, rest)
@@ -106,6 +115,21 @@ func (c *Conn) await(t wire.Type, extra time.Duration, reply field.Record) (call
 		return call, call.Reason
 	}
 	return call, nil
+}
+
+func (c *Conn) isEndedBy(reason mq.Reason) bool {
+	return reason == mq.ConnectionBroken || c.endsOnFault && reason.Fault() == mq.ConnectionFault
+}
+
+// refusal is the error for a reason code that came outside a reply's header.
+func (c *Conn) refusal(reason mq.Reason) error {
+	switch {
+	case reason == mq.OK:
+		return nil
+	case c.isEndedBy(reason):
+		return c.fail(fmt.Errorf("the queue manager answered %w", reason))
+	}
+	return reason
 }
 
 func (c *Conn) expectData(first *wire.Header, rest []byte) {
@@ -122,9 +146,12 @@ func (c *Conn) Commit() error {
 	return err
 }
 
-// Backout undoes the unit of work.
+// Backout undoes the unit of work. Unless that plainly succeeds it ends the connection, which backs out too.
 func (c *Conn) Backout() error {
-	_, err := c.call(wire.TypeBackout, wire.Call{}, nil, nil)
+	reply, err := c.call(wire.TypeBackout, wire.Call{}, nil, nil)
+	if reply.Reason != mq.OK {
+		return c.fail(fmt.Errorf("MQBACK gave %w", reply.Reason))
+	}
 	return err
 }
 
@@ -132,6 +159,9 @@ func (c *Conn) Backout() error {
 func (c *Conn) Stat() (wire.Stat, error) {
 	stat := wire.Stat{Version: 1}
 	_, err := c.call(wire.TypeStat, wire.Call{}, &stat, &stat)
+	if err == nil && c.isEndedBy(stat.Reason) {
+		err = c.refusal(stat.Reason)
+	}
 	return stat, err
 }
 
@@ -144,11 +174,29 @@ func (c *Conn) Ping() error {
 // Disconnect says goodbye, which commits, and closes.
 func (c *Conn) Disconnect() error {
 	defer c.Close()
-	if _, err := c.call(wire.TypeDisconnect, wire.Call{}, nil, nil); err != nil || c.header.Framing == wire.Plain {
+	reply, err := c.call(wire.TypeDisconnect, wire.Call{}, nil, nil)
+	if err != nil {
 		return err
+	}
+	if c.endConversation(); reply.Reason != mq.OK {
+		return reply.Reason // the commit failed
+	}
+	return nil
+}
+
+// Leave backs out and then disconnects. A queue manager logs an error for each socket that just closes.
+func (c *Conn) Leave() {
+	defer c.Close()
+	if c.Err() == nil && c.Backout() == nil {
+		_ = c.Disconnect() // nothing is left to commit
+	}
+}
+
+func (c *Conn) endConversation() {
+	if c.header.Framing == wire.Plain {
+		return
 	}
 	h := c.header.With(wire.TypeSocketAction, wire.FlagWhole|wire.FlagCloseChannel)
 	h.Framing = wire.Control
-	_ = c.link.Control(h, &wire.SocketAction{Conversation: c.header.Conversation, Action: wire.ActionEnd}) // the work is done
-	return nil
+	_ = c.link.Control(h, &wire.SocketAction{Conversation: c.header.Conversation, Action: wire.ActionEnd}) // the socket closes either way
 }

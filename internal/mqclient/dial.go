@@ -4,14 +4,17 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"os/user"
 	"strings"
 	"time"
 
+	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/internal/link"
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/mqtls"
 	"github.com/zmqdr/zmqdr/internal/wire"
 )
 
@@ -35,13 +38,18 @@ func Dial(ctx context.Context, o Options) (*Conn, error) {
 	defer context.AfterFunc(ctx, c.Cut)()
 	if err := c.negotiate(&o); err != nil {
 		c.Cut()
+		if secure, is := socket.(*tls.Conn); is && mq.ReasonOf(err) == mq.SSLInitializationError {
+			err = fmt.Errorf("%w; the handshake settled on %s", err, mqtls.Names(secure.ConnectionState().CipherSuite))
+		}
 		return nil, fmt.Errorf("start channel %s: %w", o.Channel, err)
 	}
 	c.startWatcher()
-	if err := c.logIn(&o); err != nil {
+	if err := o.Account.Try(ctx, conf.Address(o.Address), func() error { return c.logIn(&o) }); err != nil {
+		c.endConversation()
 		c.Close()
 		return nil, fmt.Errorf("connect through channel %s: %w", o.Channel, err)
 	}
+	c.endsOnFault = o.EndOnConnectionFault
 	return c, nil
 }
 
@@ -72,7 +80,7 @@ func (c *Conn) negotiate(o *Options) error {
 		if err := c.link.Control(c.header.With(wire.TypeInitial, wire.FlagWhole|wire.FlagConfirm), &id); err != nil {
 			return err
 		}
-		if err := c.link.Await(min(o.Timeout, greetingTimeout)); err != nil {
+		if err := c.link.Await(o.Timeout); err != nil {
 			return fmt.Errorf("no answer: %w", err)
 		}
 		s, err := c.link.Read()
@@ -117,7 +125,12 @@ func statusError(s wire.Segment) error {
 	if _, err := s.Decode(&status); err != nil {
 		return err
 	}
-	return status.Reason().Because("the queue manager ended the channel with status %#x", status.Code)
+	meaning := map[int32]string{
+		wire.StatusCipherSpec:        ": its SSLCIPH is another CipherSpec, so name that in tls.cipher_spec",
+		wire.StatusPeerName:          ": our certificate does not match its SSLPEER",
+		wire.StatusClientCertificate: ": it wants a client certificate",
+	}
+	return status.Reason().Because("the queue manager ended the channel with status %#x%s", status.Code, meaning[status.Code])
 }
 
 func (c *Conn) logIn(o *Options) error {
@@ -140,7 +153,7 @@ func (c *Conn) logIn(o *Options) error {
 			return cmp.Or(err, errors.New("the credentials were not answered"))
 		}
 	}
-	connect := wire.NewConnect(o.QMgr, o.Application, c.agreed.Level)
+	connect := wire.NewConnect(o.QMgr, o.Application, &c.agreed)
 	connect.Options |= o.ConnectOptions
 	if _, err := c.call(wire.TypeConnect, wire.Call{}, connect, nil); err != nil {
 		return err
@@ -149,15 +162,20 @@ func (c *Conn) logIn(o *Options) error {
 }
 
 func (c *Conn) identify() error {
-	open := wire.NewOpen(wire.NewObject(mq.ObjectQMgr, "", ""), mq.OpenInquire|mq.OpenFailIfQuiescing)
+	open := wire.NewOpen(c.asAgreed(wire.NewObject(mq.ObjectQMgr, "", "")), mq.OpenInquire|mq.OpenFailIfQuiescing)
 	reply, err := c.call(wire.TypeOpen, wire.Call{Length: wire.PolicyRoom}, open, nil)
 	if err != nil {
 		return fmt.Errorf("open the queue manager: %w", err)
 	}
 	c.self = &Queue{conn: c, Handle: reply.Handle}
 	_, text, err := c.self.Inquire(mq.AttrQMgrName, mq.AttrQMgrIdentifier)
-	if err == nil {
-		c.QMgr, c.QMgrID = mq.Trim(text[:mq.NameLength]), mq.Trim(text[mq.NameLength:])
+	if err != nil {
+		return err
 	}
-	return err
+	// MQINQ fills what it does not know with asterisks. A blank id would match every other queue manager's.
+	c.QMgr = strings.Trim(mq.Trim(text[:mq.NameLength]), "*")
+	if c.QMgrID = cmp.Or(strings.Trim(mq.Trim(text[mq.NameLength:]), "*"), c.QMgr); c.QMgrID == "" {
+		return errors.New("the queue manager gives neither its name nor its id")
+	}
+	return nil
 }

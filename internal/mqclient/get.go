@@ -2,6 +2,7 @@ package mqclient
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"time"
@@ -107,7 +108,7 @@ func (q *Queue) awaitCheck() (got *Message, refusal error) {
 		case checked && got != nil:
 			return got, nil
 		case checked:
-			return nil, refusal
+			return nil, cmp.Or(err, refusal)
 		case mq.ReasonOf(err) != mq.OK:
 			refusal = err
 		case err != nil:
@@ -144,13 +145,10 @@ func (q *Queue) receive(s wire.Segment) (m *Message, checked bool, err error) {
 		if _, err := s.Decode(&note); err != nil {
 			return nil, false, c.fail(err)
 		}
-		const getInhibited = 1
-		if note.Code == wire.NoteFailure && note.Value != 0 {
-			err = mq.Reason(note.Value)
-		} else if note.Code == getInhibited {
-			err = mq.GetInhibited
+		if note.Handle != q.Handle && note.Handle != -1 {
+			return nil, false, nil // about another queue
 		}
-		return nil, note.Code == wire.NoteChecked, err
+		return nil, note.Code == wire.NoteChecked, c.refusal(failureIn(&note))
 	}
 	var d wire.Delivery
 	rest, err := s.Decode(&d)
@@ -158,10 +156,31 @@ func (q *Queue) receive(s wire.Segment) (m *Message, checked bool, err error) {
 		return nil, false, c.fail(fmt.Errorf("a get was answered with an unexpected %s segment", s.Type))
 	}
 	const descriptorLength = 364
-	c.seen, q.received = d.Global, descriptorLength+d.Sent
+	c.seen, q.seen, q.received = d.Global, d.Index, descriptorLength+d.Sent
 	c.expectData(&s.Header, link.PieceData(&d.Piece, rest))
+	if d.Reason != mq.OK && d.Length == 0 && d.Descriptor.MsgID == (mq.ID{}) {
+		return nil, false, cmp.Or(c.unread.Skip(), c.refusal(d.Reason))
+	}
 	return &Message{
 		Descriptor: d.Descriptor, Token: d.Token, Warning: d.Reason,
 		Length: int(d.Length), Size: int(d.Sent), Body: io.LimitReader(c.unread, int64(d.Sent)),
 	}, false, nil
+}
+
+// failureIn returns why a get failed, if a notification says or may say so. Only the
+// notifications known to be harmless leave an answer with no message to mean 2033.
+func failureIn(note *wire.Notification) mq.Reason {
+	switch note.Code {
+	case wire.NoteGetAllowed, wire.NoteTransactionAllowed, wire.NoteEmpty:
+		return mq.OK
+	case wire.NoteChecked:
+		return mq.Reason(note.Value)
+	case wire.NoteFailure:
+		return cmp.Or(mq.Reason(note.Value), mq.UnexpectedError)
+	case wire.NoteGetInhibited:
+		return mq.GetInhibited
+	case wire.NoteQuiescing:
+		return mq.ConnectionQuiescing
+	}
+	return mq.UnexpectedError
 }

@@ -8,19 +8,19 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
-	"fmt"
 	"net"
 	"time"
 
 	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/internal/link"
+	"github.com/zmqdr/zmqdr/internal/lockout"
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/mqtls"
 	"github.com/zmqdr/zmqdr/internal/wire"
 )
 
-// greetingTimeout is short, so that a silent address does not hide one that has come back.
-const greetingTimeout = 3 * time.Second
+// socketTimeout bounds the TCP connect. It is short, so that a host which is gone does not hide the next address.
+const socketTimeout = 3 * time.Second
 
 // Options say where and how to connect. Only Address and Channel are required.
 type Options struct {
@@ -34,6 +34,23 @@ type Options struct {
 	Timeout            time.Duration // of silence
 	Meter              *link.Meter
 	ConnectOptions     int32 // MQCNO's, which the client only passes on
+	// EndOnConnectionFault makes a reason code such as 2161 or 2203 end the connection, as a break does.
+	EndOnConnectionFault bool
+	// Account, if set, counts refused logins and holds further ones back.
+	Account *lockout.Account
+	// Network, if set, replaces TCP.
+	Network Network
+}
+
+// Network opens a socket.
+type Network func(ctx context.Context, address string) (net.Conn, error)
+
+// Open uses TCP if n is nil.
+func (n Network) Open(ctx context.Context, address string) (net.Conn, error) {
+	if n != nil {
+		return n(ctx, address)
+	}
+	return (&net.Dialer{Timeout: socketTimeout}).DialContext(ctx, "tcp", address)
 }
 
 // OptionsFor reads the secrets that a definition names.
@@ -41,6 +58,7 @@ func OptionsFor(c *conf.Connection, address conf.Address) (o Options, err error)
 	o = Options{
 		Address: string(address), Channel: c.Svrconn, QMgr: c.QMgr, User: c.User, PasswordWithoutTLS: c.PasswordWithoutTLS,
 		Timeout: c.Timeout, Compression: map[string]byte{"zlibfast": wire.CompressFast, "zlibhigh": wire.CompressHigh}[c.Compression],
+		EndOnConnectionFault: true,
 	}
 	if o.Password, err = c.Password(); err != nil || c.TLS == nil {
 		return o, err
@@ -50,40 +68,24 @@ func OptionsFor(c *conf.Connection, address conf.Address) (o Options, err error)
 	}
 	host, _, _ := net.SplitHostPort(o.Address)
 	if o.TLS.ServerName = cmp.Or(o.TLS.ServerName, host); c.TLS.SNI == "channel" {
-		nameChannel(o.TLS, c.Svrconn)
+		mqtls.NameChannel(o.TLS, c.Svrconn)
 	}
 	return o, nil
 }
 
-// nameChannel sends the channel as the server name. Go would check the certificate
-// against that name, so the same check is made here against the host's.
-func nameChannel(config *tls.Config, channel string) {
-	host := config.ServerName
-	config.ServerName, config.InsecureSkipVerify = mq.ChannelSNI(channel), true
-	config.VerifyConnection = func(state tls.ConnectionState) error {
-		check := x509.VerifyOptions{DNSName: host, Roots: config.RootCAs, Intermediates: x509.NewCertPool()}
-		for _, cert := range state.PeerCertificates[1:] {
-			check.Intermediates.AddCert(cert)
-		}
-		_, err := state.PeerCertificates[0].Verify(check)
-		return err
-	}
-}
-
 func (o *Options) openSocket(ctx context.Context) (net.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, min(o.Timeout, greetingTimeout))
+	ctx, cancel := context.WithTimeout(ctx, o.Timeout)
 	defer cancel()
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", o.Address)
+	open := func() (net.Conn, error) { return o.Network.Open(ctx, o.Address) }
+	socket, err := open()
 	if err != nil {
 		return nil, mq.HostNotAvailable.Because("%w", err)
 	}
 	if o.TLS == nil {
 		return socket, nil
 	}
-	secure := tls.Client(socket, o.TLS)
-	if err := secure.HandshakeContext(ctx); err != nil {
-		_ = socket.Close()
-		return nil, fmt.Errorf("%w: TLS handshake: %w", mq.SSLInitializationError, err)
+	if socket, err = mqtls.Client(ctx, socket, o.TLS, open); err != nil {
+		return nil, mq.SSLInitializationError.Because("%w", err)
 	}
-	return secure, nil
+	return socket, nil
 }

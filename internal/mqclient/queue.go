@@ -2,7 +2,10 @@ package mqclient
 
 import (
 	"errors"
+	"fmt"
 	"io"
+	"slices"
+	"time"
 
 	"github.com/zmqdr/zmqdr/internal/field"
 	"github.com/zmqdr/zmqdr/internal/link"
@@ -15,10 +18,29 @@ type Queue struct {
 	Handle   int32
 	Object   wire.Object // as the queue manager returned it
 	Defaults wire.Defaults
+	// Protected is set if the queue has a policy of Advanced Message Security.
+	Protected bool
 
 	conn      *Conn
 	selection wire.Selection // the last one sent
-	received  int32
+	received  int32          // bytes since the last demand
+	seen      int32          // its own count of deliveries
+}
+
+// openExtra is added to the timeout of an open. In a cluster, a queue manager waits 10 s for news of a name that it does not know.
+const openExtra = 15 * time.Second
+
+// version is that of the MQOD and the MQPMO. IBM's client sends 2 wherever distribution lists are agreed.
+func (c *Conn) version() int32 {
+	if c.agreed.Capabilities[1]&wire.CapDistributionLists != 0 {
+		return 2
+	}
+	return 1
+}
+
+func (c *Conn) asAgreed(object wire.Object) wire.Object {
+	object.Version = max(object.Version, c.version())
+	return object
 }
 
 // Open opens a queue. qmgr may be empty.
@@ -28,7 +50,7 @@ func (c *Conn) Open(name, qmgr string, options int32) (*Queue, error) {
 
 // OpenObject uses the SPI's open, as IBM's Java clients do, since that is the one seen against a real queue manager.
 func (c *Conn) OpenObject(object wire.Object, options int32) (*Queue, error) {
-	const queryRoom, queryExtra, openRoom, internalOptions = 256, 240, 264, 0x20
+	const queryRoom, queryExtra, internalOptions = 256, 240, 0x20
 	if !c.queried {
 		if _, err := c.call(wire.TypeSPI, wire.Call{Length: queryExtra}, wire.NewSPI(wire.VerbQuery, 1, queryRoom, 'Q', nil), nil); err != nil {
 			return nil, err
@@ -36,24 +58,25 @@ func (c *Conn) OpenObject(object wire.Object, options int32) (*Queue, error) {
 		c.queried = true
 	}
 	open := wire.SPIOpen{
-		Version: 3, Options: options, Internal: internalOptions, Object: object,
+		Version: 3, Options: options, Internal: internalOptions, Object: c.asAgreed(object),
 		Defaults:   wire.Defaults{Persistence: -1, PutResponse: -1, ReadAhead: -1, PropertyControl: -1},
 		Protection: wire.Protection{ErrorQueue: mq.NameOf(""), Length: wire.PolicyRoom},
 	}
-	spi := wire.NewSPI(wire.VerbOpen, 2, openRoom, 'O', field.Append(nil, c.header.Format(), &open))
-	reply, err := c.call(wire.TypeSPI, wire.Call{Handle: -1}, spi, spi)
+	content := field.Append(nil, c.header.Format(), &open)
+	spi := wire.NewSPI(wire.VerbOpen, 2, int32(len(content))+8, 'O', content)
+	reply, err := c.slowCall(wire.TypeSPI, openExtra, wire.Call{Handle: -1}, spi, spi)
 	if err != nil {
 		return nil, err
 	}
 	if _, err := field.Decode(spi.Own.Content, c.header.Format(), &open); err != nil {
 		return nil, c.fail(err)
 	}
-	return &Queue{conn: c, Handle: reply.Handle, Object: open.Object, Defaults: open.Defaults}, nil
+	return &Queue{conn: c, Handle: reply.Handle, Object: open.Object, Defaults: open.Defaults, Protected: open.HasPolicy()}, nil
 }
 
 // Close closes the handle.
 func (q *Queue) Close(options int32) error {
-	_, err := q.conn.call(wire.TypeClose, wire.Call{Handle: q.Handle}, &wire.Close{Options: options}, nil)
+	_, err := q.conn.call(wire.TypeClose, wire.Call{Handle: q.Handle, Completion: q.seen}, &wire.Close{Options: options}, nil)
 	return err
 }
 
@@ -93,13 +116,22 @@ func (q *Queue) Put(p *wire.Put, body io.Reader) (warning mq.Reason, err error) 
 
 // Put1 opens, puts and closes.
 func (c *Conn) Put1(p *wire.Put1, body io.Reader) (warning mq.Reason, err error) {
+	p.Object = c.asAgreed(p.Object)
 	return c.put(wire.TypePut1, 0, p, &p.Put, body)
+}
+
+// WasPut reports whether IBM's documents say that a message is on its queue after a put with this warning.
+func WasPut(warning mq.Reason) bool {
+	return slices.Contains([]mq.Reason{
+		mq.PriorityExceedsMaximum, mq.UnknownReportOption, mq.InconsistentPersistence, mq.IncompleteGroup, mq.IncompleteMsg, mq.InconsistentUOW,
+	}, warning)
 }
 
 func (c *Conn) put(t wire.Type, handle int32, record field.Record, p *wire.Put, body io.Reader) (mq.Reason, error) {
 	if p.Length > c.agreed.MaxMessage {
 		return mq.OK, mq.DataLengthError.Because("%d bytes are more than the channel's MAXMSGL of %d", p.Length, c.agreed.MaxMessage)
 	}
+	p.Options.Version = max(p.Options.Version, c.version())
 	async := p.Options.Options&mq.PutAsyncResponse != 0
 	out := link.Out{
 		Header: c.header.With(t, wire.FlagWhole), Call: &wire.Call{Handle: handle},
@@ -109,5 +141,8 @@ func (c *Conn) put(t wire.Type, handle int32, record field.Record, p *wire.Put, 
 		return mq.OK, err
 	}
 	reply, err := c.await(t, 0, record)
+	if err == nil && reply.Reason != mq.OK && !WasPut(reply.Reason) {
+		return mq.OK, c.fail(fmt.Errorf("%s gave the warning %w, which does not say that the message was put", t, reply.Reason))
+	}
 	return reply.Reason, err
 }

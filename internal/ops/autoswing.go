@@ -23,7 +23,7 @@ type survey struct {
 // swingIfDue moves what swing_after allows off a channel that is down.
 func (o *Operator) swingIfDue(c *channel.Channel) error {
 	since, last := c.Status().DownSince, o.surveys[c.Name()]
-	if since.IsZero() || c.Definition() == nil || c.Queue.Depth() == 0 {
+	if since.IsZero() || c.Definition() == nil || c.Queue.Depth() == 0 || !c.MaySwing() {
 		delete(o.surveys, c.Name())
 		return nil
 	}
@@ -48,6 +48,9 @@ func (o *Operator) swingIfDue(c *channel.Channel) error {
 	}
 	delete(o.surveys, c.Name())
 	defer c.Pause()() // so that a binding found whole stays whole
+	if c.MayBeCopy() {
+		return nil // the attempt that the pause ended has just found that
+	}
 	if err := s.findWhole(); err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/rfh2"
 	"github.com/zmqdr/zmqdr/xmitq"
@@ -71,15 +72,26 @@ func (o *Operator) storedQueue(name string) (*xmitq.Queue, error) {
 	return o.Store.Queue(name), nil
 }
 
-// selector matches the one message that a request names, or all.
-func selector(r Request) (xmitq.Selector, error) {
-	sel := xmitq.Selector{After: &xmitq.Cursor{}}
-	if r.MsgID == "" {
-		return sel, nil
-	}
+// chooser returns the test of whether a request means a message. With no flags, it means all.
+func chooser(r Request) (func(*xmitq.Message) bool, error) {
 	var id mq.ID
-	sel.Match = func(m *xmitq.Message) bool { return m.Descriptor.MsgID == id }
-	return sel, id.UnmarshalText([]byte(r.MsgID))
+	if r.MsgID != "" {
+		if err := id.UnmarshalText([]byte(r.MsgID)); err != nil {
+			return nil, err
+		}
+	}
+	cutoff := time.Now().Add(-r.OlderThan)
+	return func(m *xmitq.Message) bool {
+		switch {
+		case r.MsgID != "" && m.Descriptor.MsgID != id, r.OlderThan > 0 && m.Arrived.After(cutoff):
+			return false
+		case r.RemoteQueue == "":
+			return true
+		case m.Address.Queue != "":
+			return conf.Patterns{r.RemoteQueue}.Allow(m.Address.Queue)
+		}
+		return conf.Patterns{r.RemoteQueue}.Allow(describeMessage(m).RemoteQueue) // a dead letter's is in its header
+	}, nil
 }
 
 func (o *Operator) browse(ctx context.Context, r Request) (*Listing, error) {
@@ -87,14 +99,17 @@ func (o *Operator) browse(ctx context.Context, r Request) (*Listing, error) {
 	if err != nil {
 		return nil, err
 	}
-	sel, err := selector(r)
+	chosen, err := chooser(r)
+	sel := xmitq.Selector{After: &xmitq.Cursor{}}
 	listing := &Listing{Queue: r.Name, Depth: q.Depth(), Messages: []Message{}}
 	for err == nil && ctx.Err() == nil && len(listing.Messages) < min(r.Limit, maxBrowsed) {
 		var m *xmitq.Message
 		if m, err = q.Browse(sel); m == nil {
 			break
 		}
-		listing.Messages = append(listing.Messages, describeMessage(m))
+		if chosen(m) {
+			listing.Messages = append(listing.Messages, describeMessage(m))
+		}
 	}
 	return listing, err
 }

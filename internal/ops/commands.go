@@ -3,26 +3,45 @@ package ops
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 )
 
 // Request is a command with its arguments. Each command reads only its own.
 type Request struct {
-	Command string        `json:"command"`
-	Name    string        `json:"name,omitempty"` // of a queue, or a directory for movemsgs
-	All     bool          `json:"all,omitempty"`
-	Wait    bool          `json:"wait,omitempty"`
-	Timeout time.Duration `json:"timeout,omitempty"`
-	To      string        `json:"to,omitempty"`
-	DryRun  bool          `json:"dry_run,omitempty"`
-	Commit  bool          `json:"commit,omitempty"`
-	Batch   time.Time     `json:"batch,omitzero"` // when the batch that was shown went into doubt
-	Limit   int           `json:"limit,omitempty"`
-	MsgID   string        `json:"msg_id,omitempty"`
-	Bodies  bool          `json:"bodies,omitempty"`
-	Cancel  bool          `json:"cancel,omitempty"`
-	Exit    bool          `json:"exit,omitempty"`
-	Peers   []string      `json:"peers,omitempty"`
+	Command     string        `json:"command"`
+	Name        string        `json:"name,omitempty"` // of a queue, or a directory for movemsgs
+	All         bool          `json:"all,omitempty"`
+	Wait        bool          `json:"wait,omitempty"`
+	Timeout     time.Duration `json:"timeout,omitempty"`
+	To          string        `json:"to,omitempty"`
+	DryRun      bool          `json:"dry_run,omitempty"`
+	Commit      bool          `json:"commit,omitempty"`
+	Batch       time.Time     `json:"batch,omitzero"` // when the batch that was shown went into doubt
+	Limit       int           `json:"limit,omitempty"`
+	MsgID       string        `json:"msg_id,omitempty"`
+	RemoteQueue string        `json:"remote_queue,omitempty"`
+	OlderThan   time.Duration `json:"older_than,omitempty"`
+	Bodies      bool          `json:"bodies,omitempty"`
+	Cancel      bool          `json:"cancel,omitempty"`
+	Exit        bool          `json:"exit,omitempty"`
+	Peers       []string      `json:"peers,omitempty"`
+}
+
+// chosenSuffix marks a command that chooses messages in a way that older gateways do not know.
+// They then refuse it, where they would otherwise ignore the choice and act on every message.
+const chosenSuffix = " of chosen messages"
+
+// ForGateway returns the request as it must be sent.
+func (r Request) ForGateway() Request {
+	if r.RemoteQueue != "" || r.OlderThan > 0 {
+		r.Command += chosenSuffix
+	}
+	return r
+}
+
+func (r Request) choosesMessages() bool {
+	return r.MsgID != "" || r.RemoteQueue != "" || r.OlderThan > 0
 }
 
 // Progress is told of a long command's course, a line at a time.
@@ -50,23 +69,25 @@ type Flow struct {
 }
 
 var changes = map[string]func(*Operator, context.Context, Request, Progress) (Outcome, error){
-	"reset":     (*Operator).reset,
-	"stop":      (*Operator).stopOrStart,
-	"start":     (*Operator).stopOrStart,
-	"suspend":   (*Operator).suspendOrResume,
-	"resume":    (*Operator).suspendOrResume,
-	"rebind":    (*Operator).rebind,
-	"swing":     (*Operator).swing,
-	"resolve":   (*Operator).resolve,
-	"retry":     (*Operator).retry,
-	"purge":     (*Operator).purge,
-	"movemsgs":  (*Operator).takeOver,
-	"quiesce":   (*Operator).quiesce,
-	"rebalance": (*Operator).rebalance,
+	"reset":      (*Operator).reset,
+	"stop":       (*Operator).stopOrStart,
+	"start":      (*Operator).stopOrStart,
+	"suspend":    (*Operator).suspendOrResume,
+	"resume":     (*Operator).suspendOrResume,
+	"rebind":     (*Operator).rebind,
+	"swing":      (*Operator).swing,
+	"resolve":    (*Operator).resolve,
+	"retry":      (*Operator).retry,
+	"purge":      (*Operator).purge,
+	"deadletter": (*Operator).deadLetter,
+	"movemsgs":   (*Operator).takeOver,
+	"quiesce":    (*Operator).quiesce,
+	"rebalance":  (*Operator).rebalance,
 }
 
 // Do carries out a command, and logs it if it changes anything.
 func (o *Operator) Do(ctx context.Context, r Request, progress Progress) (any, error) {
+	r.Command = strings.TrimSuffix(r.Command, chosenSuffix)
 	switch r.Command {
 	case "disp":
 		return o.Display().only(r.Name)

@@ -8,71 +8,105 @@ import (
 	"io"
 	"time"
 
+	"github.com/zmqdr/zmqdr/internal/channel"
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/routing"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
 
-// leftover returns the dead-letter queue or an orphan. No other queue's messages are an operator's to delete.
-func (o *Operator) leftover(name string) (*xmitq.Queue, error) {
-	q, err := o.storedQueue(name)
-	if c := o.Channels.Get(name); err != nil || name == mq.DeadLetterQueue || c != nil && c.Definition() == nil && !isLocal(o.Gateway.Table().File, name) {
-		return q, err
-	}
-	return nil, fmt.Errorf("%s is in the routing file; this works on %s and on orphaned queues, and swing moves a live backlog", name, mq.DeadLetterQueue)
+// isLeftover reports whether a stored queue is the dead-letter queue or an orphan.
+func (o *Operator) isLeftover(name string) bool {
+	c := o.Channels.Get(name)
+	return name == mq.DeadLetterQueue || c != nil && c.Definition() == nil && !isLocal(o.Gateway.Table().File, name)
 }
 
-// sift visits the messages that a request selects and that were there when it began.
+// siftable returns a queue whose messages an operator may remove. On a live transmission queue they must be chosen.
+func (o *Operator) siftable(r Request) (*xmitq.Queue, error) {
+	switch q, err := o.storedQueue(r.Name); {
+	case err != nil || o.isLeftover(r.Name):
+		return q, err
+	case isLocal(o.Gateway.Table().File, r.Name):
+		return nil, fmt.Errorf("%s is in the routing file as a local queue; its messages are for applications, and zmqdr get takes them", r.Name)
+	case !r.choosesMessages():
+		return nil, fmt.Errorf("%s is in the routing file; choose messages with --remote-queue, --older-than or --msg-id, or move its backlog with swing", r.Name)
+	default:
+		return q, nil
+	}
+}
+
+// sift visits the messages that a request chooses and that were there when it began.
 func (o *Operator) sift(ctx context.Context, r Request, v *mover, visit func(*xmitq.Message) error) error {
-	q, err := o.leftover(r.Name)
+	q, err := o.siftable(r)
 	if err != nil {
 		return err
 	}
-	sel, err := selector(r)
+	chosen, err := chooser(r)
 	if err != nil {
 		return err
 	}
-	began, found := time.Now().Truncate(time.Millisecond), false
+	began, found, inDoubt := time.Now().Truncate(time.Millisecond), false, 0
 	time.Sleep(time.Millisecond) // arrival times are in milliseconds, and a retried message may come straight back
 	err = o.move(ctx, func() error {
-		return v.each(q, sel, func(m *xmitq.Message) error {
-			if m.Arrived.After(began) {
+		if c := o.Channels.Get(r.Name); c != nil {
+			if !r.DryRun {
+				defer c.Pause()() // or it could be holding a chosen message, to offer it once more
+			}
+			inDoubt = c.InDoubt()
+		}
+		return v.each(q, xmitq.Selector{After: &xmitq.Cursor{}}, func(m *xmitq.Message) error {
+			if m.Arrived.After(began) || !chosen(m) {
 				return nil
 			}
 			found = true
 			return visit(m)
 		})
 	})
-	if v.stays("", "in doubt; use zmqdr resolve", q.Stats().InDoubt); err == nil && !found && r.MsgID != "" {
+	if v.stays("", "in doubt; use zmqdr resolve", inDoubt); err == nil && !found && r.MsgID != "" {
 		return fmt.Errorf("%s holds no message %s; zmqdr browse lists the ids", r.Name, r.MsgID)
 	}
 	return err
 }
 
-func (o *Operator) purge(ctx context.Context, r Request, progress Progress) (Outcome, error) {
-	v := o.newMover(progress)
+// remove takes the chosen messages off their queue. keep may store each elsewhere, in the same unit of work.
+func (o *Operator) remove(ctx context.Context, r Request, v *mover, verb string, keep func(*xmitq.Message) error) (Outcome, error) {
 	err := o.sift(ctx, r, v, func(m *xmitq.Message) error {
-		if r.DryRun || v.unit.Claim(m) {
-			v.count++
+		if !r.DryRun && !v.unit.Claim(m) {
+			return nil
 		}
-		return nil
+		if v.count++; r.DryRun {
+			return nil
+		}
+		return keep(m)
 	})
-	outcome := v.outcome("deleted")
 	if r.DryRun {
-		outcome = v.outcome("would be deleted")
-		outcome.DryRun = true
+		verb = "would be " + verb
 	}
+	outcome := v.outcome(verb)
+	outcome.DryRun = r.DryRun
 	return outcome, err
 }
 
-func (o *Operator) retry(ctx context.Context, r Request, progress Progress) (Outcome, error) {
-	if _, err := o.leftover(r.Name); err != nil {
+func (o *Operator) purge(ctx context.Context, r Request, progress Progress) (Outcome, error) {
+	return o.remove(ctx, r, o.newMover(progress), "deleted", func(*xmitq.Message) error { return nil })
+}
+
+func (o *Operator) deadLetter(ctx context.Context, r Request, progress Progress) (Outcome, error) {
+	if _, err := o.channel(r.Name); err != nil {
 		return Outcome{}, err
 	}
-	if r.Name != mq.DeadLetterQueue {
-		if r.MsgID != "" {
-			return Outcome{}, errors.New("an orphan's messages move together, to keep their order; leave out --msg-id")
-		}
+	v := o.newMover(progress)
+	return o.remove(ctx, r, v, "dead-lettered", func(m *xmitq.Message) error { return channel.Bury(o.Store, v.unit, m, mq.ByOperator) })
+}
+
+func (o *Operator) retry(ctx context.Context, r Request, progress Progress) (Outcome, error) {
+	switch _, err := o.storedQueue(r.Name); {
+	case err != nil:
+		return Outcome{}, err
+	case !o.isLeftover(r.Name):
+		return Outcome{}, fmt.Errorf("%s is in the routing file; retry works on %s and on orphaned queues, and swing moves a live backlog", r.Name, mq.DeadLetterQueue)
+	case r.Name != mq.DeadLetterQueue && r.choosesMessages():
+		return Outcome{}, errors.New("an orphan's messages move together, to keep their order; leave out --msg-id, --remote-queue and --older-than")
+	case r.Name != mq.DeadLetterQueue:
 		return o.swing(ctx, r, progress)
 	}
 	v := o.newMover(progress)

@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -77,6 +78,9 @@ func describeXmitq(c *channel.Channel) Xmitq {
 		ChannelState: status.State, Problem: status.Problem, Address: status.Address, QMgr: status.QMgr,
 		Messages: c.Messages.Load(), Batches: c.Batches.Load(), DeadLetters: c.DeadLetters.Load(), Traffic: trafficOf(c.Meter),
 	}
+	if x.Warnings = append([]string{}, status.Warnings...); c.MayBeCopy() && x.Depth > 0 {
+		x.Warnings = append(x.Warnings, "this store may be a restored copy, so swing_after leaves its backlog until the channel has found its marker")
+	}
 	if def == nil {
 		x.Problem = "the routing file no longer has it; put it back, or use zmqdr retry or purge"
 		return x
@@ -92,6 +96,9 @@ func describeXmitq(c *channel.Channel) Xmitq {
 	}
 	if x.Problem == "" && len(refusals) > 0 {
 		x.Problem = slices.Min(refusals)
+	}
+	if x.Problem == "" && status.Strays > 0 {
+		x.Problem = fmt.Sprintf("messages wait for %s that the routing file does not name; %s", counted(status.Strays, "queue"), status.StrayRefusal)
 	}
 	return x
 }

@@ -56,7 +56,7 @@ type Operator struct {
 // New puts the gateway's table in use. Each channel starts, unless an interrupted swing holds it.
 func New(p Parts) (*Operator, error) {
 	o := &Operator{Parts: p, started: time.Now(), moving: make(chan struct{}, 1), held: map[string]func(){}, surveys: map[string]survey{}}
-	if err := restoreAdoptedDoubts(p.Store); err != nil {
+	if err := errors.Join(restoreAdoptedDoubts(p.Store), p.Channels.NoticeCopy()); err != nil {
 		return nil, err
 	}
 	for _, name := range p.Store.NoteKeys(swingNote) {

@@ -104,6 +104,7 @@ type Xmitq struct {
 	Suspended    bool          `json:"suspended"`
 	ChannelState channel.State `json:"channel_state"`
 	Problem      string        `json:"problem"`
+	Warnings     []string      `json:"warnings"` // of what does not stop delivery
 	Delivery     string        `json:"delivery"` // "exactly once" or "at least once"
 	Address      string        `json:"address"`
 	QMgr         string        `json:"qmgr"`

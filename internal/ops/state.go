@@ -24,7 +24,7 @@ func RouteState(channels *channel.Set) func(*routing.Route) routing.State {
 		remote, depth := status.Remotes[addressOf(r)], c.Queue.Depth()
 		state := routing.State{
 			Suspended: c.Suspended(), Down: status.State != channel.Running || remote.Refusal != "",
-			NoReader: remote.Seen && remote.Readers == 0, Depth: depth,
+			NoReader: remote.Unread, Depth: depth,
 		}
 		if def := c.Definition(); def != nil {
 			state.PutDisabled, state.Full = !def.Put, depth >= def.MaxDepth

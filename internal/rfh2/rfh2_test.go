@@ -24,7 +24,7 @@ func withFolder(folder string, payload []byte) []byte {
 func FuzzStrip(f *testing.F) {
 	f.Add(withFolder("<usr><a dt='r8'>1.5</a></usr>", []byte("body")), "<teal & más>")
 	f.Fuzz(func(t *testing.T, body []byte, value string) {
-		if _, payload, err := strip(body); err == nil && !bytes.HasSuffix(body, payload) || err != nil && !mq.ReasonOf(err).Condemns() {
+		if _, payload, err := strip(body); err == nil && !bytes.HasSuffix(body, payload) || err != nil && mq.ReasonOf(err).Fault() != mq.MessageFault {
 			t.Fatal("neither a payload nor a reason to dead-letter:", err)
 		}
 		var escaped bytes.Buffer

@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"os"
@@ -24,6 +25,8 @@ func HaveRabbitMQ() bool { return Have("rabbitmq-server", "epmd") }
 // RabbitOptions set a broker up.
 type RabbitOptions struct {
 	Queues     []string // quorum queues
+	VHost      string   // of the queues; without it, the default
+	Writable   string   // a pattern for the exchanges that guest may write to; without it, all
 	Config     string   // more lines of rabbitmq.conf
 	ShovelFrom string   // a queue to forward to the same name at ShovelTo
 	ShovelTo   string
@@ -55,17 +58,18 @@ func NewRabbitMQ(t T, o RabbitOptions) *RabbitMQ {
 
 func (o RabbitOptions) definitions() string {
 	var queues []string
+	vhost := cmp.Or(o.VHost, "/")
 	for _, name := range o.Queues {
-		queues = append(queues, fmt.Sprintf(`{"name": %q, "vhost": "/", "durable": true, "auto_delete": false, "arguments": {"x-queue-type": "quorum"}}`, name))
+		queues = append(queues, fmt.Sprintf(`{"name": %q, "vhost": %q, "durable": true, "auto_delete": false, "arguments": {"x-queue-type": "quorum"}}`, name, vhost))
 	}
 	shovel := ""
 	if o.ShovelTo != "" {
 		shovel = fmt.Sprintf(`{"component": "shovel", "vhost": "/", "name": "forward", "value": {"src-uri": "amqp://", "src-queue": %q,
 			"dest-uri": "amqp://guest:guest@%s", "dest-queue": %[1]q, "ack-mode": "on-confirm"}}`, o.ShovelFrom, o.ShovelTo)
 	}
-	return fmt.Sprintf(`{"vhosts": [{"name": "/"}], "users": [{"name": "guest", "password": "guest", "tags": []}],
-		"permissions": [{"user": "guest", "vhost": "/", "configure": ".*", "write": ".*", "read": ".*"}],
-		"queues": [%s], "parameters": [%s]}`, strings.Join(queues, ","), shovel)
+	return fmt.Sprintf(`{"vhosts": [{"name": %q}], "users": [{"name": "guest", "password": "guest", "tags": []}],
+		"permissions": [{"user": "guest", "vhost": %[1]q, "configure": ".*", "write": %q, "read": ".*"}],
+		"queues": [%s], "parameters": [%s]}`, vhost, cmp.Or(o.Writable, ".*"), strings.Join(queues, ","), shovel)
 }
 
 // Start starts the broker and waits until it is ready.

@@ -11,7 +11,8 @@ const CallLength = 16
 // Call is the API header of a request or a reply.
 type Call struct {
 	// Length is the whole reply's size under a plain header. In a request it is the room for that reply.
-	Length     int32
+	Length int32
+	// Completion is a reply's completion code. In an MQCLOSE request it holds the handle's last [Piece.Index].
 	Completion int32
 	Reason     mq.Reason
 	Handle     int32
@@ -37,13 +38,14 @@ type Connect struct {
 	Rest               Raw
 }
 
-// NewConnect returns the request that IBM's client makes at a protocol level.
-func NewConnect(qmgr, application string, level byte) *Connect {
+// NewConnect returns the request that IBM's client makes on the agreed terms.
+func NewConnect(qmgr, application string, agreed *Initial) *Connect {
 	const java, connectX, wantsTag = 28, 7, 0x200000
 	c := &Connect{QMgr: mq.NameOf(qmgr), ApplType: java, Flags: connectX, HasFCNO: true}
 	mq.Pad(c.ApplName[:], application)
 	size := 472
-	switch c.Version = 4; {
+	c.Version = 4
+	switch level := agreed.Level; {
 	case level < 12:
 		c.Version, size = 1, 260
 	case level < 14:
@@ -53,8 +55,10 @@ func NewConnect(qmgr, application string, level byte) *Connect {
 	}
 	const before, optionalAt = 156, 392
 	if c.Rest = make(Raw, size-before); c.Version >= 3 {
-		c.Options = wantsTag
 		copy(c.Rest[optionalAt-before:], "\xff\xff\xff\xff")
+	}
+	if c.Version >= 3 && agreed.Capabilities[2]&CapConnectionTag != 0 {
+		c.Options = wantsTag
 	}
 	return c
 }

@@ -90,6 +90,7 @@ type Delivery struct {
 	Token        [16]byte
 	status       uint16
 	Queue        []byte
+	padding      [3]byte // a real queue manager does not clear it
 	Descriptor   mq.Descriptor
 }
 
@@ -103,16 +104,21 @@ func (d *Delivery) Fields(c *field.Codec) {
 	c.Byte(&length)
 	c.TextSlice(&d.Queue, int(length))
 	const nameOffset = 55
-	c.Bytes(make([]byte, -(nameOffset+int(length))&3))
+	c.Bytes(d.padding[:-(nameOffset+int(length))&3])
 	d.Descriptor.Fields(c)
 }
 
 // Notification codes.
 const (
-	NoteConnectionState = 3 // answered by the next code, as is NoteQueueState
-	NoteQueueState      = 5
-	NoteChecked         = 11 // ends the answer to a demand that does not wait
-	NoteFailure         = 14 // its value is a reason code
+	NoteGetInhibited       = 1
+	NoteGetAllowed         = 2
+	NoteConnectionState    = 3 // answered by the next code, as is NoteQueueState
+	NoteQueueState         = 5
+	NoteQuiescing          = 7
+	NoteTransactionAllowed = 8
+	NoteChecked            = 11 // ends the answer to a demand that does not wait
+	NoteFailure            = 14 // its value is a reason code
+	NoteEmpty              = 15
 )
 
 // Notification is a small signal about a handle, or about the conversation when Handle is -1.

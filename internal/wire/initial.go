@@ -20,7 +20,8 @@ const (
 
 	CapDistributionLists = 0x01 // 1
 
-	CapPlainGet = 0x08 // 2: a shared conversation may use MQGET
+	CapPlainGet      = 0x08 // 2: a shared conversation may use MQGET
+	CapConnectionTag = 0x20 // 2: MQCONN may ask for a connection tag
 )
 
 // Bits of Initial.Errors, by index: the values that the responder has replaced.

@@ -125,3 +125,22 @@ func (o *SPIOpen) Fields(c *field.Codec) {
 	o.Object.Fields(c)
 	o.Rest.Fields(c)
 }
+
+// HasPolicy reports whether the reply holds a policy of Advanced Message Security. Only an empty
+// one has been captured: big-endian PCF whose integers are all 0, but for a version in parameter 5.
+func (o *SPIOpen) HasPolicy() bool {
+	const pcfHeader, integer, version = 36, 3, 5
+	for rest := o.Rest[min(pcfHeader, len(o.Rest)):]; len(rest) > 0; {
+		var kind, length, parameter, value int32
+		c := field.Reader(rest, field.Format{BigEndian: true})
+		c.Int32(&kind, &length, &parameter, &value)
+		if c.Err() != nil || length < 16 || int(length) > len(rest) {
+			return false
+		}
+		if kind == integer && parameter != version && value != 0 {
+			return true
+		}
+		rest = rest[length:]
+	}
+	return false
+}

@@ -89,7 +89,11 @@ func (d *Decoder) decode(path string, n *yaml.Node, v reflect.Value, tag reflect
 		d.decodeList(path, n, v, tag)
 	default:
 		d.nodes[path] = n
-		if n.Kind != yaml.ScalarNode {
+		if _, isList := tag.Lookup("list"); isList && n.Kind == yaml.SequenceNode {
+			var items []string // kept as text, so that the struct stays comparable
+			d.decodeList(path, n, reflect.ValueOf(&items).Elem(), "")
+			v.SetString(strings.Join(items, ", "))
+		} else if n.Kind != yaml.ScalarNode {
 			d.failAt(n, path, "write one value here, in quotes if it holds a colon, a brace or a bracket")
 		} else if err := d.setScalar(v, n.Value, tag); err != nil {
 			d.failAt(n, path, "%v", err)

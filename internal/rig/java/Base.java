@@ -189,6 +189,14 @@ class Base extends Scenario {
         same(m.messageId, get(in, MQGMO_WAIT).messageId, "an asynchronous put's id");
     }
 
+    static void getMarker(MQQueue queue, int id) throws MQException {
+        MQMessage marker = new MQMessage();
+        marker.messageId = String.format("%24d", id).getBytes();
+        MQGetMessageOptions options = new MQGetMessageOptions();
+        options.options = MQGMO_SYNCPOINT;
+        queue.get(marker, options, 4096);
+    }
+
     /** Makes each call that a channel makes, for comparison with our client. */
     static void channelCalls() throws Exception {
         try (javax.jms.Connection connection = Jms.connect()) { // our client connects and opens as JMS does
@@ -198,6 +206,7 @@ class Base extends Scenario {
         MQQueueManager qmgr = connect();
         qmgr.inquire(new int[] {MQCA_Q_MGR_NAME, MQCA_Q_MGR_IDENTIFIER}, new int[0], new byte[96]);
         MQQueue queue = qmgr.accessQueue("EVENTS", MQOO_OUTPUT | MQOO_INPUT_SHARED | MQOO_INQUIRE | MQOO_FAIL_IF_QUIESCING, "T1", null, null);
+        MQQueue second = qmgr.accessQueue("EVENTS", MQOO_INPUT_SHARED, "T1", null, null);
         int[][] puts = {{5, MQPMO_SYNC_RESPONSE}, {100_000, MQPMO_SYNC_RESPONSE}, {5, MQPMO_ASYNC_RESPONSE}};
         for (int i = 0; i < puts.length; i++) {
             MQMessage m = message(new byte[puts[i][0]]);
@@ -206,16 +215,16 @@ class Base extends Scenario {
         }
         qmgr.getAsyncStatus();
         qmgr.commit();
-        MQMessage marker = new MQMessage();
-        marker.messageId = String.format("%24d", 0).getBytes();
-        MQGetMessageOptions options = new MQGetMessageOptions();
-        options.options = MQGMO_SYNCPOINT;
-        queue.get(marker, options, 4096);
-        qmgr.backout();
-        queue.inquire(new int[] {MQIA_CURRENT_Q_DEPTH, MQIA_OPEN_INPUT_COUNT}, new int[2], new byte[0]);
+        for (int i = 0; i < 4; i++) { // on two handles, so that each one's count of deliveries differs from the connection's
+            getMarker(i % 2 == 0 ? queue : second, i == 2 ? 2 : 0);
+            qmgr.backout();
+        }
+        refused(2033, "a marker that was never put", () -> getMarker(queue, 9));
+        queue.inquire(new int[] {MQIA_CURRENT_Q_DEPTH, MQIA_OPEN_INPUT_COUNT, MQIA_TRIGGER_CONTROL}, new int[3], new byte[0]);
         System.out.println("idle");
         System.in.read(); // until a heartbeat has passed
         queue.close();
+        second.close();
         qmgr.disconnect();
     }
 }

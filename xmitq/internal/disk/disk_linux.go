@@ -2,6 +2,7 @@ package disk
 
 import (
 	"errors"
+	"fmt"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -26,4 +27,11 @@ func allocate(path string, size int64) error {
 		return WriteZeros(path, size)
 	}
 	return err
+}
+
+// Identity tells a file from its copies: its inode and, where the file system keeps one, its time of birth.
+func Identity(path string) string {
+	var stat unix.Statx_t
+	_ = unix.Statx(unix.AT_FDCWD, path, 0, unix.STATX_INO|unix.STATX_BTIME, &stat) // zeros then stand for unknown
+	return fmt.Sprint(stat.Ino, stat.Btime.Sec, stat.Btime.Nsec)
 }

@@ -1,4 +1,4 @@
-package mq
+package mqtls
 
 import (
 	"crypto/x509"
@@ -75,8 +75,8 @@ func matchesWildcard(pattern, value string) bool {
 	}
 }
 
-// ChannelSNI is the server name by which a TLS client tells a queue manager its channel.
-func ChannelSNI(channel string) string {
+// channelSNI is the server name by which a TLS client tells a queue manager its channel.
+func channelSNI(channel string) string {
 	var name strings.Builder
 	for _, c := range []byte(channel) {
 		if c >= 'A' && c <= 'Z' || c >= '0' && c <= '9' {

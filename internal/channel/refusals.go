@@ -1,0 +1,147 @@
+package channel
+
+import (
+	"time"
+
+	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/xmitq"
+)
+
+// This file decides when to try again a remote queue that refuses, and whom to blame. It does no I/O and reads no clock.
+
+const (
+	firstOffer        = 2 * time.Millisecond // an eager reader makes room in about this time
+	longestStrayOffer = 30 * time.Second
+	// A failed attempt rests its kind of work for restFactor times as long as it took, or as leastCost.
+	restFactor = 9
+	leastCost  = time.Millisecond
+	// suspectFor is how long a message must be refused for an unclear reason before the experiment that can convict it.
+	suspectFor = 10 * time.Second
+)
+
+// chore is a kind of work that may be wasted. Each has its own budget of time, so none holds up another.
+type chore int
+
+const (
+	offerAgain  chore = iota // to a queue that refused a put
+	reopenNamed              // a queue that the routing file names and the target would not open
+	reopenStray              // likewise, for a queue that only a message names
+	openNew                  // the first open of a stray
+	chores
+)
+
+// aside is a remote queue whose messages are kept out of the channel's batches. They get
+// batches of their own, which grow while the queue takes them, until it has caught up.
+type aside struct {
+	stray   bool // the routing file does not name it, as with the address of a reply
+	window  window
+	cause   error // of the last attempt's refusal; nil if that attempt succeeded
+	chore   chore
+	pause   time.Duration
+	retryAt time.Time
+
+	unknownSince time.Time // zero unless the target says that there is no such queue
+	suspect      [16]byte  // the token of a message that was refused for an unclear reason
+	suspectSince time.Time
+}
+
+// refusals is the queues that one channel has set aside.
+type refusals struct {
+	queues map[xmitq.Address]*aside
+	strays int
+	rests  [chores]time.Time // when each may be done again
+	dueAt  time.Time         // no retry is due before this
+}
+
+// add records a refusal and returns the queue's entry.
+func (r *refusals) add(address xmitq.Address, stray, atOpen bool, cause error, most int, now time.Time) *aside {
+	a := r.queues[address]
+	if a == nil || a.stray != stray {
+		r.remove(address)
+		if a = (&aside{stray: stray, window: window{1, most}}); r.queues == nil {
+			r.queues = map[xmitq.Address]*aside{}
+		}
+		if r.queues[address] = a; stray {
+			r.strays++
+		}
+	}
+	first, longest := firstOffer, longestRetry
+	switch {
+	case !atOpen:
+		a.chore = offerAgain
+	case stray:
+		a.chore, first, longest = reopenStray, longestRetry, longestStrayOffer
+	default:
+		a.chore, first = reopenNamed, firstRetry
+	}
+	if mq.ReasonOf(cause).Fault() != mq.NoSuchQueue {
+		a.unknownSince = time.Time{}
+	} else if a.unknownSince.IsZero() {
+		a.unknownSince = now
+	}
+	a.cause, a.pause = cause, min(max(2*a.pause, first), longest)
+	a.retryAt, r.dueAt = now.Add(a.pause), time.Time{}
+	return a
+}
+
+// recovering notes that a queue took a batch, so that its next one is due at once.
+func (r *refusals) recovering(a *aside) {
+	*a = aside{stray: a.stray, window: a.window, chore: offerAgain}
+	r.dueAt = time.Time{}
+}
+
+func (r *refusals) remove(address xmitq.Address) {
+	if a := r.queues[address]; a != nil && a.stray {
+		r.strays--
+	}
+	delete(r.queues, address)
+}
+
+// keepUnknown forgets, for a new connection, all but how long each stray has been unknown.
+func (r *refusals) keepUnknown() {
+	for address, a := range r.queues {
+		if a.retryAt = (time.Time{}); !a.stray || a.unknownSince.IsZero() {
+			r.remove(address)
+		}
+	}
+	r.dueAt = time.Time{}
+}
+
+// wasted rests a chore after an attempt that delivered nothing.
+func (r *refusals) wasted(c chore, cost time.Duration, now time.Time) {
+	r.rests[c] = now.Add(restFactor * max(cost, leastCost))
+}
+
+// due returns the queue whose retry is the longest overdue, or nil.
+func (r *refusals) due(now time.Time) (address xmitq.Address, found *aside) {
+	if now.Before(r.dueAt) {
+		return address, nil
+	}
+	r.dueAt = now.Add(time.Hour)
+	for each, a := range r.queues {
+		at := a.retryAt
+		if rest := r.rests[a.chore]; a.cause != nil && rest.After(at) {
+			at = rest
+		}
+		if at.Before(r.dueAt) {
+			r.dueAt = at
+		}
+		if !at.After(now) && (found == nil || a.retryAt.Before(found.retryAt)) {
+			address, found = each, a
+		}
+	}
+	return address, found
+}
+
+// isDead reports whether a queue's messages should be dead-lettered, because nobody expects it to come back.
+func (a *aside) isDead(after time.Duration, now time.Time) bool {
+	return a.stray && after > 0 && !a.unknownSince.IsZero() && now.Sub(a.unknownSince) >= after
+}
+
+// suspects notes an unclear refusal of a message, and returns how long that message has been refused.
+func (a *aside) suspects(token [16]byte, now time.Time) time.Duration {
+	if a.suspect != token {
+		a.suspect, a.suspectSince = token, now
+	}
+	return now.Sub(a.suspectSince)
+}

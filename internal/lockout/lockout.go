@@ -1,0 +1,116 @@
+// Package lockout keeps a wrong password from locking its account. RACF and LDAP revoke one after a few refusals.
+package lockout
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/zmqdr/zmqdr/conf"
+	"github.com/zmqdr/zmqdr/internal/mq"
+)
+
+// pauses come after the first refusal, the second and so on. The last one repeats.
+var pauses = []time.Duration{4 * time.Second, 20 * time.Second, 5 * time.Minute, 15 * time.Minute}
+
+// Accounts lets the connections that log in alike share one count of refusals. The zero value is ready for use.
+type Accounts struct {
+	mu  sync.Mutex
+	all map[string]*Account // by user and target
+}
+
+// Account is one user's login at one target. A nil one holds nothing back.
+type Account struct {
+	secret      [sha256.Size]byte
+	hasPassword bool
+	turn        chan struct{} // held during a login, so that a crowd of channels spends one try
+
+	mu        sync.Mutex
+	refusals  int
+	last      error
+	refusedBy conf.Address
+	retryAt   time.Time
+}
+
+// For returns the account that c logs in with. A changed password or certificate starts afresh.
+func (all *Accounts) For(c *conf.Connection) *Account {
+	password, _ := c.Password() // the login reports a failure
+	secret := []byte(password)
+	if c.TLS != nil {
+		certificate, _ := os.ReadFile(c.TLS.CertFile) // likewise
+		secret = append(secret, certificate...)
+	}
+	key, digest := fmt.Sprintf("%q %q %q", c.User, c.Svrconn, c.Conname), sha256.Sum256(secret)
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if all.all == nil {
+		all.all = map[string]*Account{}
+	}
+	if a := all.all[key]; a == nil || a.secret != digest {
+		all.all[key] = &Account{secret: digest, hasPassword: password != "", turn: make(chan struct{}, 1)}
+	}
+	return all.all[key]
+}
+
+// Barred returns the last refusal while it is too soon to try again, and otherwise nil.
+func (a *Account) Barred() error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	switch {
+	case !time.Now().Before(a.retryAt):
+		return nil
+	case !a.hasPassword:
+		return a.last
+	}
+	return fmt.Errorf("%w; to keep the account from locking, the next try is at %s, or when the password changes or zmqdr start is run",
+		a.last, a.retryAt.Format(time.TimeOnly))
+}
+
+// Order returns addresses with those after the one that last refused first, so that one which always refuses hides no other.
+func (a *Account) Order(addresses []conf.Address) []conf.Address {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	next := slices.Index(addresses, a.refusedBy) + 1
+	return slices.Concat(addresses[next:], addresses[:next])
+}
+
+// Try runs logIn unless the account is barred, and counts a 2035 as a refusal.
+func (a *Account) Try(ctx context.Context, at conf.Address, logIn func() error) error {
+	if a == nil {
+		return logIn()
+	}
+	if a.hasPassword {
+		select {
+		case a.turn <- struct{}{}:
+			defer func() { <-a.turn }()
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	if err := a.Barred(); err != nil {
+		return err
+	}
+	err := logIn()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if err == nil {
+		a.refusals, a.refusedBy = 0, ""
+	} else if mq.ReasonOf(err) == mq.NotAuthorized {
+		a.last, a.refusedBy, a.retryAt = fmt.Errorf("%s: %w", at, err), at, time.Now().Add(pauses[a.refusals])
+		if a.hasPassword { // without one there is nothing to lock
+			a.refusals = min(a.refusals+1, len(pauses)-1)
+		}
+	}
+	return err
+}
+
+// Unbar allows the next try at once.
+func (a *Account) Unbar() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.retryAt = time.Time{}
+}
