@@ -7,6 +7,7 @@ import (
 	"io"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -204,7 +205,11 @@ func reactionTimes(s *scenario) {
 	time.Sleep(5 * time.Second) // for the backoff to reach its longest
 	timed("a target that returns is in use", 5, func() { targets[0].Start() }, channel.Running)
 	timed("a silent target's route is unavailable", 15, func() { proxies[0].SetJudge(func(bool, wire.Segment) rig.Verdict { return rig.Silence }) }, channel.Retrying)
-	timed("a silent target that returns is in use", 5, func() { proxies[0].SetJudge(nil) }, channel.Running)
+	// An attempt that has begun waits the whole timeout for its greeting, which this proxy has dropped.
+	timed("a silent target that returns is in use", 12, func() { proxies[0].SetJudge(nil) }, channel.Running)
+	targets[0].Signal(syscall.SIGSTOP)
+	rig.Await(s, "the frozen target's route", func() bool { return gateway.Xmitq("X1").ChannelState == channel.Retrying })
+	timed("a frozen target that wakes is in use", 5, func() { targets[0].Signal(syscall.SIGCONT) }, channel.Running)
 	began := time.Now()
 	gateway.Reload(routes.String() + "# changed")
 	s.atMost("seconds until a saved routing file is in use", time.Since(began).Seconds(), 2)

@@ -106,14 +106,7 @@ func drainRate(s *scenario, routes rig.Routes, each int, roundTrips ...time.Dura
 			}
 		}
 		all("stop")
-		conn := dial(s, gateway)
-		send := senderTo(open(s, conn, "RQ", mq.OpenOutput|mq.OpenBindNotFixed), mq.PutSyncpoint|mq.PutAsyncResponse)
-		for n := range each * len(roundTrips) {
-			if rig.Must(s, send(mixed()[n%len(mixed())])); n%1000 == 999 {
-				rig.Must(s, conn.Commit())
-			}
-		}
-		rig.Must(s, conn.Commit())
+		queueUp(s, gateway, each*len(roundTrips))
 		all("start")
 		gateway.AwaitRunning()
 		queued := 0
