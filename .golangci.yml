@@ -6,6 +6,8 @@ linters:
   settings:
     gocognit:
       min-complexity: 30
+    misspell:
+      ignore-rules: [wih] # MQ's work information header
   exclusions:
     presets: [std-error-handling]
 

@@ -39,12 +39,13 @@ func (g *Gateway) dialHome(ctx context.Context, home *conf.Home, application str
 	addresses, account := home.Channel.Conname, (*lockout.Account)(nil)
 	if as.password == "" {
 		account = g.home.accounts.For(&home.Channel)
-		if err := account.Barred(); err != nil {
-			return nil, fmt.Errorf("home queue manager at %w", err)
-		}
 		addresses = account.Order(addresses)
 	}
 	for _, address := range addresses {
+		if err := account.Barred(address); err != nil {
+			failure = fmt.Errorf("home queue manager at %w", err)
+			continue
+		}
 		options, err := mqclient.OptionsFor(&home.Channel, address)
 		if options.Application, options.Meter, options.Account = application, g.home.meter, account; as.password != "" {
 			options.User, options.Password = as.user, as.password

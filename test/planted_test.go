@@ -31,7 +31,7 @@ func TestTortureCatchesAResentBatch(t *testing.T) {
 	t.Parallel()
 	r := newTorture(t, withBug(t, "internal/channel/deliver.go", "		return end, s.delete(b)\n",
 		`if b.at == askForNew { // keep the batch, though its marker shows that it was committed
-			return end, s.Queue.Doubt().Settle(false, map[string][]byte{s.markerKey(b.doubt.Target.QMgrID, b.doubt.SyncQueue): b.doubt.New[:]})
+			return end, s.Queue.Doubt().Settle(false, map[string][]byte{s.keyOf(&b.doubt): b.doubt.New[:]})
 		}
 		return end, s.delete(b)
 `), "")

@@ -54,7 +54,7 @@ func (r *torture) forAWhile(script func(acted func()) stage.Script) {
 func (r *torture) dropPuts() {
 	every, puts := int64(1+r.random.IntN(40)), new(atomic.Int64)
 	r.forAWhile(func(acted func()) stage.Script {
-		return stage.Script{Put: func(p stage.Put) mq.Reason {
+		return stage.Script{Put: func(stage.Put) mq.Reason {
 			// A channel that has given up asynchronous puts counts as having met the fault.
 			if puts.Add(1)%every != 0 {
 				return mq.OK

@@ -18,7 +18,7 @@ const (
 
 	// The ends.
 	deleteBatch // it was committed
-	requeue     // it was in doubt, and is known to have been backed out
+	requeue     // it was in doubt, and is known to have been backed out, or has no markers and was refused
 	abandon     // no commit left: back out, and the messages are free again
 	stayInDoubt
 )
@@ -30,21 +30,23 @@ type outcome int
 const (
 	done   outcome = iota
 	absent         // 2033, and only that, for a marker
-	failed         // refused, or no answer
+	refused
+	failed // there was no answer
 )
 
 // transitions gives the step after each outcome. Every failure before the record abandons
 // the batch, and none after it does: from there only a marker, or a commit's answer, ends the doubt.
-var transitions = [...][3]step{
-	swapMarkers:    {done: putMessages, absent: abandon, failed: abandon},
-	putMessages:    {done: checkPuts, absent: abandon, failed: abandon},
-	checkPuts:      {done: recordDoubt, absent: abandon, failed: abandon},
-	recordDoubt:    {done: commit, absent: abandon, failed: abandon},
-	commit:         {done: deleteBatch, absent: stayInDoubt, failed: stayInDoubt},
-	askForNew:      {done: deleteBatch, absent: askForPrevious, failed: stayInDoubt},
-	askForPrevious: {done: requeue, absent: stayInDoubt, failed: stayInDoubt},
-	putAgain:       {done: commitAgain, absent: stayInDoubt, failed: stayInDoubt},
-	commitAgain:    {done: deleteBatch, absent: stayInDoubt, failed: stayInDoubt},
+// With no markers delivery is at least once, so a batch that its own target refuses is queued again, where its culprit can be found.
+var transitions = [...][4]step{
+	swapMarkers:    {done: putMessages, absent: abandon, refused: abandon, failed: abandon},
+	putMessages:    {done: checkPuts, absent: abandon, refused: abandon, failed: abandon},
+	checkPuts:      {done: recordDoubt, absent: abandon, refused: abandon, failed: abandon},
+	recordDoubt:    {done: commit, absent: abandon, refused: abandon, failed: abandon},
+	commit:         {done: deleteBatch, absent: stayInDoubt, refused: stayInDoubt, failed: stayInDoubt},
+	askForNew:      {done: deleteBatch, absent: askForPrevious, refused: stayInDoubt, failed: stayInDoubt},
+	askForPrevious: {done: requeue, absent: stayInDoubt, refused: stayInDoubt, failed: stayInDoubt},
+	putAgain:       {done: commitAgain, absent: requeue, refused: requeue, failed: stayInDoubt},
+	commitAgain:    {done: deleteBatch, absent: requeue, refused: requeue, failed: stayInDoubt},
 }
 
 func (s step) next(o outcome) step { return transitions[s][o] }

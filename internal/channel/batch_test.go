@@ -12,7 +12,7 @@ func paths(from step, before []step, visit func([]step)) {
 		visit(path)
 		return
 	}
-	for _, o := range []outcome{done, absent, failed} {
+	for _, o := range []outcome{done, absent, refused, failed} {
 		paths(from.next(o), path, visit)
 	}
 }
@@ -26,7 +26,7 @@ func TestCommitLeavesOnlyAfterEveryStepBeforeIt(t *testing.T) {
 		}
 	})
 	for _, s := range whole[:4] {
-		if s.next(absent) != abandon || s.next(failed) != abandon {
+		if s.next(absent) != abandon || s.next(refused) != abandon || s.next(failed) != abandon {
 			t.Error("a batch goes on after a failure at", s)
 		}
 	}
@@ -38,6 +38,7 @@ func TestOnlyAMarkerEndsADoubt(t *testing.T) {
 		want                step
 	}{
 		{done, absent, deleteBatch}, {absent, done, requeue}, {absent, absent, stayInDoubt}, {failed, done, stayInDoubt}, {absent, failed, stayInDoubt},
+		{refused, done, stayInDoubt}, {absent, refused, stayInDoubt},
 	} {
 		end := firstStep(true, true).next(c.newMarker)
 		if !end.isEnd() {
@@ -49,10 +50,10 @@ func TestOnlyAMarkerEndsADoubt(t *testing.T) {
 	}
 }
 
-func TestWithoutMarkersADoubtIsNeverMovable(t *testing.T) {
-	paths(firstStep(true, false), nil, func(path []step) {
-		if end := path[len(path)-1]; end == requeue || end == abandon {
-			t.Error("a batch can go", path)
+func TestWithoutMarkersOnlyItsTargetsAnswerEndsADoubt(t *testing.T) {
+	for s := firstStep(true, false); !s.isEnd(); s = s.next(done) {
+		if s.next(failed) != stayInDoubt {
+			t.Error("a silence ends the doubt at", s)
 		}
-	})
+	}
 }

@@ -109,12 +109,13 @@ func (c *Channel) connect(ctx context.Context, config *conf.Channel, doubt *Doub
 	for _, config := range configs {
 		account := c.accounts.For(&config.Connection)
 		for _, address := range account.Order(config.Conname) {
-			if err := account.Barred(); err != nil {
-				return nil, nil, err
+			if err := account.Barred(address); err != nil {
+				failure = err
+				continue
 			}
 			target, err := dialer{c.network, account, c.Meter}.dial(ctx, config, address)
 			if mq.ReasonOf(err) == mq.NotAuthorized {
-				return nil, nil, cmp.Or(account.Barred(), fmt.Errorf("%s: %w", address, err))
+				return nil, nil, cmp.Or(account.Barred(address), fmt.Errorf("%s: %w", address, err))
 			}
 			if err == nil {
 				found := target.Identity().QMgrID

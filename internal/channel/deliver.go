@@ -19,12 +19,6 @@ type batch struct {
 	at       step // where it stopped
 	accepted int
 	err      error
-	hopeless []refusedMessage // of a batch that is put again
-}
-
-type refusedMessage struct {
-	message *xmitq.Message
-	cause   error
 }
 
 // attempt carries a new batch to its end. If that is a refusal, b.err holds it. An error ends the connection.
@@ -38,14 +32,12 @@ func (s *session) attempt(b *batch) (delivered bool, err error) {
 		if end, err = s.settle(&b.doubt); end == deleteBatch {
 			b.err = nil
 		}
-	case end == stayInDoubt && reason == mq.BackedOut:
+	case end == stayInDoubt: // with no markers, a refusal is all that can be known
 		err = s.Queue.Doubt().Settle(false, nil)
-	case end == stayInDoubt:
-		err = fmt.Errorf("commit: %w", b.err)
 	case b.at == swapMarkers:
 		if err = fmt.Errorf("swap markers on sync queue %s: %w", b.doubt.SyncQueue, b.err); reason == mq.NoMsgAvailable {
 			s.sawMarker.Store(false) // someone else has taken it
-			err = errors.Join(err, s.markerIsMissing())
+			err = errors.Join(err, s.markerIsMissing(s.keyOf(&b.doubt)))
 		}
 	}
 	return end == deleteBatch, err
@@ -60,6 +52,8 @@ func (s *session) carry(b *batch, from step) (end step, err error) {
 			end = end.next(done)
 		case mq.ReasonOf(b.err) == mq.NoMsgAvailable:
 			end = end.next(absent)
+		case isRefusal(b.err):
+			end = end.next(refused)
 		default:
 			end = end.next(failed)
 		}
@@ -69,7 +63,10 @@ func (s *session) carry(b *batch, from step) (end step, err error) {
 	case deleteBatch:
 		return end, s.delete(b)
 	case requeue:
-		return end, s.Queue.Doubt().Settle(false, nil)
+		if isRefusal(b.err) {
+			err = s.target.Backout()
+		}
+		return end, errors.Join(err, s.Queue.Doubt().Settle(false, nil))
 	}
 	s.unit.Release()
 	// Only a refusal leaves a connection to back out on.
@@ -109,23 +106,10 @@ func (s *session) perform(at step, b *batch) (err error) {
 	case askForPrevious:
 		return s.askFor(b.doubt.SyncQueue, b.doubt.Previous)
 	case putAgain:
-		return s.Queue.Doubt().Each(func(m *xmitq.Message) error { return s.putAgain(b, m) })
+		return s.Queue.Doubt().Each(func(m *xmitq.Message) error { return s.target.Put(m, true) })
 	default:
 		return s.target.Commit()
 	}
-}
-
-// putAgain sends one message of a batch in doubt that has no markers. Such a batch can go nowhere
-// else, so a message that the target will never take is left out, or it would hold up the channel.
-func (s *session) putAgain(b *batch, m *xmitq.Message) error {
-	err := s.target.Put(m, true)
-	switch fault := mq.ReasonOf(err).Fault(); {
-	case !isRefusal(err):
-	case fault == mq.MessageFault, fault == mq.NoSuchQueue && s.config.DeadLetterUnknownAfter > 0 && !s.definition.Load().named[m.Address]:
-		b.hopeless = append(b.hopeless, refusedMessage{m, err})
-		return nil
-	}
-	return err
 }
 
 // askFor must get, not browse: only a get shows that no other unit of work holds the marker.
@@ -142,17 +126,12 @@ func (s *session) markerText() string {
 
 // delete removes the batch, its doubt and the previous marker's id in one write.
 func (s *session) delete(b *batch) error {
-	for _, refused := range b.hopeless {
-		if err := s.commitBuried([]*xmitq.Message{refused.message}, refused.cause); err != nil {
-			return err
-		}
-	}
 	var notes map[string][]byte
 	if b.doubt.SyncQueue != "" {
-		notes = map[string][]byte{s.markerKey(b.doubt.Target.QMgrID, b.doubt.SyncQueue): b.doubt.New[:]}
+		notes = map[string][]byte{s.keyOf(&b.doubt): b.doubt.New[:]}
 	}
 	stored := s.Queue.Doubt()
-	s.Messages.Add(int64(stored.Len() - len(b.hopeless)))
+	s.Messages.Add(int64(stored.Len()))
 	s.Batches.Add(1)
 	return stored.Settle(true, notes)
 }
@@ -164,10 +143,10 @@ func (s *session) settle(doubt *Doubt) (end step, err error) {
 	case err != nil:
 		return end, err
 	case end != stayInDoubt:
-		s.log.Info("a batch in doubt is settled", "messages", messages, "had_been_committed", b.at == askForNew, "maybe_repeated", b.at == commitAgain)
-		return end, s.markerIsThere()
+		s.log.Info("a batch in doubt is settled", "messages", messages, "had_been_committed", b.at == askForNew, "maybe_repeated", doubt.SyncQueue == "")
+		return end, s.markerIsThere(s.keyOf(doubt))
 	case mq.ReasonOf(b.err) == mq.NoMsgAvailable:
-		return end, errors.Join(s.markerIsMissing(),
+		return end, errors.Join(s.markerIsMissing(s.keyOf(doubt)),
 			fmt.Errorf("%w: neither marker of the batch in doubt is on %s; the target may still hold the old connection", errHeldUp, doubt.SyncQueue))
 	}
 	return end, fmt.Errorf("%w: the batch in doubt cannot be settled: %w", errHeldUp, b.err)
@@ -179,7 +158,7 @@ func (s *session) newBatch(messages []*xmitq.Message, synchronous bool) *batch {
 	}}
 	if b.doubt.SyncQueue != "" {
 		b.doubt.New = mq.RandomID()
-		copy(b.doubt.Previous[:], s.store.Note(s.markerKey(b.doubt.Target.QMgrID, b.doubt.SyncQueue)))
+		copy(b.doubt.Previous[:], s.store.Note(s.keyOf(&b.doubt)))
 	}
 	return b
 }

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -84,14 +86,16 @@ func (c *Channel) markerKey(qmgrID, syncQueue string) string {
 	return markerNote + c.Name() + " " + qmgrID + " " + syncQueue
 }
 
+func (c *Channel) keyOf(d *Doubt) string { return c.markerKey(d.Target.QMgrID, d.SyncQueue) }
+
 // MarkerNotes returns a store's markers for one transmission queue, keyed for the queue that adopts it.
 func MarkerNotes(from *xmitq.Store, name, adopted string) map[string][]byte {
 	notes := map[string][]byte{}
 	for _, rest := range from.NoteKeys(markerNote + name + " ") {
 		notes[markerNote+adopted+" "+rest] = from.Note(markerNote + name + " " + rest)
 	}
-	if from.Note(maybeCopyNote+name) != nil || len(notes) > 0 && hasMoved(from) {
-		notes[maybeCopyNote+adopted] = []byte{1}
+	if from.Note(maybeCopyNote+name) != nil || hasMoved(from) {
+		notes[maybeCopyNote+adopted] = []byte(strings.Join(slices.Sorted(maps.Keys(notes)), "\n"))
 	}
 	return notes
 }
@@ -109,12 +113,12 @@ func (c *Channel) MissingMarker() string {
 // forgets the marker concerned so that the channel starts afresh. The channel must be paused.
 func (c *Channel) Resolve(delivered bool) error {
 	doubt, err := c.Doubt()
-	err = errors.Join(err, c.markerIsThere()) // on the operator's word
+	err = errors.Join(err, c.setUnproven(nil)) // the operator's word stands for every marker
 	switch key := c.missing.Swap(nil); {
 	case err != nil:
 		return err
 	case doubt != nil:
-		err = c.Queue.Doubt().Settle(delivered, map[string][]byte{c.markerKey(doubt.Target.QMgrID, doubt.SyncQueue): nil})
+		err = c.Queue.Doubt().Settle(delivered, map[string][]byte{c.keyOf(doubt): nil})
 		return errors.Join(err, c.store.Sync())
 	case key != nil:
 		return c.store.SetNote(*key, nil)

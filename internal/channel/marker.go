@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/zmqdr/zmqdr/internal/mq"
@@ -13,7 +14,8 @@ import (
 // Notes by which a restored copy of a store is kept from sending, by itself, what its original has delivered.
 const (
 	placeNote = "place" // where the store's files were when it was last served
-	// maybeCopyNote, with a transmission queue's name, stands from the first sign of a copy until that queue's marker is found.
+	// maybeCopyNote, with a transmission queue's name, lists the keys of its markers, one a line,
+	// that have not been found since the first sign of a copy.
 	maybeCopyNote = "maybe-copy/"
 )
 
@@ -23,7 +25,10 @@ func (s *session) findMarker() error {
 	syncQueue := s.config.SyncQueue
 	key := s.markerKey(s.target.Identity().QMgrID, syncQueue)
 	recorded := s.store.Note(key)
-	if recorded == nil {
+	if s.missing.Store(nil); recorded == nil {
+		if err := s.awaitOtherMarkers(); err != nil {
+			return err
+		}
 		first := mq.RandomID()
 		if err := s.qmgr.PutMarker(syncQueue, first, s.markerText(), true); err != nil {
 			return fmt.Errorf("put a marker on sync queue %s: %w", syncQueue, err)
@@ -38,17 +43,31 @@ func (s *session) findMarker() error {
 		s.sawMarker.Store(true)
 		return s.store.SetNote(key, first[:])
 	}
-	s.missing.Store(nil)
 	switch err := s.askFor(syncQueue, mq.ID(recorded)); {
 	case mq.ReasonOf(err) == mq.NoMsgAvailable:
 		s.missing.Store(&key)
-		return errors.Join(s.markerIsMissing(), fmt.Errorf(
+		return errors.Join(s.markerIsMissing(key), fmt.Errorf(
 			"%w: marker %s is not on %s; the target may still hold an old connection, or this store is a copy; see zmqdr resolve",
 			errHeldUp, mq.ID(recorded), syncQueue))
 	case err != nil:
 		return fmt.Errorf("get from sync queue %s: %w", syncQueue, err)
 	}
-	return s.markerIsThere()
+	if err := s.markerIsThere(key); err != nil {
+		return err
+	}
+	return s.awaitOtherMarkers()
+}
+
+// awaitOtherMarkers holds back a copy's backlog while the original may have delivered it at another of the channel's addresses.
+func (s *session) awaitOtherMarkers() error {
+	keys := s.unproven()
+	if len(keys) == 0 {
+		return nil
+	} else if s.Queue.Depth() == 0 {
+		return s.setUnproven(nil)
+	}
+	s.missing.Store(&keys[0])
+	return fmt.Errorf("%w: this store may be a copy, and its marker on %s has not been seen; see zmqdr resolve", errHeldUp, s.MissingMarker())
 }
 
 // expectNone judges the get of a marker that must not be there.
@@ -59,19 +78,28 @@ func expectNone(err error) error {
 	return cmp.Or(err, errors.New("it gave a message that should not be there"))
 }
 
-func (c *Channel) markerIsThere() error {
-	if c.sawMarker.Store(true); !c.MayBeCopy() {
+func (c *Channel) unproven() []string {
+	return strings.FieldsFunc(string(c.store.Note(maybeCopyNote+c.Name())), func(r rune) bool { return r == '\n' })
+}
+
+func (c *Channel) setUnproven(keys []string) error {
+	if slices.Equal(keys, c.unproven()) {
 		return nil
 	}
-	return c.store.SetNote(maybeCopyNote+c.Name(), nil)
+	return c.store.SetNote(maybeCopyNote+c.Name(), []byte(strings.Join(keys, "\n")))
+}
+
+func (c *Channel) markerIsThere(key string) error {
+	c.sawMarker.Store(true)
+	return c.setUnproven(slices.DeleteFunc(c.unproven(), func(other string) bool { return other == key }))
 }
 
 // markerIsMissing takes that for a sign of a copy, unless this process has seen the marker. Its own broken connection is then the likely holder.
-func (c *Channel) markerIsMissing() error {
-	if c.sawMarker.Load() || c.MayBeCopy() {
+func (c *Channel) markerIsMissing(key string) error {
+	if c.sawMarker.Load() || slices.Contains(c.unproven(), key) {
 		return nil
 	}
-	return c.store.SetNote(maybeCopyNote+c.Name(), []byte{1})
+	return c.setUnproven(append(c.unproven(), key))
 }
 
 // MayBeCopy reports whether the target may already have the backlog, from the store that this one was copied from.
@@ -93,9 +121,13 @@ func (s *Set) NoticeCopy() error {
 	unit := s.store.Begin()
 	if hasMoved(s.store) {
 		s.log.Warn("the store was copied or moved, so swing_after waits until each channel has found its marker")
+		keys := map[string][]string{}
 		for _, key := range s.store.NoteKeys(markerNote) {
 			name, _, _ := strings.Cut(key, " ")
-			unit.SetNote(maybeCopyNote+name, []byte{1})
+			keys[name] = append(keys[name], markerNote+key)
+		}
+		for name, each := range keys {
+			unit.SetNote(maybeCopyNote+name, []byte(strings.Join(each, "\n")))
 		}
 	}
 	unit.SetNote(placeNote, []byte(s.store.Place()))

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/zmqdr/zmqdr/internal/field"
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/mqclient"
 	"github.com/zmqdr/zmqdr/internal/ops"
@@ -41,7 +42,13 @@ func TestAnExperimentConvictsAMessageForACodeInNoTable(t *testing.T) {
 		}
 		return mq.OK
 	}}
-	for name, script := range map[string]stage.Script{"at the put": refusing("odd", inNoTable), "at the commit": atCommit} {
+	warning := answering(wire.TypePut.Reply(), func(r []field.Record) {
+		if r[1].(*wire.Put).Length > 1 && r[1].(*wire.Put).Length < 20 { // neither a good message nor a marker
+			r[0].(*wire.Call).Completion, r[0].(*wire.Call).Reason = mq.Warning, inNoTable
+		}
+	})
+	warning.Put = func(p stage.Put) mq.Reason { return map[bool]mq.Reason{true: stage.Drop}[p.Async] }
+	for name, script := range map[string]stage.Script{"at the put": refusing("odd", inNoTable), "at the commit": atCommit, "as a warning": warning} {
 		t.Run(name, func(t *testing.T) {
 			play(t, exactlyOnce, script, func(p pair) {
 				p.gateway.Put("RQ", slices.Concat([]string{"a"}, stage.Numbered("odd", 20), []string{"b", "odd and last"})...)
@@ -53,6 +60,40 @@ func TestAnExperimentConvictsAMessageForACodeInNoTable(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAnExperimentIsNotPutOff(t *testing.T) {
+	onlyGood := stage.Script{Put: func(p stage.Put) mq.Reason {
+		return map[bool]mq.Reason{false: inNoTable}[strings.HasPrefix(p.Head, "good")]
+	}}
+	atCommit := stage.Script{Commit: func(puts []stage.Put) mq.Reason {
+		return map[bool]mq.Reason{true: inNoTable}[slices.ContainsFunc(puts, func(p stage.Put) bool { return p.Head == "odd" })]
+	}}
+	for name, script := range map[string]stage.Script{"by an exit that refuses the trial too": onlyGood, "by a commit with no markers": atCommit} {
+		t.Run(name, func(t *testing.T) {
+			play(t, "", script, func(p pair) {
+				p.gateway.Put("RQ", slices.Insert(stage.Numbered("good", 6), 1, "odd")...)
+				p.drainsWithin(30 * time.Second)
+				p.delivers(stage.Numbered("good", 6)...)
+				p.Same("dead letters", p.deadLetters(), "[odd:2999]")
+			})
+		})
+	}
+	t.Run("by messages of higher priority", func(t *testing.T) {
+		play(t, exactlyOnce, refusing("odd", inNoTable), func(p pair) {
+			p.gateway.Put("RQ", "odd")
+			queue, err := p.gateway.Connect().Open("RQ", "", mq.OpenOutput)
+			p.Must(err)
+			urgent := mq.NewDescriptor()
+			urgent.Priority = 9
+			for range 6 {
+				_, err := queue.Put(mqclient.NewPut(urgent, 0, 0), nil)
+				p.Must(err)
+				p.Pass(5 * time.Second)
+			}
+			p.Same("dead letters", p.deadLetters(), "[odd:2999]")
+		})
+	})
 }
 
 func TestAPassingConditionNeverDeadLetters(t *testing.T) {
@@ -121,7 +162,7 @@ func TestAnEndingQueueManagerEndsTheConnection(t *testing.T) {
 
 // Without markers the batch must go to the same queue manager again, whose restart has meanwhile deleted a temporary queue.
 func TestABatchInDoubtIsNotHeldUpByOneOfItsMessages(t *testing.T) {
-	play(t, "", stage.Script{}, func(p pair) {
+	play(t, "dead_letter_unknown_after: 1m", stage.Script{}, func(p pair) {
 		p.command("stop")
 		p.target.Reload("local_queues: {EVENTS: , OTHER: , TEMP: }")
 		p.gateway.Put("RQ", "a", "large")
@@ -133,7 +174,9 @@ func TestABatchInDoubtIsNotHeldUpByOneOfItsMessages(t *testing.T) {
 			return mq.QMgrStopping
 		}})
 		p.command("start")
-		p.delivers("a")
+		p.Pass(5 * time.Second)
+		p.Same("at first", [][]string{p.target.Bodies("EVENTS"), p.deadLetters()}, "[[a] [large:2030]]")
+		p.drainsWithin(2 * time.Minute)
 		p.Same("dead letters", p.deadLetters(), []string{"large:2030", "reply:2085"})
 	})
 }
@@ -188,6 +231,15 @@ func TestADeadAddressIsDeadLetteredAfterItsTime(t *testing.T) {
 		p.Same("dead letters", []any{len(p.deadLetters()), p.deadLetters()[0]}, []any{250, "m0:2085"})
 		p.Same("a queue that appeared in time", p.target.Bodies("LATE"), "[late]")
 		p.Within(time.Second, "the problem to go", func() bool { return p.gateway.Xmitq("X1").Problem == "" })
+	})
+}
+
+func TestAnAddressCanBeFoundDeadByItsPuts(t *testing.T) {
+	play(t, "dead_letter_unknown_after: 10s", refusing("", mq.UnknownRemoteQMgr), func(p pair) {
+		p.target.Reload("local_queues: {EVENTS: , OTHER: , CLUSTERED: }")
+		p.gateway.Put("CLUSTERED@T1", "reply")
+		p.drainsWithin(15 * time.Second)
+		p.Same("dead letters", p.deadLetters(), "[reply:2087]")
 	})
 }
 

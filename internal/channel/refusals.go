@@ -17,6 +17,9 @@ const (
 	leastCost  = time.Millisecond
 	// suspectFor is how long a message must be refused for an unclear reason before the experiment that can convict it.
 	suspectFor = 10 * time.Second
+	// precedentHolds is how long after one conviction a message with the same reason code is tried without that delay.
+	precedentHolds = time.Minute
+	mostSuspects   = 10_000
 )
 
 // chore is a kind of work that may be wasted. Each has its own budget of time, so none holds up another.
@@ -41,16 +44,15 @@ type aside struct {
 	retryAt time.Time
 
 	unknownSince time.Time // zero unless the target says that there is no such queue
-	suspect      [16]byte  // the token of a message that was refused for an unclear reason
-	suspectSince time.Time
 }
 
 // refusals is the queues that one channel has set aside.
 type refusals struct {
-	queues map[xmitq.Address]*aside
-	strays int
-	rests  [chores]time.Time // when each may be done again
-	dueAt  time.Time         // no retry is due before this
+	queues   map[xmitq.Address]*aside
+	strays   int
+	suspects suspects
+	rests    [chores]time.Time // when each may be done again
+	dueAt    time.Time         // no retry is due before this
 }
 
 // add records a refusal and returns the queue's entry.
@@ -138,10 +140,21 @@ func (a *aside) isDead(after time.Duration, now time.Time) bool {
 	return a.stray && after > 0 && !a.unknownSince.IsZero() && now.Sub(a.unknownSince) >= after
 }
 
-// suspects notes an unclear refusal of a message, and returns how long that message has been refused.
-func (a *aside) suspects(token [16]byte, now time.Time) time.Duration {
-	if a.suspect != token {
-		a.suspect, a.suspectSince = token, now
-	}
-	return now.Sub(a.suspectSince)
+// suspects is the messages that were refused for a reason which does not say whose fault that is.
+type suspects struct {
+	since     map[[16]byte]time.Time // by token
+	convicted map[mq.Reason]time.Time
 }
+
+// isDue notes one more refusal of a message, and reports whether it is time for the experiment.
+func (s *suspects) isDue(token [16]byte, reason mq.Reason, now time.Time) bool {
+	if s.since == nil || len(s.since) > mostSuspects { // most have long been delivered or convicted
+		s.since, s.convicted = map[[16]byte]time.Time{}, map[mq.Reason]time.Time{}
+	}
+	if s.since[token].IsZero() {
+		s.since[token] = now
+	}
+	return now.Sub(s.since[token]) >= suspectFor || now.Sub(s.convicted[reason]) < precedentHolds
+}
+
+func (s *suspects) convict(reason mq.Reason, now time.Time) { s.convicted[reason] = now }

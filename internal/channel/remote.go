@@ -14,8 +14,8 @@ import (
 // A message is convicted if, this many times over, the queue takes a trial and then refuses the message.
 const experimentRounds = 3
 
-// precedentHolds is how long after one conviction a message with the same reason code is tried without delay.
-const precedentHolds = time.Minute
+// mostControls bounds the waiting messages that are tried in place of a trial that is refused.
+const mostControls = 10
 
 const protectedWarning = "it has an Advanced Message Security policy, and we send plain messages; its consumers will set them aside unless the channel intercepts"
 
@@ -119,23 +119,22 @@ func (s *session) retry(address xmitq.Address, a *aside) error {
 		s.takeBack(address)
 		return nil
 	}
-	if opened, err := s.open(address); !opened {
-		if s.unit.Release(); err == nil && s.refusals.queues[address].isDead(s.config.DeadLetterUnknownAfter, time.Now()) {
-			s.buryAll(address)
-		}
-		return err
-	}
-	if len(messages) == 0 {
+	opened, err := s.open(address)
+	delivered, caughtUp := false, len(messages) < a.window.size || a.window.size >= s.window.most
+	if opened && len(messages) == 0 {
 		return s.tryEmpty(address, a)
+	} else if opened {
+		delivered, err = s.send(messages, &a.window)
 	}
-	caughtUp := len(messages) < a.window.size || a.window.size >= s.window.most
-	delivered, err := s.send(messages, &a.window)
-	switch {
+	s.unit.Release()
+	switch now := s.refusals.queues[address]; {
 	case delivered && caughtUp:
 		s.takeBack(address)
 	case delivered:
 		s.refusals.recovering(a)
 		s.markAvailable(address)
+	case err == nil && now != nil && now.isDead(s.config.DeadLetterUnknownAfter, time.Now()):
+		s.buryAll(address)
 	}
 	return err
 }
@@ -161,11 +160,9 @@ func (s *session) tryEmpty(address xmitq.Address, a *aside) (err error) {
 func (s *session) blame(m *xmitq.Message, b *batch) (err error) {
 	cause, reason := b.err, mq.ReasonOf(b.err)
 	guilty := reason.Fault() == mq.MessageFault
-	if a := s.refusals.queues[m.Address]; a != nil && reason.Fault() == mq.UnclearFault {
-		if a.suspects(m.Token(), time.Now()) >= suspectFor || time.Since(s.convicted[reason]) < precedentHolds {
-			if guilty, err = s.experiment(m, b); err != nil || !guilty && !isRefusal(b.err) {
-				return err
-			}
+	if reason.Fault() == mq.UnclearFault && s.refusals.suspects.isDue(m.Token(), reason, time.Now()) {
+		if guilty, err = s.experiment(m, b); err != nil || !guilty && !isRefusal(b.err) {
+			return err
 		}
 	}
 	if guilty {
@@ -199,17 +196,54 @@ func (s *session) experiment(m *xmitq.Message, b *batch) (guilty bool, err error
 			return false, err
 		}
 	}
-	s.convicted[reason] = time.Now()
+	s.refusals.suspects.convict(reason, time.Now())
 	return true, nil
 }
 
-// control does, without m, what was refused with it. It delivers nothing, so the queue's order is kept.
+// control does, without m, what was refused with it.
 func (s *session) control(m *xmitq.Message, refusedAt step) (passed bool, err error) {
-	if err := s.target.Try(m.Address, m.Descriptor.Persistence); isRefusal(err) {
-		return false, nil
-	} else if err != nil || refusedAt != commit {
-		return err == nil, err
+	if refusedAt == commit && s.config.SyncQueue == "" {
+		// A commit with no marker in it would prove nothing, so here alone the next message may overtake.
+		return s.tryOthers(m, func(other *xmitq.Message) (bool, error) {
+			if !s.unit.Claim(other) {
+				return false, nil
+			}
+			return s.attempt(s.newBatch([]*xmitq.Message{other}, true))
+		})
 	}
-	// Only a batch with markers gets here, so even an empty one gives the commit something to do.
-	return s.attempt(s.newBatch(nil, true))
+	passed, err = accepted(s.target.Try(m.Address, m.Descriptor.Persistence))
+	if !passed && err == nil { // an exit that checks content refuses an empty trial too
+		passed, err = s.tryOthers(m, func(other *xmitq.Message) (bool, error) {
+			refusal := s.target.Put(other, true)
+			return accepted(cmp.Or(s.target.Backout(), refusal))
+		})
+	}
+	if passed && refusedAt == commit {
+		return s.attempt(s.newBatch(nil, true)) // the markers alone
+	}
+	return passed, err
+}
+
+// accepted parts a refusal from the end of the connection.
+func accepted(err error) (bool, error) {
+	if isRefusal(err) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// tryOthers offers the messages behind m in turn, until one is taken.
+func (s *session) tryOthers(m *xmitq.Message, offer func(*xmitq.Message) (bool, error)) (taken bool, err error) {
+	behind := only(m.Address)
+	behind.Match = func(other *xmitq.Message) bool { return other.Token() != m.Token() }
+	for range mostControls {
+		other, err := s.Queue.Browse(behind)
+		if other == nil {
+			return false, err
+		}
+		if taken, err := offer(other); taken || err != nil {
+			return taken, err
+		}
+	}
+	return false, nil
 }

@@ -27,8 +27,7 @@ type session struct {
 	window window
 	counts countCheck
 
-	opened        *definition             // whose addresses have been opened
-	convicted     map[mq.Reason]time.Time // when an experiment last found a message at fault, by unclear reason
+	opened        *definition // whose addresses have been opened
 	unseenAt      map[xmitq.Address]time.Time
 	lastHeard     time.Time
 	lastLook      time.Time
@@ -38,7 +37,7 @@ type session struct {
 func newSession(c *Channel, target driver, config *conf.Channel) *session {
 	s := &session{
 		Channel: c, target: target, config: config, unit: c.store.Begin(), window: window{config.BatchSize, config.BatchSize},
-		convicted: map[mq.Reason]time.Time{}, unseenAt: map[xmitq.Address]time.Time{}, lastHeard: time.Now(),
+		unseenAt: map[xmitq.Address]time.Time{}, lastHeard: time.Now(),
 	}
 	s.qmgr, _ = target.(queueManager)
 	return s

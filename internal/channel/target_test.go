@@ -86,6 +86,28 @@ func TestARefusedPasswordIsSeldomTried(t *testing.T) {
 	}
 }
 
+func TestAnAcceptedLoginDoesNotRenewTheTriesOfARefusedOne(t *testing.T) {
+	stage.Play(t, func(s *stage.Stage) {
+		var refusals atomic.Int64
+		target, dir := s.Start("T1", "{}"), s.TempDir()
+		s.Act("ibm:1414", target, stage.Script{Connect: func(password string) mq.Reason {
+			if password == "one" {
+				refusals.Add(1)
+			}
+			return mq.NotAuthorized
+		}})
+		routes := "xmitqs:\n"
+		for _, word := range []string{"one", "two"} {
+			s.Must(os.WriteFile(filepath.Join(dir, word), []byte(word), 0o600))
+			// T1 accepts the login and lacks the sync queue, so each channel connects again and again.
+			routes += fmt.Sprintf("  %s: {channel: {svrconn: APP, conname: [ibm, T1], sync_queue: SYNC, user: app, password_file: %q, password_without_tls: true}}\n", word, filepath.Join(dir, word))
+		}
+		s.Start("GW", routes)
+		s.Pass(time.Minute)
+		s.Same("refusals of one password", refusals.Load(), 1)
+	})
+}
+
 func TestAnAddressThatRefusesTheLoginHidesNoOther(t *testing.T) {
 	stage.Play(t, func(s *stage.Stage) {
 		s.Act("ibm:1414", s.Start("T1", targetQueues), stage.Script{Connect: func(string) mq.Reason { return mq.NotAuthorized }})
@@ -155,8 +177,7 @@ func TestARestoredCopyIsNotSwung(t *testing.T) {
 				p.target.Stop()
 				p.gateway.Put("RQ", "once")
 				p.gateway.Stop()
-				copied := p.TempDir()
-				p.Must(os.CopyFS(copied, os.DirFS(p.gateway.Dir)))
+				copied := p.copyOfStore()
 				p.target.Start()
 				p.gateway.Start()
 				p.delivers("once")
@@ -186,6 +207,31 @@ func TestARestoredCopyIsNotSwung(t *testing.T) {
 			})
 		})
 	}
+}
+
+func (p pair) copyOfStore() string {
+	copied := p.TempDir()
+	p.Must(exec.Command("cp", "-r", p.gateway.Dir+"/.", copied).Run())
+	return copied
+}
+
+func TestARestoredCopyDoesNotSendToAnotherAddress(t *testing.T) {
+	play(t, exactlyOnce, stage.Script{}, func(p pair) {
+		other := p.Start("T2", targetQueues)
+		p.command("stop")
+		p.gateway.Put("RQ", "once")
+		p.gateway.Reload(strings.Replace(routesWith(exactlyOnce), "ibm", "[ibm, T2]", 1))
+		p.gateway.Stop()
+		p.gateway.Dir = p.copyOfStore()
+		p.target.Stop()
+		p.gateway.Start()
+		p.command("start")
+		p.Pass(5 * time.Second)
+		p.Contains(p.gateway.Xmitq("X1").Problem, "may be a copy")
+		p.Same("markers at the other address", other.Depth("SYNC"), 0)
+		p.command("resolve")
+		p.Within(time.Second, "the channel", func() bool { return p.gateway.Xmitq("X1").ChannelState == channel.Running })
+	})
 }
 
 func TestTheOriginalIsStillSwungAfterARestart(t *testing.T) {

@@ -20,12 +20,11 @@ var pauses = []time.Duration{4 * time.Second, 20 * time.Second, 5 * time.Minute,
 // Accounts lets the connections that log in alike share one count of refusals. The zero value is ready for use.
 type Accounts struct {
 	mu  sync.Mutex
-	all map[string]*Account // by user and target
+	all map[string]*Account // by user, target and secret
 }
 
 // Account is one user's login at one target. A nil one holds nothing back.
 type Account struct {
-	secret      [sha256.Size]byte
 	hasPassword bool
 	turn        chan struct{} // held during a login, so that a crowd of channels spends one try
 
@@ -33,6 +32,7 @@ type Account struct {
 	refusals  int
 	last      error
 	refusedBy conf.Address
+	takenBy   conf.Address // the last address that accepted the login, which is never barred
 	retryAt   time.Time
 }
 
@@ -44,24 +44,27 @@ func (all *Accounts) For(c *conf.Connection) *Account {
 		certificate, _ := os.ReadFile(c.TLS.CertFile) // likewise
 		secret = append(secret, certificate...)
 	}
-	key, digest := fmt.Sprintf("%q %q %q", c.User, c.Svrconn, c.Conname), sha256.Sum256(secret)
+	key := fmt.Sprintf("%q %q %q %x", c.User, c.Svrconn, c.Conname, sha256.Sum256(secret))
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if all.all == nil {
 		all.all = map[string]*Account{}
 	}
-	if a := all.all[key]; a == nil || a.secret != digest {
-		all.all[key] = &Account{secret: digest, hasPassword: password != "", turn: make(chan struct{}, 1)}
+	if all.all[key] == nil {
+		all.all[key] = &Account{hasPassword: password != "", turn: make(chan struct{}, 1)}
 	}
 	return all.all[key]
 }
 
-// Barred returns the last refusal while it is too soon to try again, and otherwise nil.
-func (a *Account) Barred() error {
+// Barred returns the last refusal while it is too soon to try again at an address, and otherwise nil.
+func (a *Account) Barred(at conf.Address) error {
+	if a == nil {
+		return nil
+	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	switch {
-	case !time.Now().Before(a.retryAt):
+	case at == a.takenBy || !time.Now().Before(a.retryAt):
 		return nil
 	case !a.hasPassword:
 		return a.last
@@ -91,15 +94,20 @@ func (a *Account) Try(ctx context.Context, at conf.Address, logIn func() error) 
 			return ctx.Err()
 		}
 	}
-	if err := a.Barred(); err != nil {
+	if err := a.Barred(at); err != nil {
 		return err
 	}
 	err := logIn()
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if err == nil {
-		a.refusals, a.refusedBy = 0, ""
+		if a.takenBy = at; at == a.refusedBy {
+			a.refusals, a.refusedBy = 0, ""
+		}
 	} else if mq.ReasonOf(err) == mq.NotAuthorized {
+		if at == a.takenBy {
+			a.takenBy = ""
+		}
 		a.last, a.refusedBy, a.retryAt = fmt.Errorf("%s: %w", at, err), at, time.Now().Add(pauses[a.refusals])
 		if a.hasPassword { // without one there is nothing to lock
 			a.refusals = min(a.refusals+1, len(pauses)-1)

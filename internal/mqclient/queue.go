@@ -142,6 +142,9 @@ func (c *Conn) put(t wire.Type, handle int32, record field.Record, p *wire.Put, 
 	}
 	reply, err := c.await(t, 0, record)
 	if err == nil && reply.Reason != mq.OK && !WasPut(reply.Reason) {
+		if p.Options.Options&mq.PutSyncpoint != 0 {
+			return mq.OK, reply.Reason // a backout makes that true
+		}
 		return mq.OK, c.fail(fmt.Errorf("%s gave the warning %w, which does not say that the message was put", t, reply.Reason))
 	}
 	return reply.Reason, err

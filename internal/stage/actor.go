@@ -14,7 +14,7 @@ import (
 	"github.com/zmqdr/zmqdr/internal/wire"
 )
 
-// Drop, from [Script.Put], makes an asynchronous put vanish with no trace in MQSTAT.
+// Drop is the answer of [Script.Put] that makes an asynchronous put vanish with no trace in MQSTAT.
 const Drop mq.Reason = -1
 
 // Script is how an [Actor] departs from the gateway behind it. Every field is optional.
@@ -115,7 +115,10 @@ func (a *Actor) serve(ctx context.Context, client net.Conn, dial func(context.Co
 	context.AfterFunc(ctx, func() { s.client.Close(); s.server.Close() })
 	pump := func(from *link.Conn, take func(wire.Segment) error) {
 		defer end()
-		for segment, err := from.Read(); err == nil && take(segment) == nil; segment, err = from.Read() {
+		for {
+			if segment, err := from.Read(); err != nil || take(segment) != nil {
+				return
+			}
 		}
 	}
 	var answers sync.WaitGroup
