@@ -14,6 +14,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/mqclient"
 	"github.com/zmqdr/zmqdr/internal/rig"
@@ -140,4 +142,27 @@ func idle(s *scenario) {
 	s.atMost("idle with ten channels: MiB of anonymous memory", peakMemory(s, gateway, func() { time.Sleep(span) }), 48)
 	s.atMost("idle with ten channels: MiB resident, with the program's own pages", fromProc(gateway, "status", "VmRSS")/1024, 48)
 	s.atMost("idle with ten channels: per cent of a core", 100*(cpuSeconds(s, gateway)-before)/span.Seconds(), 1)
+}
+
+// openUnits compares a client's puts to a gateway that holds large uncommitted units, and to one that holds none.
+func openUnits(s *scenario) {
+	const connections, messages = 50, 10_000
+	crowded, bodies := storing(s), events(1000, 2<<10)
+	var rates []rate
+	peak := peakMemory(s, crowded, func() {
+		var filling errgroup.Group
+		for range connections {
+			send := senderTo(open(s, dial(s, crowded), "RQ", mq.OpenOutput), mq.PutSyncpoint)
+			filling.Go(func() (err error) {
+				for n := 0; n < messages && err == nil; n++ {
+					err = send(bodies[n%len(bodies)])
+				}
+				return err
+			})
+		}
+		rig.Must(s, filling.Wait())
+		rates = interleave(s, "beside open units", entrant{contender{"none", putsTo(storing(s)).connect}, 1}, entrant{contender{"fifty", putsTo(crowded).connect}, 1})
+	})
+	s.atMost("MiB of memory with fifty open units of 10,000 messages of 2 KiB", peak, 256)
+	s.atLeast("another client's puts, as a ratio to those with none", rates[1].Median/rates[0].Median, 0.7)
 }

@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/zmqdr/zmqdr/internal/descriptors"
 	"github.com/zmqdr/zmqdr/internal/link"
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/routing"
@@ -93,10 +94,11 @@ func (g *Gateway) Serve(ctx context.Context, listener net.Listener) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
+	guarded := descriptors.Guard(listener, func(cause error) { g.refused(cause) })
 	workers.Go(func() { g.watchHome(ctx) })
 	workers.Go(func() { g.moveApplications(ctx) })
 	for {
-		conn, err := listener.Accept()
+		conn, err := guarded.Accept()
 		switch {
 		case err == nil:
 			workers.Go(func() { g.serveSocket(ctx, conn) })

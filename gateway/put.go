@@ -261,6 +261,8 @@ func storeRefusal(err error) error {
 	switch {
 	case errors.Is(err, xmitq.ErrFull):
 		return mq.QFull.Because("%w", err)
+	case errors.Is(err, xmitq.ErrUnitsFull):
+		return mq.SyncpointLimitReached.Because("%v", err)
 	case errors.Is(err, xmitq.ErrNoSpace):
 		return mq.QSpaceNotAvailable.Because("%w", err)
 	case errors.Is(err, link.ErrShortData):

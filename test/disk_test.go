@@ -2,7 +2,9 @@ package test
 
 import (
 	"errors"
+	"flag"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -10,10 +12,12 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/ops"
 	"github.com/zmqdr/zmqdr/internal/rig"
 )
 
@@ -88,7 +92,7 @@ func TestPowerCut(t *testing.T) {
 
 func TestPowerCutCatchesAMissingSync(t *testing.T) {
 	v := newVolume(t, "400M")
-	built := withBug(t, "xmitq/internal/disk/disk_linux.go",
+	built := withBug(t, "xmitq/internal/local/disk/disk_linux.go",
 		`return f, err
 }
 
@@ -167,4 +171,79 @@ func TestDiskUseFallsAfterADrain(t *testing.T) {
 	gateway.Run("start", "X1")
 	gateway.AwaitDrained()
 	rig.Await(t, "disk use to fall below 128 MiB, with the reserve", func() bool { return used() < 128 })
+}
+
+var diskFills = flag.Int("fills", 2, "how often TestTortureOnAFillingDisk fills its volume")
+
+// fillDisk keeps every target down until puts are refused. One then returns, and must get the whole backlog with no operator.
+func (r *torture) fillDisk(killWhenFull bool) {
+	for _, target := range r.targets {
+		target.Kill()
+	}
+	rig.Await(r.t, "a full disk", func() bool {
+		return r.gateway.Display().Store.FreeBytes < 80<<20 && r.gateway.Display().Store.Problem != ""
+	})
+	if killWhenFull {
+		r.killGateway()
+	}
+	back, full := r.anyTarget(), time.Now()
+	r.targets[back].Start()
+	r.gateway.AwaitAll("the backlog to leave, but for batches in doubt", func(x ops.Xmitq) bool {
+		return x.OldestSeconds < time.Since(full).Seconds() || x.InDoubt > 0 && x.Depth-x.Uncommitted == x.InDoubt
+	})
+	r.awaitProgress()
+	for i, target := range r.targets {
+		if i != back {
+			target.Start()
+		}
+	}
+}
+
+func TestTortureOnAFillingDisk(t *testing.T) {
+	v := newVolume(t, "600M")
+	r := newTorture(t, binary, "swing_after: 50ms, swing_all: true")
+	r.gateway.DataDir, r.moves = filepath.Join(v.dir, "data"), []move{{0, math.MaxInt}}
+	r.lastID.Store(firstBulkyUnit)
+	fills, others := 0, r.everyFault()
+	verdict := r.run([]func(){func() {
+		// The gateway lives through the last fill, so that what it leaks shows.
+		if fills++; fills < *diskFills {
+			others[r.random.IntN(len(others))]()
+		}
+		r.fillDisk(fills < *diskFills && fills%2 == 1)
+	}}, *diskFills, 0)
+	same(t, "clean, and there were swings", []bool{verdict.clean(), r.swings > 0}, []bool{true, true})
+}
+
+func TestSpaceComesBackInStepWithDeliveryOnAFullDisk(t *testing.T) {
+	v := newVolume(t, "300M")
+	targets, addresses := rig.Targets(t, binary, 3)
+	gateway := node(t, "GW", rig.Routes{Addresses: addresses, Queue: "bind: put"})
+	gateway.DataDir = filepath.Join(v.dir, "data")
+	gateway.Start()
+	for _, name := range []string{"X1", "X2", "X3"} {
+		gateway.Run("stop", name)
+	}
+	h, body, sent := connect(t, gateway).output("RQ"), noise(20_000), 0
+	fillUp := func() (added int) {
+		rig.Await(t, "puts to be accepted", func() bool { return h.try(mq.NewDescriptor(), 0, body) == nil })
+		for added = 1; h.try(mq.NewDescriptor(), 0, body) == nil; {
+			added++
+		}
+		sent += added
+		return added
+	}
+	full := fillUp()
+	gateway.Run("start", "X1")
+	rig.Await(t, "a third to be delivered", func() bool { return gateway.Xmitq("X1").Depth == 0 })
+	gateway.Run("stop", "X1")
+	for sent < full+full/5 {
+		fillUp()
+	}
+	contains(t, gateway.Run("swing", "X2", "--to", "X3"), "moved")
+	gateway.Kill()
+	gateway.Start().Run("start", "X1")
+	gateway.Run("start", "X3")
+	gateway.AwaitDrained()
+	same(t, "delivered", targets[0].Depth("EVENTS")+targets[2].Depth("EVENTS"), sent)
 }

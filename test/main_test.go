@@ -197,20 +197,26 @@ func takeAll(t *testing.T, n *rig.Node, name string) []string {
 	return connect(t, n).takeAll(name)
 }
 
-// takeAll ends by disconnecting.
 func (a app) takeAll(name string) (bodies []string) {
+	a.t.Helper()
+	a.takeEach(name, func(body string) { bodies = append(bodies, body) })
+	return bodies
+}
+
+// takeEach ends by disconnecting.
+func (a app) takeEach(name string, visit func(body string)) {
 	t := a.t
 	t.Helper()
-	for q := a.open(name, mq.OpenInputShared); ; {
+	for q, n := a.open(name, mq.OpenInputShared), 1; ; n++ {
 		m, err := q.Get(mqclient.Wanted{Options: mq.GetSyncpoint, Buffer: mq.MaxMessage})
 		if mq.ReasonOf(err) == mq.NoMsgAvailable {
 			rig.Must(t, a.Disconnect())
-			return bodies
+			return
 		}
 		rig.Must(t, err)
 		body, err := io.ReadAll(m.Body)
 		rig.Must(t, err)
-		if bodies = append(bodies, string(body)); len(bodies)%5000 == 0 {
+		if visit(string(body)); n%5000 == 0 {
 			rig.Must(t, a.Commit())
 		}
 	}

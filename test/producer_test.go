@@ -28,7 +28,9 @@ func (p *producer) run(ctx context.Context) {
 		for ctx.Err() == nil && err == nil {
 			err = p.useHandle(ctx, conn)
 		}
-		conn.Close()
+		if conn.Close(); mq.ReasonOf(err) == mq.QSpaceNotAvailable {
+			time.Sleep(10 * time.Millisecond)
+		}
 	}
 }
 

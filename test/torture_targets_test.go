@@ -97,7 +97,7 @@ func (r *torture) deadLetters(arrivals [][]messageID) (ids []messageID) {
 		var header mq.DeadLetterHeader
 		body, err := field.Decode([]byte(letter), field.Format{BigEndian: true}, &header)
 		rig.Must(r.t, err)
-		id := parseIDs([]string{string(body)})[0]
+		id := parseID(string(body))
 		same(r.t, fmt.Sprint("the reason of dead letter ", id), []any{r.refusesSome, header.Reason}, []any{true, reasonToRefuse(id)})
 		ids = append(ids, id)
 	}

@@ -43,6 +43,9 @@ type torture struct {
 	mu        sync.Mutex
 	units     map[int]*unit
 	moves     []move
+
+	swings int       // automatic ones, by the gateways that have been killed
+	atRest resources // of the gateway, before any work
 }
 
 var binds = []string{"open", "commit", "group", "put"}
@@ -69,12 +72,13 @@ func newTorture(t *testing.T, gatewayBinary, queueKeys string) *torture {
 		r.actors, r.proxies = append(r.actors, actor), append(r.proxies, rig.NewProxy(t, acting))
 		r.routes.Addresses[i] = r.proxies[i].Address
 	}
-	r.gateway = rig.NewNode(t, gatewayBinary, "GW", r.tortureRoutes(0)).Start()
+	r.gateway = rig.NewNode(t, gatewayBinary, "GW", r.tortureRoutes(0))
 	return r
 }
 
 // run applies faults under load, then heals, drains and counts.
 func (r *torture) run(faults []func(), leastFaults, leastMessages int) verdict {
+	r.atRest = resourcesOf(r.gateway.Start().AwaitRunning())
 	ctx, stop := context.WithCancel(r.t.Context())
 	var producers sync.WaitGroup
 	defer producers.Wait()
@@ -93,30 +97,37 @@ func (r *torture) run(faults []func(), leastFaults, leastMessages int) verdict {
 	for _, p := range r.proxies {
 		p.Heal()
 	}
-	var arrivals [][]messageID
-	for _, bodies := range delivered(r.t, r.gateway, r.targets...) {
-		arrivals = append(arrivals, parseIDs(bodies))
+	r.gateway.AwaitDrained()
+	arrivals := make([][]messageID, len(r.targets))
+	for i, target := range r.targets {
+		connect(r.t, target).takeEach("EVENTS", func(body string) { arrivals[i] = append(arrivals[i], parseID(body)) })
 	}
 	r.excuseMoved()
 	v := judge(r.units, arrivals, r.deadLetters(arrivals))
-	r.t.Logf("%d faults: %v", applied, v)
+	r.countSwings()
+	r.t.Logf("%d faults and %d automatic swings: %v", applied, r.swings, v)
+	rig.Await(r.t, fmt.Sprintf("the gateway to hold no more than its first %+v", r.atRest), func() bool { return resourcesOf(r.gateway).within(r.atRest) })
 	return v
 }
 
-// parseIDs gives a body that has changed an id that nobody put.
-func parseIDs(bodies []string) (ids []messageID) {
-	for _, body := range bodies {
-		var id messageID
-		if _, err := fmt.Sscanf(body, "%d %d ", &id.unit, &id.n); err != nil || body != bodyOf(id) {
-			id.unit = -1
-		}
-		ids = append(ids, id)
+// parseID gives a body that has changed an id that nobody put.
+func parseID(body string) (id messageID) {
+	if _, err := fmt.Sscanf(body[:min(len(body), 40)], "%d %d ", &id.unit, &id.n); err != nil || body != bodyOf(id) {
+		id.unit = -1
 	}
-	return ids
+	return id
 }
+
+// firstBulkyUnit is where a torture starts whose bodies are large and do not compress.
+const firstBulkyUnit = 1 << 30
 
 // bodyOf is mostly short, and now and then spans segments or goes to a blob.
 func bodyOf(id messageID) string {
+	if id.unit >= firstBulkyUnit {
+		filler := make([]byte, []int{2000, 20_000, 60_000, 150_000}[(id.unit+id.n)%4])
+		_, _ = rand.NewChaCha8([32]byte{byte(id.unit), byte(id.unit >> 8), byte(id.n)}).Read(filler)
+		return fmt.Sprintf("%d %d %s", id.unit, id.n, filler)
+	}
 	size := map[int]int{0: 150_000, 1: 40_000}[(id.unit*31+id.n)%2000]
 	return fmt.Sprintf("%d %d %s", id.unit, id.n, strings.Repeat("x", size+id.unit%200))
 }
@@ -142,7 +153,11 @@ func (r *torture) awaitProgress() {
 
 func (r *torture) anyTarget() int { return r.random.IntN(len(r.targets)) }
 
-func (r *torture) killGateway() { r.gateway.Kill(); r.gateway.Start() }
+func (r *torture) killGateway() { r.gateway.Kill(); r.countSwings(); r.gateway.Start() }
+
+func (r *torture) countSwings() {
+	r.swings += strings.Count(r.gateway.Output(), "messages were swung off")
+}
 
 func (r *torture) killTarget() {
 	target := r.targets[r.anyTarget()]

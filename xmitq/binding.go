@@ -54,9 +54,9 @@ func (b *Binding) Close() {
 	b.retire()
 }
 
-// settle counts one put as committed or undone. It needs Store.mu.
-func (b *Binding) settle() {
-	b.uncommitted--
+// settle counts puts as committed or undone. It needs Store.mu.
+func (b *Binding) settle(puts int) {
+	b.uncommitted -= puts
 	b.retire()
 }
 

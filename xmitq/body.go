@@ -6,8 +6,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/zmqdr/zmqdr/compress"
-	"github.com/zmqdr/zmqdr/xmitq/internal/vault"
+	"github.com/zmqdr/zmqdr/xmitq/internal/seam"
 )
 
 // A large body is a blob of its own from the start, and is never in memory whole.
@@ -20,21 +19,18 @@ const (
 var errGone = errors.New("the message was removed while it was being read")
 
 // writeBody stores size bytes of r and returns the blob, held once.
-func (s *Store) writeBody(r io.Reader, size int) (id uint64, err error) {
-	id = s.newID()
-	s.mu.Lock()
-	s.blobs[id] = 1
-	s.mu.Unlock()
-	if err := s.writeChunks(id, r, size); err != nil {
+func (s *Store) writeBody(r io.Reader, size int, replacement bool) (id uint64, err error) {
+	id = s.startBlob()
+	if err := s.writeChunks(id, r, size, replacement); err != nil {
 		s.dropBlob(id)
 		return 0, err
 	}
 	return id, nil
 }
 
-func (s *Store) writeChunks(id uint64, r io.Reader, size int) error {
+func (s *Store) writeChunks(id uint64, r io.Reader, size int, replacement bool) error {
 	raw := make([]byte, min(size, chunkSize))
-	chunks := make([]vault.Change, 0, chunksPerWrite)
+	chunks := make([]seam.Change, 0, chunksPerWrite)
 	for index := 0; size > 0; index++ {
 		raw = raw[:min(size, chunkSize)]
 		if _, err := io.ReadFull(r, raw); err != nil {
@@ -43,12 +39,12 @@ func (s *Store) writeChunks(id uint64, r io.Reader, size int) error {
 		size -= len(raw)
 		chunks = chunks[:len(chunks)+1]
 		chunk := &chunks[len(chunks)-1]
-		chunk.Key = vault.ChunkKey(id, index)
-		chunk.Value = appendFrame(chunk.Value[:0], func(b []byte) []byte { return compress.Pack(b, raw) })
+		chunk.Key = seam.ChunkKey(id, index)
+		chunk.Value = s.sealing.packChunk(chunk.Value[:0], id, index, raw)
 		if len(chunks) < chunksPerWrite && size > 0 {
 			continue
 		}
-		if err := s.space.Admit(); err != nil {
+		if err := s.admit(replacement); err != nil {
 			return err
 		}
 		if err := s.write(chunks...); err != nil {
@@ -60,12 +56,27 @@ func (s *Store) writeChunks(id uint64, r io.Reader, size int) error {
 }
 
 // write fails the store on any error but a refusal for lack of room.
-func (s *Store) write(changes ...vault.Change) error {
+func (s *Store) write(changes ...seam.Change) error {
 	err := s.vault.Write(changes...)
 	if err != nil && !errors.Is(err, ErrNoSpace) {
 		s.fail(err)
 	}
 	return err
+}
+
+// readChunk fails for a chunk that is not there. Its message may be whole in a file that is out of reach, so it is not given up.
+func (s *Store) readChunk(blob uint64, chunk int) ([]byte, error) {
+	value, err := s.vault.Get(seam.ChunkKey(blob, chunk))
+	if value == nil && err == nil {
+		err = fmt.Errorf("%w: the index has lost the place of a body; stop the gateway and run zmqdr verify", seam.ErrUnreadable)
+	}
+	return value, err
+}
+
+func (s *Store) startBlob() uint64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.newBlob()
 }
 
 func (s *Store) dropBlob(id uint64) {
@@ -83,12 +94,13 @@ func (m *Message) Open() io.ReadCloser {
 	s := m.queue.store
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return &blobReader{message: m, left: m.Size, held: s.holdBlob(m.body)}
+	return &blobReader{message: m, left: m.Size, held: s.holdBlob(m.body), damaged: func() error { return s.setAside(m, 0) }}
 }
 
 type blobReader struct {
 	message *Message
 	held    bool
+	damaged func() error // is called when the read meets damage
 	next    int
 	left    int
 	chunk   []byte
@@ -113,17 +125,16 @@ func (r *blobReader) load() error {
 		return errGone
 	}
 	s := r.message.queue.store
-	frame, err := s.vault.Get(vault.ChunkKey(r.message.body, r.next))
+	value, err := s.readChunk(r.message.body, r.next)
 	if err != nil {
 		return err
 	}
-	if packed, _, ok := cutFrame(frame); ok {
-		if chunk, err := compress.Unpack(packed); err == nil && len(chunk) == min(r.left, chunkSize) {
-			r.chunk, r.left, r.next = chunk, r.left-len(chunk), r.next+1
-			return nil
-		}
+	chunk := s.sealing.unpackChunk(value, r.message.body, r.next)
+	if len(chunk) != min(r.left, chunkSize) {
+		return errors.Join(fmt.Errorf("message %s: %w", r.message.Descriptor.MsgID, ErrDamaged), r.damaged())
 	}
-	return errors.Join(fmt.Errorf("message %s: %w", r.message.Descriptor.MsgID, ErrDamaged), s.setAside(r.message, 0))
+	r.chunk, r.left, r.next = chunk, r.left-len(chunk), r.next+1
+	return nil
 }
 
 func (r *blobReader) Close() error {

@@ -2,9 +2,11 @@ package xmitq
 
 import (
 	"fmt"
+	"math/bits"
+	"slices"
 	"time"
 
-	"github.com/zmqdr/zmqdr/xmitq/internal/recoverylog"
+	"github.com/zmqdr/zmqdr/xmitq/internal/groupcommit"
 )
 
 // admissionTimeout bounds a commit's wait for the sweeper or a swing.
@@ -71,16 +73,16 @@ func (s *Store) lockForCommit(u *Unit) error {
 	}
 }
 
-// obstacle never stops a unit that only removes, so that draining always goes on.
+// obstacle never stops a unit that only removes or links, so that draining always goes on.
 func (s *Store) obstacle(u *Unit) <-chan struct{} {
 	used := s.log.Used()
-	if used >= s.manifest.LogSize/8*7 {
+	if used >= s.logSize/8*7 {
 		select {
 		case s.sweepNow <- struct{}{}:
 		default:
 		}
 	}
-	if len(u.puts) > 0 && used >= s.manifest.LogSize {
+	if used >= s.logSize && slices.ContainsFunc(u.puts, func(p pendingPut) bool { return p.link == nil }) {
 		return s.turned
 	}
 	for _, p := range u.puts {
@@ -95,7 +97,7 @@ func (s *Store) obstacle(u *Unit) <-chan struct{} {
 
 // record logs u and applies it to the index. It needs Store.mu, so the log's
 // order is the index's. If it returns true, u's puts stay invisible until the group is durable.
-func (s *Store) record(u *Unit, durable bool) (*recoverylog.Group, bool) {
+func (s *Store) record(u *Unit, durable bool) (*groupcommit.Group, bool) {
 	e := entry{notes: u.notes}
 	for i := range u.puts {
 		op, behindUnsynced := s.place(&u.puts[i])
@@ -116,26 +118,42 @@ func (s *Store) record(u *Unit, durable bool) (*recoverylog.Group, bool) {
 		s.lanes[e.puts[i].lane].lastGroup = group.Number
 	}
 	s.apply(&e)
+	for _, op := range e.puts {
+		if op.link != nil {
+			s.releaseBlob(op.link.blob) // its page holds it now
+		}
+	}
+	for _, id := range u.copied {
+		if b := s.bindings[id]; b != nil {
+			b.queued.Add(1)
+		}
+	}
 	return group, durable
 }
 
 // place gives a put its lane and sequence number.
 func (s *Store) place(p *pendingPut) (op putOp, behindUnsynced bool) {
 	if b := p.binding; b != nil {
-		to := b.Target()
+		to, n := b.Target(), messagesIn(p.link)
 		if to.Queue != p.to.Queue {
-			to.Queue.depth.Add(1)
-			p.to.Queue.depth.Add(-1)
+			to.Queue.depth.Add(int64(n))
+			p.to.Queue.depth.Add(int64(-n))
 		}
-		p.to, p.slot.first, b.started = to, !b.started, true
-		b.settle()
-	} else if b := s.bindings[p.slot.binding]; b != nil {
-		b.queued.Add(1)
+		if p.link == nil {
+			p.slot.first = !b.started
+		} else if !b.started {
+			p.link.flipped = 1 << bits.TrailingZeros64(p.link.live)
+		}
+		p.to, b.started = to, true
+		b.settle(n)
 	}
 	l := p.to.Queue.laneFor(p.to.Address, p.priority)
-	op = putOp{ref: ref{l.id, l.next}, key: l.key, slot: p.slot, body: p.body, size: uint64(len(p.slot.record))}
-	l.next++
-	s.unsaved.bytes += int64(op.size)
+	op = putOp{ref: ref{l.id, l.next}, key: l.key, slot: p.slot, body: p.body, size: uint64(len(p.slot.record)), link: p.link}
+	if l.next++; p.link != nil {
+		l.next = op.seq + p.link.count
+	}
+	s.unsaved.bytes, s.unsaved.put = s.unsaved.bytes+int64(op.size), s.unsaved.put+int64(op.size)
+	s.unswept.Add(int64(op.size))
 	return op, l.lastGroup > s.log.Durable()
 }
 

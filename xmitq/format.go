@@ -1,15 +1,15 @@
 package xmitq
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 
-	"github.com/zmqdr/zmqdr/compress"
 	"github.com/zmqdr/zmqdr/internal/field"
-	"github.com/zmqdr/zmqdr/xmitq/internal/disk"
+	"github.com/zmqdr/zmqdr/xmitq/internal/seam"
 )
 
-// This file is the stored format, apart from a message's own record.
+// This file is the stored format, apart from a message's own record and the blobs.
 
 // stored is the byte order and character set of everything on disk.
 var stored field.Format
@@ -29,9 +29,15 @@ func pageKey(lane, first uint64) []byte {
 type position struct {
 	generation uint64 // this one and all before it
 	epoch      uint64 // how often the store has been opened
+	sealedFrom uint64 // the first epoch of format 2
 }
 
-func (p *position) Fields(c *field.Codec) { c.Uvarint(&p.generation, &p.epoch) }
+func (p *position) Fields(c *field.Codec) {
+	c.Uvarint(&p.generation, &p.epoch)
+	if format2 := true; c.Optional(&format2, 1) {
+		c.Uvarint(&p.sealedFrom)
+	}
+}
 
 // ref names a stored message.
 type ref struct{ lane, seq uint64 }
@@ -55,12 +61,14 @@ type entry struct {
 	notes   []note
 }
 
+// putOp adds one message, or a link: a whole page whose blob is already in the vault.
 type putOp struct {
 	ref
 	key  laneKey
 	slot slot
 	body uint64 // blob id, or 0 when the body is in the record
-	size uint64 // of slot.record
+	size uint64 // of slot.record, or 0 for a link
+	link *contents
 }
 
 type note struct {
@@ -74,7 +82,10 @@ func (e *entry) Fields(c *field.Codec) {
 		c.Uvarint(&p.lane, &p.seq)
 		p.key.Fields(c)
 		p.slot.Fields(c)
-		c.Uvarint(&p.body, &p.size)
+		if c.Uvarint(&p.body, &p.size); p.size == 0 {
+			p.link = cmp.Or(p.link, &contents{})
+			p.link.Fields(c)
+		}
 	})
 	field.List(c, &e.removes, func(r *ref) { r.Fields(c) })
 	field.List(c, &e.notes, func(n *note) {
@@ -84,7 +95,7 @@ func (e *entry) Fields(c *field.Codec) {
 }
 
 func (e *entry) appendTo(dst []byte) []byte {
-	dst = appendFrame(dst, func(b []byte) []byte { return field.Append(b, stored, e) })
+	dst = appendFrame(dst, unsealed, func(b []byte) []byte { return field.Append(b, stored, e) })
 	for i := range e.puts {
 		dst = append(dst, e.puts[i].slot.record...)
 	}
@@ -95,7 +106,7 @@ var errBadEntry = errors.New("a log entry fails its checksum")
 
 // parseEntry reads the entry at the start of b, which it aliases.
 func parseEntry(b []byte) (e entry, rest []byte, err error) {
-	content, rest, ok := cutFrame(b)
+	content, rest, ok := cutFrame(b, unsealed)
 	if !ok {
 		return e, nil, errBadEntry
 	}
@@ -112,19 +123,22 @@ func parseEntry(b []byte) (e entry, rest []byte, err error) {
 // A frame is a length, a checksum and content that is never empty.
 const frameHeader = 8
 
-func appendFrame(dst []byte, content func([]byte) []byte) []byte {
+// unsealed seeds the checksum of a frame that lies inside something that is tied to its place already.
+const unsealed = 0
+
+func appendFrame(dst []byte, seed uint32, content func([]byte) []byte) []byte {
 	start := len(dst)
 	dst = content(append(dst, make([]byte, frameHeader)...))
-	sealFrame(dst[start:])
+	finishFrame(dst[start:], seed)
 	return dst
 }
 
-func sealFrame(frame []byte) {
+func finishFrame(frame []byte, seed uint32) {
 	binary.LittleEndian.PutUint32(frame, uint32(len(frame)-frameHeader))
-	binary.LittleEndian.PutUint32(frame[4:], disk.Checksum(frame[frameHeader:]))
+	binary.LittleEndian.PutUint32(frame[4:], seam.Checksum(seed, frame[frameHeader:]))
 }
 
-func cutFrame(b []byte) (content, rest []byte, ok bool) {
+func cutFrame(b []byte, seed uint32) (content, rest []byte, ok bool) {
 	if len(b) <= frameHeader {
 		return nil, nil, false
 	}
@@ -133,65 +147,29 @@ func cutFrame(b []byte) (content, rest []byte, ok bool) {
 		return nil, nil, false
 	}
 	content, rest = b[frameHeader:frameHeader+size], b[frameHeader+size:]
-	return content, rest, disk.Checksum(content) == binary.LittleEndian.Uint32(b[4:])
+	return content, rest, seam.Checksum(seed, content) == binary.LittleEndian.Uint32(b[4:])
 }
 
-// pageIndex is a page's record in the vault. A message exists only if its bit in live is set.
+// pageIndex is a page's record in the vault.
 type pageIndex struct {
-	key                       laneKey
-	count, live, oldest, blob uint64
-	bodies                    []uint64
+	key laneKey
+	contents
 }
 
 func (p *pageIndex) Fields(c *field.Codec) {
 	p.key.Fields(c)
+	p.contents.Fields(c)
+}
+
+func (p *contents) Fields(c *field.Codec) {
 	c.Uvarint(&p.count, &p.live, &p.oldest, &p.blob)
 	field.List(c, &p.bodies, func(id *uint64) { c.Uvarint(id) })
-}
-
-// packedSlot is one message in a page's blob.
-type packedSlot struct {
-	index  byte
-	tag    tag
-	packed []byte
-}
-
-func (p *packedSlot) Fields(c *field.Codec) {
-	c.Byte(&p.index)
-	p.tag.Fields(c)
-	c.Rest(&p.packed)
-}
-
-// packPage appends a frame for each message, so that one bad byte costs one message.
-func packPage(dst []byte, slots []slot) []byte {
-	for i, s := range slots {
-		if s.record != nil {
-			dst = appendFrame(dst, func(b []byte) []byte {
-				return compress.Pack(field.Append(b, stored, &packedSlot{index: byte(i), tag: s.tag}), s.record)
-			})
-		}
+	if format2 := true; c.Optional(&format2, 1) {
+		c.Uvarint(&p.flipped, &p.packed, &p.expires)
+	} else {
+		p.packed, p.expires = p.count, longAgo // so that its messages are looked at once
 	}
-	return dst
-}
-
-// unpackPage leaves a slot empty where its frame is damaged.
-func unpackPage(blob []byte, count int) (slots []slot, size int) {
-	slots = make([]slot, count)
-	for len(blob) > 0 {
-		content, rest, ok := cutFrame(blob)
-		if !ok {
-			blob = blob[1:]
-			continue
-		}
-		blob = rest
-		var p packedSlot
-		if _, err := field.Decode(content, stored, &p); err != nil || int(p.index) >= count {
-			continue
-		}
-		if record, err := compress.Unpack(p.packed); err == nil {
-			slots[p.index] = slot{tag: p.tag, record: record}
-			size += cap(record)
-		}
+	if p.count > pageSlots || p.live>>p.count != 0 {
+		c.Failf("a page of %d messages is out of range", p.count)
 	}
-	return slots, size
 }

@@ -14,16 +14,21 @@ type unsaved struct {
 	notes   map[string]struct{}
 	garbage []uint64 // blobs that nobody holds
 	bytes   int64    // put or removed
+	put     int64    // the part of that which Store.unswept counts
 }
 
 // apply makes an entry's changes, for a commit and for recovery alike.
-// It leaves depths and blob holders to the caller.
+// It leaves depths and the holders of large bodies to the caller.
 func (s *Store) apply(e *entry) {
 	for i := range e.puts {
 		op := &e.puts[i]
 		if l := s.laneByID(op.lane, op.key); op.seq >= l.next {
-			s.touch(l.add(op))
-			l.queue.stored++
+			p := l.add(op)
+			s.touch(p)
+			s.expires = earlier(s.expires, p.expires)
+			if l.queue.stored += messagesIn(op.link); op.link != nil {
+				s.blobs[p.blob]++
+			}
 		}
 	}
 	for _, r := range e.removes {
@@ -31,6 +36,7 @@ func (s *Store) apply(e *entry) {
 			p.lane.queue.stored--
 			p.lane.remove(p, index)
 			s.touch(p)
+			s.thinned = s.thinned || p.blob != 0
 		}
 	}
 	for _, n := range e.notes {
@@ -44,6 +50,14 @@ func (s *Store) apply(e *entry) {
 		}
 		s.unsaved.notes[n.key] = struct{}{}
 	}
+}
+
+// messagesIn counts what one put adds.
+func messagesIn(link *contents) int {
+	if link == nil {
+		return 1
+	}
+	return link.messages()
 }
 
 func (s *Store) touch(p *page) {
@@ -102,6 +116,13 @@ func (s *Store) dropEmptyLanes() {
 			q.byKey[l.key] = l
 		}
 	}
+}
+
+// newBlob returns an id that is held once.
+func (s *Store) newBlob() uint64 {
+	id := s.newID()
+	s.blobs[id] = 1
+	return id
 }
 
 // holdBlob keeps a blob from deletion, unless its last holder has already let go.

@@ -1,6 +1,8 @@
 package xmitq
 
 import (
+	"cmp"
+	"iter"
 	"math/bits"
 	"slices"
 	"sort"
@@ -32,15 +34,61 @@ type lane struct {
 
 // page is up to 64 consecutive messages of a lane.
 type page struct {
-	lane         *lane
-	first        uint64
-	live, locked uint64   // a bit for each message
-	oldest       uint64   // arrival of the first, in Unix milliseconds
-	blob         uint64   // 0 until the sweeper closes the page
-	bodies       []uint64 // blob ids by slot; nil when every body is in its record
-	slots        []slot   // nil while the page is only in the vault
-	count, size  int32
-	dirty        bool // differs from its record in the vault
+	contents
+	lane    *lane
+	first   uint64 // the sequence number of slot 0
+	locked  uint64 // a bit for each message that a reader has taken
+	group   uint64 // a link is invisible until this log group is durable
+	slots   []slot // nil while the page is only in the vault
+	size    int32
+	dirty   bool // it differs from its record in the vault
+	writing bool // its blob has an id, and is not yet in the vault
+}
+
+// contents is what is stored of a page, apart from its messages.
+// Pages can share a blob, each with its own live messages. That is how messages move without being copied.
+type contents struct {
+	count   uint64   // of slots
+	live    uint64   // a bit for each slot that holds a message
+	oldest  uint64   // arrival of the first, in Unix milliseconds
+	blob    uint64   // 0 until the sweeper closes the page
+	bodies  []uint64 // blob ids by slot; nil when every body is in its record
+	flipped uint64   // a bit for each slot whose tag.first is the opposite of what the blob says
+	packed  uint64   // how many messages the blob holds
+	expires uint64   // no message expires earlier, in Unix milliseconds; 0 is never
+}
+
+// longAgo is a time that has always passed.
+const longAgo = 1
+
+// include makes a slot live. It must come after all that are.
+func (c *contents) include(index int, s *slot, body uint64) {
+	if c.live == 0 {
+		c.oldest = s.arrived
+	}
+	if body != 0 {
+		c.bodies = append(append(c.bodies, make([]uint64, index-len(c.bodies))...), body)
+	}
+	c.live, c.count, c.expires = c.live|1<<index, uint64(index+1), earlier(c.expires, s.expires())
+}
+
+func (c *contents) messages() int { return bits.OnesCount64(c.live) }
+
+func (c *contents) body(index int) uint64 {
+	if index < len(c.bodies) {
+		return c.bodies[index]
+	}
+	return 0
+}
+
+// earlier takes 0 for never.
+func earlier(a, b uint64) uint64 { return min(cmp.Or(a, b), cmp.Or(b, a)) }
+
+func eachBit(set uint64) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for left := set; left != 0 && yield(bits.TrailingZeros64(left)); left &= left - 1 { //nolint:revive // yield is the body
+		}
+	}
 }
 
 // tag is what the store knows of a message without decoding it.
@@ -56,33 +104,26 @@ type slot struct {
 	group  uint64 // invisible until this log group is durable
 }
 
-func (p *page) end() uint64 { return p.first + uint64(p.count) }
+func (p *page) end() uint64 { return p.first + p.count }
 
-func (p *page) body(index int) uint64 {
-	if index < len(p.bodies) {
-		return p.bodies[index]
-	}
-	return 0
-}
-
-// add appends a message and returns its page.
+// add appends a message or a link, and returns its page.
 func (l *lane) add(op *putOp) *page {
 	var p *page
 	if n := len(l.pages); n > 0 {
 		p = l.pages[n-1]
 	}
-	if p == nil || p.blob != 0 || p.end() != op.seq || p.count == pageSlots || p.size >= pageBytes {
-		p = &page{lane: l, first: op.seq, oldest: op.slot.arrived}
+	if p == nil || op.link != nil || p.blob != 0 || p.end() != op.seq || p.count == pageSlots || p.size >= pageBytes {
+		p = &page{lane: l, first: op.seq}
 		l.pages = append(l.pages, p)
 	}
-	if op.body != 0 {
-		p.bodies = append(append(p.bodies, make([]uint64, int(p.count)-len(p.bodies))...), op.body)
+	if op.link != nil {
+		p.contents, p.group = *op.link, op.slot.group
+	} else {
+		p.include(len(p.slots), &op.slot, op.body)
+		p.slots = append(p.slots, op.slot)
+		p.size += int32(len(op.slot.record))
 	}
-	p.slots = append(p.slots, op.slot)
-	p.live |= 1 << p.count
-	p.count++
-	p.size += int32(len(op.slot.record))
-	l.next = op.seq + 1
+	l.next = p.end()
 	return p
 }
 

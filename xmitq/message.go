@@ -25,6 +25,7 @@ type Message struct {
 	record   []byte
 	inline   []byte
 	body     uint64 // blob id
+	tag      tag    // as its page's blob has it
 	backouts int32
 }
 
@@ -48,7 +49,7 @@ func (h *recordHead) Fields(c *field.Codec) {
 	c.Uvarint(&h.size)
 }
 
-// newRecord returns an unsealed record that ends in room for inline bytes of body.
+// newRecord returns an unfinished record that ends in room for inline bytes of body.
 func newRecord(head *recordHead, inline int) []byte {
 	const descriptorAndLengths = 364 + 2 + 5
 	record := make([]byte, frameHeader, frameHeader+descriptorAndLengths+len(head.origin)+inline)
@@ -56,9 +57,22 @@ func newRecord(head *recordHead, inline int) []byte {
 	return slices.Grow(record, inline)[:len(record)+inline]
 }
 
+// expires is when a slot's message does, in Unix milliseconds, or 0 for never. It reads one field and checks nothing.
+func (s *slot) expires() uint64 {
+	const expiryAt = frameHeader + 16 // in an MQMD, after its StrucId, Version, Report and MsgType
+	if len(s.record) < expiryAt+4 {
+		return 0
+	}
+	expiry := int32(binary.LittleEndian.Uint32(s.record[expiryAt:]))
+	if expiry == mq.ExpiryUnlimited {
+		return 0
+	}
+	return s.arrived + uint64((time.Duration(max(expiry, 0)) * mq.ExpiryUnit).Milliseconds())
+}
+
 // decode fills m from its record and reports whether that is sound.
 func (m *Message) decode() bool {
-	content, _, ok := cutFrame(m.record)
+	content, _, ok := cutFrame(m.record, unsealed)
 	if !ok {
 		return false
 	}

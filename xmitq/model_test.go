@@ -145,7 +145,12 @@ func (m *machine) Restart(t *rapid.T) {
 	m.reopen(t)
 }
 
-func (m *machine) Reclaim(t *rapid.T) { must(t, m.store.reclaimOnce(t.Context())) }
+func (m *machine) Reclaim(t *rapid.T) {
+	m.store.repack(t.Context())
+	must(t, m.store.reclaimOnce(t.Context(), func() float64 { return garbageWhenFull }))
+}
+
+func (m *machine) Spill(t *rapid.T) { must(t, m.units[anyUnit.Draw(t, "unit")].spill()) }
 
 func (m *machine) Check(t *rapid.T) {
 	for _, queue := range []string{"A", "B"} {

@@ -4,8 +4,6 @@ import (
 	"encoding/json"
 	"maps"
 	"time"
-
-	"github.com/zmqdr/zmqdr/xmitq/internal/vault"
 )
 
 // Selector narrows a read. The zero value takes the first message by priority.
@@ -77,7 +75,7 @@ func (q *Queue) nextFree(sel Selector) (ref, bool) {
 			return ref{}, false
 		}
 		p, index := l.firstFree(sel.After.next[l.id])
-		if p == nil || p.slots != nil && p.slots[index].group > durable {
+		if p == nil || p.group > durable || p.slots != nil && p.slots[index].group > durable {
 			return ref{}, false
 		}
 		return ref{l.id, p.first + uint64(index)}, true
@@ -111,36 +109,42 @@ func (q *Queue) fetch(r ref) (m *Message, pageBlob uint64, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	p, index := s.find(r)
-	if p != nil && p.slots == nil {
-		id, count := p.blob, int(p.count)
+	for p != nil && p.slots == nil {
+		wanted := p.contents
 		s.mu.Unlock()
-		blob, err := s.vault.Get(vault.ChunkKey(id, 0))
-		slots, size := unpackPage(blob, count)
+		slots, size, err := s.readPage(&wanted)
 		s.mu.Lock()
-		if err != nil {
+		// Meanwhile another reader may have done the same, or the page may have been repacked and that blob deleted.
+		if p, index = s.find(r); p == nil || p.slots != nil || p.blob != wanted.blob {
+			continue
+		} else if err != nil {
 			return nil, 0, err
 		}
-		if p, index = s.find(r); p != nil && p.slots == nil {
-			s.cache.add(p, slots, size)
-		}
+		s.cache.add(p, slots, size)
 	}
 	if p == nil {
 		return nil, 0, nil
 	}
-	slot := p.slots[index]
-	if slot.record == nil {
+	if p.slots[index].record == nil {
 		pageBlob = p.blob
 	}
-	return &Message{
-		Address: p.lane.key.address, Arrived: time.UnixMilli(int64(slot.arrived)), Binding: slot.binding,
-		Opens: slot.first && !q.sent.mayHaveOvertaken(slot.binding, p.lane.key.priority),
-		queue: q, ref: r, record: slot.record, body: p.body(index), backouts: p.lane.backouts[r.seq],
-	}, pageBlob, nil
+	return p.message(index, p.slots[index]), pageBlob, nil
 }
 
-func (q *Queue) expire(m *Message) {
-	if q.store.lockMessage(m.ref) && q.store.discard(m) {
-		q.expired.Add(1)
+func (s *Store) readPage(c *contents) (slots []slot, size int, err error) {
+	value, err := s.readChunk(c.blob, 0)
+	slots, size = s.sealing.unpackPage(value, c)
+	return slots, size, err
+}
+
+// message needs Store.mu.
+func (p *page) message(index int, s slot) *Message {
+	l, r := p.lane, ref{p.lane.id, p.first + uint64(index)}
+	first := s.first != (p.flipped>>index&1 != 0)
+	return &Message{
+		Address: l.key.address, Arrived: time.UnixMilli(int64(s.arrived)), Binding: s.binding,
+		Opens: first && !l.queue.sent.mayHaveOvertaken(s.binding, l.key.priority),
+		queue: l.queue, ref: r, record: s.record, body: p.body(index), tag: s.tag, backouts: l.backouts[r.seq],
 	}
 }
 
@@ -156,13 +160,18 @@ func (s *Store) lockMessage(r ref) bool {
 	return true
 }
 
-// discard removes a message without waiting for the disk, and reports whether it was there.
-func (s *Store) discard(m *Message) bool {
+// discard removes messages without waiting for the disk, and counts those that were there.
+func (s *Store) discard(messages ...*Message) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if p, _ := s.find(m.ref); p == nil {
-		return false
+	var u Unit
+	for _, m := range messages {
+		if p, _ := s.find(m.ref); p != nil {
+			u.taken = append(u.taken, m.asTaken())
+		}
 	}
-	s.record(&Unit{taken: []taken{m.asTaken()}}, false)
-	return true
+	if len(u.taken) > 0 {
+		s.record(&u, false)
+	}
+	return len(u.taken)
 }

@@ -1,28 +1,25 @@
 // Package xmitq holds durable queues and units of work.
 //
-// A commit is acknowledged by the recovery log. Recent messages also sit in
+// A commit is acknowledged by the journal. Recent messages also sit in
 // memory, from where most are delivered. The sweeper moves the rest, compressed,
-// to Badger, and only a small index entry for each page of messages stays here.
+// to the vault, and only a small index entry for each page of messages stays here.
 package xmitq
 
 import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/zmqdr/zmqdr/xmitq/internal/disk"
-	"github.com/zmqdr/zmqdr/xmitq/internal/recoverylog"
-	"github.com/zmqdr/zmqdr/xmitq/internal/vault"
+	"github.com/zmqdr/zmqdr/xmitq/internal/groupcommit"
+	"github.com/zmqdr/zmqdr/xmitq/internal/local"
+	"github.com/zmqdr/zmqdr/xmitq/internal/seam"
 )
 
 // Errors that callers tell apart.
@@ -30,9 +27,11 @@ var (
 	// ErrFull refuses a put to a queue at its greatest depth.
 	ErrFull = errors.New("the queue is full")
 	// ErrNoSpace refuses a put or a commit. Nothing of it was stored.
-	ErrNoSpace = disk.ErrNoSpace
+	ErrNoSpace = seam.ErrNoSpace
+	// ErrUnitsFull refuses a put to a unit while all open units together hold too much memory.
+	ErrUnitsFull = errors.New("too much work is uncommitted")
 	// ErrLocked means that another process has the store open.
-	ErrLocked = disk.ErrLocked
+	ErrLocked = seam.ErrLocked
 	// ErrDamaged means that a body failed its checksum, and its message was set aside.
 	ErrDamaged = errors.New("the stored message is damaged")
 )
@@ -56,16 +55,18 @@ const defaultLogSize = 16 << 20
 
 // Store is an open data directory. It is safe for concurrent use.
 type Store struct {
-	dir      string
-	manifest manifest
+	name     string // of its place, for messages
+	backend  seam.Backend
+	identity seam.Identity
+	vault    seam.Vault
+	log      *groupcommit.Log
+	logSize  int64
 	logger   *slog.Logger
-	lock     *os.File
-	space    *disk.Space
-	vault    *vault.Vault
-	log      *recoverylog.Log
+	sealing  sealing
 
 	lastID      atomic.Uint64 // the epoch in the high bits keeps ids unique across restarts
 	uncommitted atomic.Int64  // bytes that open units hold in memory
+	unswept     atomic.Int64  // bytes that are committed and not yet in the vault
 	freed       atomic.Int64  // bytes deleted from the vault and not yet reclaimed
 
 	failed   context.Context
@@ -85,71 +86,53 @@ type Store struct {
 	bindings map[uint64]*Binding
 	cache    pageCache
 	unsaved  unsaved
-	turned   chan struct{} // closed when the log moves to its other file
+	turned   chan struct{} // closed when the log starts its next generation
+	expires  uint64        // no page's is earlier; 0 is never
+	thinned  bool          // a page in the vault has lost messages since the last repack
 }
 
 // Open opens the store in dir, creating it if need be, and recovers it.
-func Open(dir string, opts Options) (_ *Store, err error) {
-	if err := checkManifest(dir, opts.TakeOverFor); err != nil {
+// If part of it is missing or damaged, Open refuses, and changes nothing.
+func Open(dir string, opts Options) (*Store, error) {
+	backend, err := local.Open(dir, opts.forDirectory())
+	if err != nil {
 		return nil, err
 	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, fmt.Errorf("create the data directory: %w", err)
-	}
+	return openOn(backend, dir, opts)
+}
+
+func (o Options) logger() *slog.Logger { return cmp.Or(o.Log, slog.New(slog.DiscardHandler)) }
+
+func (o Options) forDirectory() local.Options {
+	return local.Options{Log: o.logger(), MinFree: o.MinFree, LogSize: cmp.Or(o.logSize, defaultLogSize), TakeOverFor: o.TakeOverFor}
+}
+
+func newStore(backend seam.Backend, name string, opts Options) *Store {
 	s := &Store{
-		dir: dir, logger: cmp.Or(opts.Log, slog.New(slog.DiscardHandler)),
+		name: name, backend: backend, identity: backend.Identity(), vault: backend.Vault(), logSize: backend.Journal().Capacity(), logger: opts.logger(),
 		queues: map[string]*Queue{}, lanes: map[uint64]*lane{}, notes: map[string][]byte{},
 		blobs: map[uint64]int32{}, bindings: map[uint64]*Binding{},
 		sweepNow: make(chan struct{}, 1), turned: make(chan struct{}),
 	}
 	s.failed, s.fail = context.WithCancelCause(context.Background())
-	if s.lock, err = disk.Lock(dir); err != nil {
-		return nil, err
-	}
-	if err := s.start(opts); err != nil {
-		return nil, errors.Join(err, s.closeFiles())
+	return s
+}
+
+// openOn releases the backend if it fails.
+func openOn(backend seam.Backend, name string, opts Options) (*Store, error) {
+	s := newStore(backend, name, opts)
+	if err := s.recover(opts); err != nil {
+		return nil, errors.Join(err, s.release())
 	}
 	ctx, stop := context.WithCancel(s.failed)
 	s.stop = stop
 	s.workers.Go(func() { s.sweep(ctx) })
 	s.workers.Go(func() { s.reclaim(ctx) })
+	s.workers.Go(func() { s.expireUnread(ctx) })
 	return s, nil
 }
 
-func (s *Store) start(opts Options) (err error) {
-	if s.space, err = disk.NewSpace(s.dir, opts.MinFree); err != nil {
-		return err
-	}
-	fresh, err := s.loadManifest(opts)
-	if err != nil {
-		return err
-	}
-	if err := s.space.Require(0); err != nil {
-		return err
-	}
-	if s.vault, err = vault.Open(filepath.Join(s.dir, "badger"), s.space, s.logger); err != nil {
-		return err
-	}
-	if fresh {
-		if err := s.create(); err != nil {
-			return err
-		}
-	}
-	generation, err := s.recover(opts.SkipDamagedLog)
-	if err != nil {
-		return err
-	}
-	if s.log, err = recoverylog.Open(s.logFiles(), generation, s.fail); err != nil {
-		return err
-	}
-	return s.markTakenOver(opts.TakeOverFor)
-}
-
-func (s *Store) logFiles() recoverylog.Files {
-	return recoverylog.Files{Dir: s.dir, Size: s.manifest.LogSize, Salt: s.manifest.Salt}
-}
-
-// Close saves everything to Badger and releases the directory. No unit may be in use.
+// Close saves everything to the vault and releases the store. No unit may be in use.
 func (s *Store) Close() error {
 	s.stop()
 	s.workers.Wait()
@@ -160,27 +143,24 @@ func (s *Store) Close() error {
 			err = nil
 		}
 	}
-	return errors.Join(err, s.closeFiles())
+	return errors.Join(err, s.release())
 }
 
-func (s *Store) closeFiles() (err error) {
+func (s *Store) release() error {
 	if s.log != nil {
-		err = s.log.Close()
+		s.log.Close()
 	}
-	if s.vault != nil {
-		err = errors.Join(err, s.vault.Close())
-	}
-	return errors.Join(err, s.lock.Close())
+	return s.backend.Release()
 }
 
 // ID names this store for as long as it exists.
-func (s *Store) ID() string { return s.manifest.ID }
+func (s *Store) ID() string { return s.identity.ID }
 
 // Created is when the store was first opened.
-func (s *Store) Created() time.Time { return s.manifest.Created }
+func (s *Store) Created() time.Time { return s.identity.Created }
 
 // Place names the files that hold the store. A copy of them has another, though a snapshot of their whole volume does not.
-func (s *Store) Place() string { return disk.Identity(filepath.Join(s.dir, "recovery0.log")) }
+func (s *Store) Place() string { return s.identity.Place }
 
 // Failed is closed when a write has failed. The store then takes no more work and must be reopened.
 func (s *Store) Failed() <-chan struct{} { return s.failed.Done() }
@@ -189,15 +169,20 @@ func (s *Store) Failed() <-chan struct{} { return s.failed.Done() }
 func (s *Store) Err() error { return context.Cause(s.failed) }
 
 // Writable says why a put cannot be stored now, or is nil.
-func (s *Store) Writable() error {
+func (s *Store) Writable() error { return s.admit(false) }
+
+// admit keeps room for all that is acknowledged or may yet be, so that the sweeper never finds the disk full by our own doing.
+func (s *Store) admit(replacement bool) error {
 	if err := s.Err(); err != nil {
 		return err
 	}
-	return s.space.Admit()
+	return s.backend.Admit(s.owed(), replacement)
 }
 
+func (s *Store) owed() int64 { return s.unswept.Load() + s.uncommitted.Load() }
+
 // FreeBytes is the free space on the store's volume.
-func (s *Store) FreeBytes() int64 { return s.space.Free() }
+func (s *Store) FreeBytes() int64 { return s.backend.Free() }
 
 // Sync returns once everything committed so far is on disk.
 func (s *Store) Sync() error { return s.log.Last().Wait() }

@@ -42,7 +42,7 @@ func open(t fataler, dir string) *Store {
 func crash(t fataler, s *Store) {
 	s.stop()
 	s.workers.Wait()
-	must(t, s.closeFiles())
+	must(t, s.release())
 }
 
 // bodyOf does not compress, so it can be found on disk.
@@ -54,9 +54,44 @@ func bodyOf(id, size int) []byte {
 
 func put(t fataler, u *Unit, to Target, id, size int, priority int32) {
 	t.Helper()
+	must(t, tryPut(u, to, id, size, priority))
+}
+
+func tryPut(u *Unit, to Target, id, size int, priority int32) error {
+	return u.Put(newPut(to, id, size, priority))
+}
+
+func newPut(to Target, id, size int, priority int32) *Put {
 	d := mq.NewDescriptor()
 	d.Persistence, d.Priority, d.Feedback = mq.Persistent, priority, int32(id)
-	must(t, u.Put(&Put{To: to, Descriptor: d, Body: bytes.NewReader(bodyOf(id, size)), Size: size}))
+	return &Put{To: to, Descriptor: d, Body: bytes.NewReader(bodyOf(id, size)), Size: size}
+}
+
+// fill commits messages with the ids from first up to end.
+func fill(t fataler, q *Queue, first, end, size int) {
+	t.Helper()
+	u := q.store.Begin()
+	for id := first; id < end; id++ {
+		if put(t, u, Target{Queue: q}, id, size, 0); id%50 == 0 {
+			must(t, u.Commit())
+		}
+	}
+	must(t, u.Commit())
+}
+
+func same(t *testing.T, what string, got, want any) {
+	t.Helper()
+	if got, want := fmt.Sprint(got), fmt.Sprint(want); got != want {
+		t.Fatalf("%s: got %.300s, want %.300s", what, got, want)
+	}
+}
+
+// every returns first, first+step and so on, below end.
+func every(first, end, step int) (ids []int) {
+	for id := first; id < end; id += step {
+		ids = append(ids, id)
+	}
+	return ids
 }
 
 // idOf also checks the body.
@@ -151,7 +186,7 @@ func TestDamagedLogIsRefusedUntilAccepted(t *testing.T) {
 
 func TestNewerFormatIsNotTouched(t *testing.T) {
 	dir := t.TempDir()
-	must(t, os.WriteFile(filepath.Join(dir, manifestName), []byte(`{"format": 2}`), 0o600))
+	must(t, os.WriteFile(filepath.Join(dir, "store.json"), []byte(`{"format": 3}`), 0o600))
 	_, err := Open(dir, Options{})
 	if files, _ := os.ReadDir(dir); err == nil || !strings.Contains(err.Error(), "newer zmqdr") || len(files) != 1 {
 		t.Error(err, files)
@@ -175,11 +210,11 @@ func FuzzEntry(f *testing.F) {
 	f.Add([]byte("record"), "QUEUE", uint64(7), 3)
 	f.Fuzz(func(t *testing.T, data []byte, name string, n uint64, cut int) {
 		_, _, _ = parseEntry(data)
-		_, _, _ = parseEntry(appendFrame(nil, func(b []byte) []byte { return append(append(b, data...), 0) }))
-		unpackPage(data, pageSlots)
+		_, _, _ = parseEntry(appendFrame(nil, unsealed, func(b []byte) []byte { return append(append(b, data...), 0) }))
+		sealing{}.unpackPage(data, &contents{count: pageSlots, live: 1<<pageSlots - 1})
 
 		one := slot{tag: tag{arrived: n, binding: n / 2}, record: append(data, 1)}
-		e := entry{puts: []putOp{{ref: ref{n, n + 1}, key: laneKey{queue: name}, slot: one, size: uint64(len(one.record))}}, notes: []note{{name, data}}}
+		e := entry{puts: []putOp{{ref: ref{n, n + 1}, key: laneKey{queue: name}, slot: one, size: uint64(len(one.record))}, {link: &contents{count: 3, live: 5, blob: n}}}, notes: []note{{name, data}}}
 		encoded := e.appendTo(nil)
 		if got, rest, err := parseEntry(encoded); err != nil || len(rest) > 0 || !bytes.Equal(got.appendTo(nil), encoded) {
 			t.Fatal("an entry did not come back:", err)
@@ -187,7 +222,8 @@ func FuzzEntry(f *testing.F) {
 		if _, _, err := parseEntry(encoded[:uint(cut)%uint(len(encoded))]); err == nil {
 			t.Fatal("part of an entry passed for a whole one")
 		}
-		if slots, _ := unpackPage(packPage(nil, []slot{{}, one}), 2); slots[1].tag != one.tag || !bytes.Equal(slots[1].record, one.record) {
+		label := &pageIndex{contents: contents{count: 2, live: 2, blob: n}}
+		if slots, _ := (sealing{}).unpackPage(sealing{}.packPage(nil, label, []slot{{}, one}), &label.contents); slots[1].tag != one.tag || !bytes.Equal(slots[1].record, one.record) {
 			t.Fatal("a page did not come back")
 		}
 	})

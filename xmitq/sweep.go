@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/zmqdr/zmqdr/internal/field"
-	"github.com/zmqdr/zmqdr/xmitq/internal/recoverylog"
-	"github.com/zmqdr/zmqdr/xmitq/internal/vault"
+	"github.com/zmqdr/zmqdr/xmitq/internal/groupcommit"
+	"github.com/zmqdr/zmqdr/xmitq/internal/seam"
 )
 
 // The sweeper runs when the log is nearly full, and otherwise after these waits.
@@ -25,15 +25,16 @@ const (
 // Saving it twice, or in part, is harmless.
 type snapshot struct {
 	position position
-	logged   *recoverylog.Group // nil during recovery
+	logged   *groupcommit.Group // nil during recovery
 	closed   []closedPage       // to be written out
-	records  []vault.Change
+	records  []seam.Change
 	garbage  []uint64
+	unswept  int64
 }
 
 type closedPage struct {
 	page  *page
-	blob  uint64
+	label pageIndex
 	slots []slot
 }
 
@@ -47,7 +48,7 @@ func (s *Store) sweep(ctx context.Context) {
 			return
 		case <-s.sweepNow:
 		case <-tick.C:
-			if err := s.space.Refresh(); err != nil {
+			if err := s.backend.Refresh(); err != nil {
 				s.logger.Debug("the disk reserve could not be restored", "error", err)
 			}
 		}
@@ -65,9 +66,9 @@ func (s *Store) sweepIsDue(waited time.Duration) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	used := s.log.Used()
-	return used >= s.manifest.LogSize/8*7 ||
+	return used >= s.logSize/8*7 ||
 		waited >= lingerWhenBusy && s.unsaved.bytes >= busyBytes ||
-		waited >= lingerWhenQuiet && (used > 0 || s.unsaved.bytes > 0)
+		(waited >= lingerWhenQuiet || s.Writable() != nil) && (used > 0 || s.unsaved.bytes > 0 || len(s.unsaved.pages) > 0)
 }
 
 // sweepOnce turns the log and saves what it held. The log must not turn again
@@ -89,8 +90,9 @@ func (s *Store) sweepOnce() error {
 		return err
 	}
 	saved := s.pending.position.generation
+	s.unswept.Add(-s.pending.unswept)
 	s.pending = nil
-	return s.log.Trim(saved)
+	return s.backend.Journal().Saved(saved)
 }
 
 func (s *Store) saveAll() error {
@@ -104,7 +106,7 @@ func (s *Store) saveAll() error {
 
 // takeSnapshot needs Store.mu.
 func (s *Store) takeSnapshot(generation uint64) *snapshot {
-	snap := &snapshot{position: position{generation, s.lastID.Load() >> epochShift}}
+	snap := &snapshot{position: position{generation, s.lastID.Load() >> epochShift, s.sealing.from}, unswept: s.unsaved.put}
 	for _, p := range s.unsaved.pages {
 		p.dirty = false
 		key := pageKey(p.lane.id, p.first)
@@ -112,32 +114,33 @@ func (s *Store) takeSnapshot(generation uint64) *snapshot {
 		case p.live == 0 && p.blob == 0:
 			continue // delivered straight from memory
 		case p.live == 0:
-			snap.records = append(snap.records, vault.Change{Key: key})
+			snap.records = append(snap.records, seam.Change{Key: key})
 			s.releaseBlob(p.blob)
 			continue
 		case p.blob == 0:
-			p.blob = s.newID()
-			s.blobs[p.blob] = 1
-			snap.closed = append(snap.closed, closedPage{p, p.blob, slices.Clone(p.slots)})
+			p.blob, p.packed, p.writing = s.newBlob(), uint64(p.messages()), true
+			snap.closed = append(snap.closed, closedPage{p, p.index(), slices.Clone(p.slots)})
 		}
-		index := pageIndex{key: p.lane.key, count: uint64(p.count), live: p.live, oldest: p.oldest, blob: p.blob, bodies: p.bodies}
-		snap.records = append(snap.records, vault.Change{Key: key, Value: field.Append(nil, stored, &index)})
+		index := p.index()
+		snap.records = append(snap.records, seam.Change{Key: key, Value: field.Append(nil, stored, &index)})
 	}
 	for key := range s.unsaved.notes {
 		// A note may be too large to delete safely, so an empty value stands for none.
-		snap.records = append(snap.records, vault.Change{Key: append([]byte{notePrefix[0]}, key...), Value: append([]byte{}, s.notes[key]...)})
+		snap.records = append(snap.records, seam.Change{Key: append([]byte{notePrefix[0]}, key...), Value: append([]byte{}, s.notes[key]...)})
 	}
 	snap.garbage, s.unsaved = s.unsaved.garbage, unsaved{}
 	s.dropEmptyLanes()
 	return snap
 }
 
+func (p *page) index() pageIndex { return pageIndex{p.lane.key, p.contents} }
+
 // save writes blobs, then the records that name them, then the position, and only then deletes.
 func (s *Store) save(snap *snapshot) error {
 	if err := s.writePages(snap); err != nil {
 		return err
 	}
-	if err := s.write(append(snap.records, vault.Change{Key: positionKey, Value: field.Append(nil, stored, &snap.position)})...); err != nil {
+	if err := s.write(append(snap.records, seam.Change{Key: positionKey, Value: field.Append(nil, stored, &snap.position)})...); err != nil {
 		return err
 	}
 	freed, err := s.vault.DeleteBlobs(snap.garbage)
@@ -157,18 +160,18 @@ func (s *Store) save(snap *snapshot) error {
 func (s *Store) writePages(snap *snapshot) error {
 	var packed []byte
 	for len(snap.closed) > 0 {
-		var blobs []vault.Change
+		var blobs []seam.Change
 		for packed = packed[:0]; len(blobs) < len(snap.closed) && len(packed) < sweepWriteBytes; {
 			c, start := snap.closed[len(blobs)], len(packed)
-			packed = packPage(packed, c.slots)
-			blobs = append(blobs, vault.Change{Key: vault.ChunkKey(c.blob, 0), Value: packed[start:]})
+			packed = s.sealing.packPage(packed, &c.label, c.slots)
+			blobs = append(blobs, seam.Change{Key: seam.ChunkKey(c.label.blob, 0), Value: packed[start:]})
 		}
 		if err := s.write(blobs...); err != nil {
 			return err
 		}
 		s.mu.Lock()
 		for _, c := range snap.closed[:len(blobs)] {
-			c.page.slots = nil
+			c.page.slots, c.page.writing = nil, false
 		}
 		s.mu.Unlock()
 		clear(snap.closed[:len(blobs)])

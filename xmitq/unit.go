@@ -3,30 +3,29 @@ package xmitq
 import (
 	"fmt"
 	"io"
+	"iter"
 	"slices"
 	"time"
 
 	"github.com/zmqdr/zmqdr/internal/mq"
 )
 
-// Open units keep bodies in memory up to these limits. Past them, all but the smallest go to blobs.
-const (
-	unitMemory     = 8 << 20
-	allUnitsMemory = 32 << 20
-	neverSpilled   = 2 << 10
-)
-
 // Unit is a unit of work, atomic across queues. One goroutine uses it at a
 // time. After Commit, Backout or Release it is empty and can be used again.
 type Unit struct {
-	store  *Store
-	puts   []pendingPut
-	taken  []taken
-	notes  []note
-	memory int64
-	ops    []putOp // scratch for a commit
+	store   *Store
+	puts    []pendingPut
+	taken   []taken
+	notes   []note
+	copied  []uint64 // the bindings of the messages that Copy added
+	added   int      // messages in puts
+	spilled int      // this many of puts are links, from the first
+	memory  int64
+	credit  int     // bytes taken, less bytes put
+	ops     []putOp // scratch for a commit
 }
 
+// pendingPut is one message in memory or, with link, several that are in the vault.
 type pendingPut struct {
 	to         Target
 	binding    *Binding
@@ -34,6 +33,16 @@ type pendingPut struct {
 	persistent bool
 	slot       slot
 	body       uint64
+	link       *contents // holds its blob once, and each of its large bodies
+}
+
+// blobs yields each blob as often as p holds it.
+func (p *pendingPut) blobs() iter.Seq[uint64] {
+	ids := []uint64{p.body}
+	if p.link != nil {
+		ids = append([]uint64{p.link.blob}, p.link.bodies...)
+	}
+	return slices.Values(slices.DeleteFunc(ids, func(id uint64) bool { return id == 0 }))
 }
 
 type taken struct {
@@ -65,11 +74,16 @@ type Put struct {
 func (s *Store) Begin() *Unit { return &Unit{store: s} }
 
 // Len counts the unit's puts and takes.
-func (u *Unit) Len() int { return len(u.puts) + len(u.taken) }
+func (u *Unit) Len() int { return u.added + len(u.taken) }
 
 // Put adds a message, reading its body. On an error the unit is as it was.
 func (u *Unit) Put(p *Put) error {
-	if err := u.store.Writable(); err != nil {
+	// A unit that takes as much as it puts, as for a dead letter, may go on for a while on a disk that is full.
+	replacement := len(u.taken) > 0 && p.Size <= u.credit
+	if err := u.store.admit(replacement); err != nil {
+		return err
+	}
+	if err := u.makeRoom(); err != nil {
 		return err
 	}
 	q := p.To.Queue
@@ -77,7 +91,7 @@ func (u *Unit) Put(p *Put) error {
 		q.depth.Add(-1)
 		return fmt.Errorf("%w: %s holds its max_depth of %d messages", ErrFull, q.name, p.MaxDepth)
 	}
-	record, body, err := u.encode(p)
+	record, body, err := u.encode(p, replacement)
 	if err != nil {
 		q.depth.Add(-1)
 		return err
@@ -92,62 +106,27 @@ func (u *Unit) Put(p *Put) error {
 		b.queued.Add(1)
 	}
 	u.add(pending)
+	u.added, u.credit = u.added+1, u.credit-p.Size
 	return nil
 }
 
-func (u *Unit) encode(p *Put) (record []byte, body uint64, err error) {
+func (u *Unit) encode(p *Put, replacement bool) (record []byte, body uint64, err error) {
 	p.Descriptor.Version = 2
 	head := recordHead{descriptor: &p.Descriptor, origin: p.Origin, size: uint64(p.Size)}
-	crowded := u.memory > unitMemory || u.store.uncommitted.Load() > allUnitsMemory
-	if p.Size > maxInlineBody || crowded && p.Size > neverSpilled {
+	if p.Size > maxInlineBody {
 		record = newRecord(&head, 0)
-		body, err = u.store.writeBody(p.Body, p.Size)
+		body, err = u.store.writeBody(p.Body, p.Size, replacement)
 	} else {
 		record = newRecord(&head, p.Size)
 		_, err = io.ReadFull(p.Body, record[len(record)-p.Size:])
 	}
-	sealFrame(record)
+	finishFrame(record, unsealed)
 	return record, body, err
 }
 
 func (u *Unit) add(p pendingPut) {
 	u.puts = append(u.puts, p)
-	u.memory += int64(len(p.slot.record))
-	u.store.uncommitted.Add(int64(len(p.slot.record)))
-}
-
-// foreignBinding keeps another store's binding ids apart from ours.
-const foreignBinding = 1 << 63
-
-// Copy adds a message to a queue, of this store or another, keeping its
-// arrival time and binding. It ignores the queue's greatest depth.
-func (u *Unit) Copy(m *Message, to Target) (err error) {
-	body, binding := m.body, m.Binding
-	if m.queue.store != u.store && binding != 0 {
-		binding |= foreignBinding
-	}
-	switch s := u.store; {
-	case body == 0:
-	case m.queue.store == s:
-		s.mu.Lock()
-		held := s.holdBlob(body)
-		s.mu.Unlock()
-		if !held {
-			return errGone
-		}
-	default:
-		r := m.Open()
-		defer r.Close()
-		if body, err = s.writeBody(r, m.Size); err != nil {
-			return err
-		}
-	}
-	to.Queue.depth.Add(1)
-	u.add(pendingPut{
-		to: to, priority: m.Descriptor.Priority, persistent: true, body: body,
-		slot: slot{tag: tag{arrived: uint64(m.Arrived.UnixMilli()), binding: binding, first: m.Opens}, record: m.record},
-	})
-	return nil
+	u.charge(p.memory())
 }
 
 // Take returns the next message, or nil, and hides it from others. Commit removes it.
@@ -164,7 +143,8 @@ func (u *Unit) Claim(m *Message) bool {
 	if !u.store.lockMessage(m.ref) {
 		return false
 	}
-	u.taken = append(u.taken, m.asTaken())
+	const addedHeaders = 512
+	u.taken, u.credit = append(u.taken, m.asTaken()), u.credit+m.Size+addedHeaders
 	return true
 }
 
@@ -184,11 +164,14 @@ func (u *Unit) undo(backouts int32) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		for _, p := range u.puts {
-			p.to.Queue.depth.Add(-1)
-			s.releaseBlob(p.body)
+			n := messagesIn(p.link)
+			p.to.Queue.depth.Add(int64(-n))
+			for id := range p.blobs() {
+				s.releaseBlob(id)
+			}
 			if p.binding != nil {
-				p.binding.queued.Add(-1)
-				p.binding.settle()
+				p.binding.queued.Add(int64(-n))
+				p.binding.settle(n)
 			}
 		}
 		s.unlock(u.taken, backouts)

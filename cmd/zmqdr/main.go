@@ -88,6 +88,7 @@ The exit status is 0 for success, 1 for failure and 2 for misuse.`,
 	group("Set up:", checkCommand(), pingCommand(), importCommand(), passwdCommand(), ccdtCommand())
 	group("Look:", dispCommand(), explainCommand(), browseCommand(), traceCommand())
 	group("Operate:", operatingCommands()...)
+	group("Mend a stopped store:", verifyCommand(), salvageCommand())
 	root.AddCommand(manCommand(), &cobra.Command{
 		Use: "version", Short: "Print the build", Args: cobra.NoArgs,
 		Run: func(cmd *cobra.Command, _ []string) {

@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/zmqdr/zmqdr/internal/descriptors"
 	"github.com/zmqdr/zmqdr/internal/ops"
 )
 
@@ -40,7 +41,14 @@ func ServeHTTP(ctx context.Context, listener net.Listener, operator *ops.Operato
 			_ = server.Close()
 		}
 	})
-	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+	var loggedAt time.Time
+	guarded := descriptors.Guard(listener, func(cause error) {
+		if time.Since(loggedAt) > time.Minute {
+			loggedAt = time.Now()
+			operator.Log.Warn("a connection to the HTTP port was dropped", "error", cause)
+		}
+	})
+	if err := server.Serve(guarded); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
 	return nil

@@ -133,3 +133,18 @@ func (s *Set) NoticeCopy() error {
 	unit.SetNote(placeNote, []byte(s.store.Place()))
 	return unit.Commit()
 }
+
+// StopAll stops every channel of a store that is not being served, until an operator starts it.
+func StopAll(store *xmitq.Store) error {
+	unit := store.Begin()
+	for _, q := range store.Queues() {
+		// Only a transmission queue's messages have an address. One that holds just a doubt gives none here.
+		m, err := q.Browse(xmitq.Selector{})
+		if err != nil {
+			return err
+		} else if m == nil || m.Address != (xmitq.Address{}) {
+			unit.SetNote(stoppedNote+q.Name(), []byte{1})
+		}
+	}
+	return unit.Commit()
+}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/zmqdr/zmqdr/conf"
+	"github.com/zmqdr/zmqdr/internal/descriptors"
 	"github.com/zmqdr/zmqdr/internal/link"
 	"github.com/zmqdr/zmqdr/internal/lockout"
 	"github.com/zmqdr/zmqdr/internal/mq"
@@ -49,6 +50,9 @@ type Network func(ctx context.Context, address string) (net.Conn, error)
 func (n Network) Open(ctx context.Context, address string) (net.Conn, error) {
 	if n != nil {
 		return n(ctx, address)
+	}
+	if !descriptors.Remain(descriptors.ForOutbound) {
+		return nil, descriptors.ErrNone
 	}
 	return (&net.Dialer{Timeout: socketTimeout}).DialContext(ctx, "tcp", address)
 }

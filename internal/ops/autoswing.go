@@ -12,6 +12,9 @@ import (
 // maxWhole bounds the bindings that one automatic swing moves. The next one takes more.
 const maxWhole = 20_000
 
+// restAfterFailure leaves a channel time to connect, since each attempt to swing pauses it.
+const restAfterFailure = 30 * time.Second
+
 // survey is the last look at a backlog in which nothing could move.
 type survey struct {
 	depth, inDoubt int
@@ -51,12 +54,15 @@ func (o *Operator) swingIfDue(c *channel.Channel) error {
 	if c.MayBeCopy() {
 		return nil // the attempt that the pause ended has just found that
 	}
-	if err := s.findWhole(); err != nil {
+	if err = s.findWhole(); err == nil {
+		err = s.run()
+	}
+	if err != nil {
+		o.surveys[c.Name()] = survey{rest: time.Now().Add(restAfterFailure)}
 		return err
 	}
-	err = s.run()
 	o.Log.Warn("messages were swung off a channel that stayed down", "xmitq", c.Name(), "messages", s.count, "handles", s.followed)
-	return err
+	return nil
 }
 
 // automaticPlan covers the logical queues whose swing_after has passed and that have a healthy route.

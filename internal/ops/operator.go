@@ -105,7 +105,7 @@ func (o *Operator) Run() {
 	o.repeat(func() {
 		if err := o.move(o.Life, o.chores); err != nil && o.Life.Err() == nil && time.Since(loggedAt) > time.Minute {
 			loggedAt = time.Now()
-			o.Log.Error("a swing could not be finished and will be retried", "error", err)
+			o.Log.Error("a swing failed", "error", err)
 		}
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 
@@ -88,11 +89,23 @@ func (o *Operator) resumeSwings() error {
 	return nil
 }
 
-// run moves the bulk while puts go on. It then holds bound puts back for
-// a moment, moves the rest, and redirects the handles, which keeps their order.
+// run holds the channel until the swing is finished, across restarts if need be.
+// A swing that fails is given up instead, since its channel may be the only way left for the backlog.
 func (s *swing) run() error {
 	s.hold(s.source)
 	defer s.letGo(s.From)
+	err := s.moveAll()
+	if err == nil || s.Life.Err() != nil {
+		return err
+	}
+	return errors.Join(
+		fmt.Errorf("the swing from %s was given up, and what it has not moved stays there: %w", s.From, err),
+		s.Store.SetNote(swingNote+s.From, nil))
+}
+
+// moveAll moves the bulk while puts go on. It then holds bound puts back for
+// a moment, moves the rest, and redirects the handles, which keeps their order.
+func (s *swing) moveAll() error {
 	s.Began, s.beforeCommit = cmp.Or(s.Began, time.Now()), s.savePlan
 	cursor := &xmitq.Cursor{}
 	if err := s.pass(cursor); err != nil {

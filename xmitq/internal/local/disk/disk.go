@@ -3,15 +3,9 @@ package disk
 
 import (
 	"errors"
-	"hash/crc32"
 	"os"
 	"path/filepath"
 )
-
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
-// Checksum is the CRC-32C that guards everything stored.
-func Checksum(b []byte) uint32 { return crc32.Checksum(b, castagnoli) }
 
 // SyncDir makes the names in dir durable.
 func SyncDir(dir string) error {

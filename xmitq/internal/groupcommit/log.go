@@ -1,25 +1,22 @@
-package recoverylog
+// Package groupcommit gathers the commits that are waiting into one write of the journal.
+package groupcommit
 
 import (
-	"errors"
 	"fmt"
-	"os"
 	"sync"
 	"sync/atomic"
 
-	"golang.org/x/sys/unix"
-
-	"github.com/zmqdr/zmqdr/xmitq/internal/disk"
+	"github.com/zmqdr/zmqdr/xmitq/internal/seam"
 )
 
-const stagingSize = 1 << 20
+// mostSpare is the size of the largest buffer that is kept for another group.
+const mostSpare = 2 << 20
 
 // Group is the records that one sync covers.
 type Group struct {
 	Number     uint64 // groups become durable in this order
 	log        *Log
 	generation uint64
-	offset     int64
 	bytes      []byte
 	done       chan struct{}
 	err        error
@@ -39,49 +36,38 @@ func (g *Group) Wait() error {
 	return g.err
 }
 
-// Log appends to [Files]. It has one goroutine, stopped by Close, that writes when no waiter does.
+// Log appends to a journal. It has one goroutine, stopped by Close, that writes when no waiter does.
 type Log struct {
-	layout  Files
-	files   [2]*os.File
+	journal seam.Journal
 	onFail  func(error)
 	durable atomic.Uint64
 	wake    chan struct{}
 	stopped chan struct{}
 
 	writing sync.Mutex // guards what follows, and is taken before mu
-	staging []byte     // page-aligned, as direct writes need
 	taken   []*Group
 	failure error
 
 	mu         sync.Mutex
 	generation uint64
-	offset     int64    // where the filling group will start
+	used       int64    // of the generation, by its sealed groups
 	filling    *Group   // nil when nothing waits
 	sealed     []*Group // awaiting the writer
 	last       *Group
 	spares     [][]byte
 }
 
-// Open starts a generation that has never been written. onFail is told of the
+// Start begins a generation that has never been written. onFail is told of the
 // first failed write or sync; nothing is written after it.
-func Open(layout Files, generation uint64, onFail func(error)) (l *Log, err error) {
-	l = &Log{
-		layout: layout, generation: generation, onFail: onFail,
+func Start(journal seam.Journal, generation uint64, onFail func(error)) *Log {
+	l := &Log{
+		journal: journal, generation: generation, onFail: onFail,
 		wake: make(chan struct{}, 1), stopped: make(chan struct{}), last: &Group{done: make(chan struct{})},
 	}
 	l.last.log = l
 	close(l.last.done)
-	for i := range l.files {
-		if l.files[i], err = disk.OpenDirect(layout.path(uint64(i))); err != nil {
-			_ = l.files[0].Close()
-			return nil, err
-		}
-	}
-	if l.staging, err = unix.Mmap(-1, 0, stagingSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE); err != nil {
-		return nil, errors.Join(err, l.files[0].Close(), l.files[1].Close())
-	}
 	go l.writeGroups()
-	return l, nil
+	return l
 }
 
 // Append adds whatever encode appends to the group now filling. Wait or Flush then has it written.
@@ -107,7 +93,7 @@ func (l *Log) fillingGroup() *Group {
 		if n := len(l.spares) - 1; n >= 0 {
 			spare, l.spares = l.spares[n], l.spares[:n]
 		}
-		l.filling = &Group{Number: l.last.Number + 1, log: l, bytes: append(spare, make([]byte, headerSize)...), done: make(chan struct{})}
+		l.filling = &Group{Number: l.last.Number + 1, log: l, bytes: spare, done: make(chan struct{})}
 		l.last = l.filling
 	}
 	return l.filling
@@ -115,8 +101,8 @@ func (l *Log) fillingGroup() *Group {
 
 func (l *Log) sealFilling() {
 	if g := l.filling; g != nil {
-		g.generation, g.offset = l.generation, l.offset
-		l.offset += int64(padded(len(g.bytes)))
+		g.generation = l.generation
+		l.used += l.journal.Cost(len(g.bytes))
 		l.sealed, l.filling = append(l.sealed, g), nil
 	}
 }
@@ -131,14 +117,14 @@ func (l *Log) Last() *Group {
 // Durable returns the number of the newest group on disk.
 func (l *Log) Durable() uint64 { return l.durable.Load() }
 
-// Used returns how much of the current file is taken.
+// Used returns how much of the current generation is taken.
 func (l *Log) Used() int64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.filling == nil {
-		return l.offset
+		return l.used
 	}
-	return l.offset + int64(len(l.filling.bytes))
+	return l.used + int64(len(l.filling.bytes))
 }
 
 // Turn ends the current generation and returns it with its last group.
@@ -150,12 +136,9 @@ func (l *Log) Turn() (ended uint64, last *Group) {
 	l.fillingGroup()
 	l.sealFilling()
 	l.generation++
-	l.offset = 0
+	l.used = 0
 	return l.generation - 1, l.last
 }
-
-// Trim gives back the space by which a saved generation outgrew its file.
-func (l *Log) Trim(saved uint64) error { return l.files[saved%2].Truncate(l.layout.Size) }
 
 func (l *Log) writeGroups() {
 	defer close(l.stopped)
@@ -174,7 +157,7 @@ func (l *Log) writeWaiting() {
 	l.mu.Unlock()
 	for _, g := range l.taken {
 		if l.failure == nil {
-			if err := l.write(g); err != nil {
+			if err := l.journal.Append(g.generation, g.bytes); err != nil {
 				l.failure = fmt.Errorf("write the recovery log: %w", err)
 				l.onFail(l.failure)
 			} else {
@@ -185,22 +168,9 @@ func (l *Log) writeWaiting() {
 	}
 }
 
-func (l *Log) write(g *Group) error {
-	l.layout.seal(g.bytes, g.generation)
-	file := l.files[g.generation%2]
-	for at := 0; at < len(g.bytes); at += stagingSize {
-		n := copy(l.staging, g.bytes[at:])
-		clear(l.staging[n:padded(n)])
-		if _, err := file.WriteAt(l.staging[:padded(n)], g.offset+int64(at)); err != nil {
-			return err
-		}
-	}
-	return disk.SyncData(file)
-}
-
 func (l *Log) finish(g *Group, err error) {
 	l.mu.Lock()
-	if cap(g.bytes) <= 2*stagingSize && len(l.spares) < 2 {
+	if cap(g.bytes) <= mostSpare && len(l.spares) < 2 {
 		l.spares = append(l.spares, g.bytes[:0])
 	}
 	l.mu.Unlock()
@@ -209,8 +179,7 @@ func (l *Log) finish(g *Group, err error) {
 }
 
 // Close writes what is waiting and stops. Nothing may be appended during or after it.
-func (l *Log) Close() error {
+func (l *Log) Close() {
 	close(l.wake)
 	<-l.stopped
-	return errors.Join(l.files[0].Close(), l.files[1].Close(), unix.Munmap(l.staging))
 }

@@ -1,0 +1,106 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/zmqdr/zmqdr/internal/channel"
+	"github.com/zmqdr/zmqdr/internal/table"
+	"github.com/zmqdr/zmqdr/xmitq"
+)
+
+// inspection is a command that reads a stopped store.
+type inspection struct {
+	*cobra.Command
+	dataDir string
+	asJSON  bool
+}
+
+func newInspection(cmd *cobra.Command) *inspection {
+	c := &inspection{Command: cmd}
+	c.Flags().StringVar(&c.dataDir, "data-dir", defaultDataDir(), "the stopped gateway's data `DIR`")
+	c.Flags().BoolVar(&c.asJSON, "json", false, "print the result as JSON")
+	return c
+}
+
+func verifyCommand() *cobra.Command {
+	c := newInspection(&cobra.Command{
+		Use: "verify", Short: "Read every message of a stopped store, and report what is whole", Args: cobra.NoArgs,
+		Long: "It changes nothing. The exit status is 1 if anything is missing or damaged.",
+	})
+	c.RunE = action(func(*cobra.Command, []string) error {
+		report, err := xmitq.Verify(c.Context(), c.dataDir, c.progress())
+		if err = c.show(&report, err, "whole"); err == nil && !report.Whole() {
+			return errors.New("the store is not whole; zmqdr salvage copies what can be read to a new one")
+		}
+		return err
+	})
+	return c.Command
+}
+
+func salvageCommand() *cobra.Command {
+	c := newInspection(&cobra.Command{
+		Use: "salvage NEW_DIR", Short: "Copy all that can be read of a stopped store to a new one, and list what cannot", Args: takes(1, 1),
+		Long: "The old store is not changed. Serve the new one in its place, and never both.",
+	})
+	c.RunE = action(func(_ *cobra.Command, args []string) error {
+		report, err := xmitq.Salvage(c.Context(), c.dataDir, args[0], c.progress(), channel.StopAll)
+		if err = c.show(&report, err, "copied"); err != nil || c.asJSON {
+			return err
+		}
+		table.Paragraph(c.OutOrStdout(), "", "Serve "+args[0]+" in place of "+c.dataDir+", and never both.")
+		if len(report.Findings) > 0 {
+			table.Paragraph(c.OutOrStdout(), "", "The channels that have a backlog are stopped, since part of it may have been delivered. Check the targets, then run zmqdr start.")
+		}
+		return nil
+	})
+	return c.Command
+}
+
+func (c *inspection) progress() func(done, total int) {
+	toldAt := time.Now()
+	return func(done, total int) {
+		if time.Since(toldAt) > time.Second {
+			toldAt = time.Now()
+			fmt.Fprintf(c.ErrOrStderr(), "%d of %d messages read\n", done, total)
+		}
+	}
+}
+
+func (c *inspection) show(r *xmitq.Report, err error, verb string) error {
+	w := c.OutOrStdout()
+	switch {
+	case errors.Is(err, xmitq.ErrLocked):
+		return fmt.Errorf("%w; stop that gateway first", err)
+	case err != nil:
+		return err
+	case c.asJSON:
+		return printJSON(w, r)
+	}
+	var whole, unreadable int
+	queues := table.New("QUEUE", "WHOLE", "UNREADABLE")
+	for _, q := range r.Queues {
+		whole, unreadable = whole+q.Whole, unreadable+q.Unreadable
+		if queues.Row(q.Name, q.Whole, q.Unreadable); q.Uncertain {
+			queues.Note("found outside the index, so these may have been delivered, or never committed")
+		}
+	}
+	table.Paragraph(w, "", fmt.Sprintf("Messages in %s: %d %s, %d unreadable", c.dataDir, whole, verb, unreadable))
+	queues.Write(w)
+	losses := table.New("UNREADABLE IN", "MESSAGES", "ARRIVED FROM", "MSGID")
+	for _, l := range r.Losses {
+		losses.Row(l.Queue, l.Messages, l.Arrived.Format(time.RFC3339), l.MsgID)
+		losses.Note(l.Cause)
+	}
+	losses.Write(w)
+	if len(r.Findings) > 0 {
+		table.Paragraph(w, "", "The store itself is damaged. It may have held messages that are not counted, and some that are may have been delivered:")
+	}
+	for _, finding := range r.Findings {
+		table.Paragraph(w, "  ", finding)
+	}
+	return nil
+}

@@ -1,0 +1,103 @@
+package xmitq
+
+import (
+	"context"
+	"slices"
+	"time"
+)
+
+// Messages expire with no reader too, or they would fill a queue whose target is dead.
+const (
+	expiryTick = time.Second
+	// pagesPerTurn is how many pages of one queue are read before the other queues get their turn.
+	pagesPerTurn = 64
+	// expiryRest is how many times as long as it has worked the expirer then rests.
+	expiryRest = 3
+	// expiryRevisit keeps a page whose messages expire one by one from being read for each.
+	expiryRevisit = 3 * time.Second
+)
+
+func (q *Queue) expire(messages ...*Message) {
+	messages = slices.DeleteFunc(messages, func(m *Message) bool { return !q.store.lockMessage(m.ref) })
+	q.expired.Add(int64(q.store.discard(messages...)))
+}
+
+func (s *Store) expireUnread(ctx context.Context) {
+	for rest := expiryTick; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(rest):
+		}
+		began := time.Now()
+		pages, more := s.takeDuePages(began)
+		for i := 0; i < len(pages) && ctx.Err() == nil; i++ {
+			s.expireIn(pages[i])
+		}
+		if rest = expiryRest * time.Since(began); !more {
+			rest = max(rest, expiryTick)
+		}
+	}
+}
+
+// takeDuePages returns pages that may hold an expired message, and reports whether it left any out.
+func (s *Store) takeDuePages(now time.Time) (due []*page, more bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	isDue := func(expires uint64) bool { return expires != 0 && expires <= uint64(now.UnixMilli()) }
+	if !isDue(s.expires) {
+		return nil, false
+	}
+	s.expires = 0
+	turns := map[*Queue]int{}
+	for _, l := range s.lanes {
+		for _, p := range l.pages {
+			s.expires = earlier(s.expires, p.expires)
+			if !isDue(p.expires) {
+				continue
+			} else if turns[l.queue]++; turns[l.queue] > pagesPerTurn {
+				more = true
+				break
+			}
+			due = append(due, p)
+		}
+	}
+	return due, more
+}
+
+// expireIn removes a page's expired messages, and notes when its next one is due.
+func (s *Store) expireIn(p *page) {
+	s.mu.Lock()
+	before, q := p.contents, p.lane.queue
+	s.mu.Unlock()
+	var expired []*Message
+	var next uint64
+	for index := range eachBit(before.live) {
+		m, err := q.read(ref{p.lane.id, p.first + uint64(index)})
+		if err != nil { // a reader will report it
+			next = longAgo
+			break
+		} else if m == nil {
+			continue
+		}
+		if at := (&slot{tag: m.tag, record: m.record}).expires(); m.age() {
+			next = earlier(next, at)
+		} else {
+			expired = append(expired, m)
+		}
+	}
+	found := len(expired)
+	q.expire(expired...)
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if p.messages() > before.messages()-found || p.count != before.count {
+		next = longAgo // a reader holds one that has expired, or a message has just been added
+	}
+	if p.expires = next; next != 0 {
+		p.expires = max(next, uint64(time.Now().Add(expiryRevisit).UnixMilli()))
+	}
+	if before.expires == longAgo && p.live != 0 {
+		s.touch(p) // so that a page of format 1 is not read again after each start
+	}
+}

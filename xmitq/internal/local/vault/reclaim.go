@@ -1,0 +1,166 @@
+package vault
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/dgraph-io/badger/v4"
+	"golang.org/x/sys/unix"
+
+	"github.com/zmqdr/zmqdr/xmitq/internal/local/disk"
+	"github.com/zmqdr/zmqdr/xmitq/internal/seam"
+)
+
+// sentinelKey exists only to be dropped. No other key starts with it.
+var sentinelKey = []byte{'z'}
+
+// DeleteBlobs deletes every chunk of the given blobs.
+func (v *Vault) DeleteBlobs(ids []uint64) (freed int64, err error) {
+	prefixes := make([][]byte, len(ids))
+	for i, id := range ids {
+		prefixes[i] = seam.BlobKey(id)
+	}
+	return v.deleteChunks(prefixes, func(uint64) bool { return true })
+}
+
+// DeleteStrayBlobs deletes those whose writer crashed, and those that Badger's collector brought back.
+func (v *Vault) DeleteStrayBlobs(known func(id uint64) bool) error {
+	_, err := v.deleteChunks([][]byte{{seam.BlobPrefix}}, func(id uint64) bool { return !known(id) })
+	return err
+}
+
+func (v *Vault) deleteChunks(prefixes [][]byte, doomed func(id uint64) bool) (freed int64, err error) {
+	var deletions []seam.Change
+	for _, prefix := range prefixes {
+		err := v.scan(prefix, func(item *badger.Item) error {
+			if doomed(seam.BlobOf(item.Key())) {
+				deletions = append(deletions, seam.Change{Key: item.KeyCopy(nil)})
+				freed += item.ValueSize()
+			}
+			return nil
+		})
+		if err != nil {
+			return 0, err
+		}
+	}
+	return freed, v.Write(deletions...)
+}
+
+// Reclaim rewrites value-log files, the one with the most garbage first.
+func (v *Vault) Reclaim(ctx context.Context, share func() float64) error {
+	err := v.compact()
+	for more := true; more && err == nil && ctx.Err() == nil; {
+		more, err = v.collect(share())
+	}
+	return err
+}
+
+// compact tells the collector what has been deleted. It learns that only from
+// compactions, which a queue's few keys never cause; dropping a prefix forces one.
+func (v *Vault) compact() error {
+	if err := v.Write(seam.Change{Key: sentinelKey, Value: []byte{1}}); err != nil {
+		return err
+	}
+	v.writing.Lock()
+	defer v.writing.Unlock()
+	if err := v.db.DropPrefix(sentinelKey); err != nil {
+		return fmt.Errorf("compact Badger: %w", err)
+	}
+	return v.db.Flatten(1)
+}
+
+// mostGarbage returns the file that Badger would collect next, and where DISCARD has its count.
+func (v *Vault) mostGarbage() (file uint32, garbage, at int64, err error) {
+	f, err := os.Open(filepath.Join(v.dir, discardName))
+	if err != nil {
+		return 0, 0, 0, err
+	}
+	defer f.Close()
+	slots, slot := bufio.NewReader(f), make([]byte, discardSlot)
+	for offset := int64(0); ; offset += discardSlot {
+		if _, err := io.ReadFull(slots, slot); err != nil || binary.BigEndian.Uint64(slot) == 0 {
+			return file, garbage, at, nil
+		}
+		if n := int64(binary.BigEndian.Uint64(slot[8:])); n > garbage {
+			file, garbage, at = uint32(binary.BigEndian.Uint64(slot)), n, offset+8
+		}
+	}
+}
+
+// collect rewrites one file if share of it is garbage, and reports whether there may be another.
+func (v *Vault) collect(share float64) (more bool, err error) {
+	file, garbage, at, err := v.mostGarbage()
+	if garbage == 0 {
+		return false, err
+	}
+	path := filepath.Join(v.dir, valueLogName(file))
+	info, err := os.Stat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return true, v.forgetGarbage(at)
+	case err != nil || float64(garbage) < share*float64(info.Size()):
+		return false, err
+	}
+	if files, _ := numbered(v.dir, ".vlog"); file == files[len(files)-1] {
+		return false, nil // it is still being written
+	}
+	if err := v.space.Require(max(info.Size()-garbage, 0)); err != nil {
+		return false, err
+	}
+	// Badger copies a file only as far as its first bad checksum, and then deletes all of it.
+	if sound, err := v.isSafeToCollect(file, path); err != nil {
+		return false, err
+	} else if !sound {
+		v.logger.log.Error("a file of the value log is damaged; its space comes back at the first start after its last message has left", "file", path)
+		return true, v.forgetGarbage(at)
+	}
+	v.writing.Lock()
+	defer v.writing.Unlock()
+	if now, _, _, err := v.mostGarbage(); now != file {
+		return true, err // a compaction has changed the counts meanwhile
+	}
+	err = v.db.RunValueLogGC(share)
+	if errors.Is(err, badger.ErrNoRewrite) {
+		return false, nil
+	}
+	return err == nil, errors.Join(err, v.logger.syncFailure(), disk.SyncDir(v.dir))
+}
+
+func (v *Vault) isSafeToCollect(file uint32, path string) (bool, error) {
+	if v.unused[file] {
+		return true, nil
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return false, err
+	}
+	defer f.Close()
+	size, err := f.Seek(0, io.SeekEnd)
+	if err != nil {
+		return false, err
+	}
+	content, err := unix.Mmap(int(f.Fd()), 0, int(size), unix.PROT_READ, unix.MAP_SHARED) // which keeps it off the heap
+	if err != nil {
+		return false, err
+	}
+	defer unix.Munmap(content) //nolint:errcheck // it was mapped just now
+	return isSound(content[:min(size, cmp.Or(v.indexedTo[file], size))]), nil
+}
+
+// forgetGarbage zeroes one count in DISCARD, which Badger has mapped, so that its collector goes on to other files.
+func (v *Vault) forgetGarbage(at int64) error {
+	f, err := os.OpenFile(filepath.Join(v.dir, discardName), os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	_, err = f.WriteAt(make([]byte, 8), at)
+	return errors.Join(err, f.Close())
+}
