@@ -15,7 +15,7 @@ func (u *Unit) Copy(m *Message, to Target) (err error) {
 		}
 	}
 	p := pendingPut{
-		to: to, priority: m.Descriptor.Priority, persistent: true, body: m.body,
+		to: to, priority: lanePriority(m.Descriptor.Priority), persistent: true, body: m.body,
 		slot: slot{tag: tag{arrived: uint64(m.Arrived.UnixMilli()), binding: m.Binding, first: m.Opens}, record: m.record},
 	}
 	if m.queue.store == u.store {

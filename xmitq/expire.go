@@ -17,9 +17,11 @@ const (
 	expiryRevisit = 3 * time.Second
 )
 
-func (q *Queue) expire(messages ...*Message) {
-	messages = slices.DeleteFunc(messages, func(m *Message) bool { return !q.store.lockMessage(m.ref) })
-	q.expired.Add(int64(q.store.discard(messages...)))
+// expire counts the messages that it removed. It leaves those that a reader holds.
+func (q *Queue) expire(messages ...*Message) int {
+	n := q.store.discard(slices.DeleteFunc(messages, func(m *Message) bool { return !q.store.lockMessage(m.ref) })...)
+	q.expired.Add(int64(n))
+	return n
 }
 
 func (s *Store) expireUnread(ctx context.Context) {
@@ -86,13 +88,12 @@ func (s *Store) expireIn(p *page) {
 			expired = append(expired, m)
 		}
 	}
-	found := len(expired)
-	q.expire(expired...)
+	someHeld := q.expire(expired...) < len(expired)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if p.messages() > before.messages()-found || p.count != before.count {
-		next = longAgo // a reader holds one that has expired, or a message has just been added
+	if someHeld || p.count != before.count {
+		next = longAgo
 	}
 	if p.expires = next; next != 0 {
 		p.expires = max(next, uint64(time.Now().Add(expiryRevisit).UnixMilli()))

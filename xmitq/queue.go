@@ -153,9 +153,12 @@ func (q *Queue) Forget() bool {
 	return true
 }
 
+// lanePriority treats a priority above the greatest as the greatest, as MQ does.
+func lanePriority(priority int32) byte { return byte(min(max(priority, 0), mq.MaxPriority)) }
+
 // laneFor needs Store.mu.
-func (q *Queue) laneFor(address Address, priority int32) *lane {
-	key := laneKey{queue: q.name, address: address, priority: byte(min(max(priority, 0), mq.MaxPriority))}
+func (q *Queue) laneFor(address Address, priority byte) *lane {
+	key := laneKey{queue: q.name, address: address, priority: priority}
 	if l := q.byKey[key]; l != nil {
 		return l
 	}

@@ -70,7 +70,7 @@ func TestOpenUnitsAreBoundedTogether(t *testing.T) {
 		for range 20 {
 			u := s.Begin()
 			for id := range 2000 {
-				put(t, u, Target{Queue: queues[id%2]}, id, 2000, 0)
+				put(t, u, Target{Queue: queues[id%2]}, id, 2000, int32(9+id%3)) // all of which count as 9
 			}
 			units = append(units, u)
 		}

@@ -93,7 +93,7 @@ func (c *pageCopier) add(at ref, label pageIndex, slots []slot) error {
 	s.mu.Lock()
 	label.blob, label.packed = s.newID(), uint64(label.messages())
 	if at.lane == 0 {
-		l := s.queue(label.key.queue).laneFor(label.key.address, int32(label.key.priority))
+		l := s.queue(label.key.queue).laneFor(label.key.address, label.key.priority)
 		at = ref{l.id, l.next}
 	}
 	s.apply(&entry{puts: []putOp{{ref: at, key: label.key, link: &label.contents}}})

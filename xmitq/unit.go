@@ -29,7 +29,7 @@ type Unit struct {
 type pendingPut struct {
 	to         Target
 	binding    *Binding
-	priority   int32
+	priority   byte
 	persistent bool
 	slot       slot
 	body       uint64
@@ -97,7 +97,7 @@ func (u *Unit) Put(p *Put) error {
 		return err
 	}
 	pending := pendingPut{
-		to: p.To, binding: p.Binding, priority: p.Descriptor.Priority, persistent: p.Descriptor.Persistence == mq.Persistent,
+		to: p.To, binding: p.Binding, priority: lanePriority(p.Descriptor.Priority), persistent: p.Descriptor.Persistence == mq.Persistent,
 		slot: slot{tag: tag{arrived: uint64(time.Now().UnixMilli())}, record: record}, body: body,
 	}
 	if b := p.Binding; b != nil {

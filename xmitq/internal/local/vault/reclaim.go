@@ -56,9 +56,29 @@ func (v *Vault) deleteChunks(prefixes [][]byte, doomed func(id uint64) bool) (fr
 
 // Reclaim rewrites value-log files, the one with the most garbage first.
 func (v *Vault) Reclaim(ctx context.Context, share func() float64) error {
-	err := v.compact()
+	// Badger only ever considers the file with the most garbage, and cannot collect the one that it is writing.
+	// That one's count is hidden meanwhile, or it would stand in the way of all the others.
+	err, hidden := v.compact(), map[uint32]int64{}
 	for more := true; more && err == nil && ctx.Err() == nil; {
-		more, err = v.collect(share())
+		files, _ := numbered(v.dir, ".vlog")
+		active := files[len(files)-1]
+		err = v.restoreGarbage(hidden, active)
+		if err == nil {
+			err = v.changeGarbage(active, func(n int64) int64 { hidden[active] += n; return 0 })
+		}
+		if err == nil {
+			more, err = v.collect(share(), active)
+		}
+	}
+	return errors.Join(err, v.restoreGarbage(hidden, 0))
+}
+
+func (v *Vault) restoreGarbage(hidden map[uint32]int64, except uint32) (err error) {
+	for file, garbage := range hidden {
+		if file != except {
+			delete(hidden, file)
+			err = errors.Join(err, v.changeGarbage(file, func(n int64) int64 { return n + garbage }))
+		}
 	}
 	return err
 }
@@ -77,40 +97,59 @@ func (v *Vault) compact() error {
 	return v.db.Flatten(1)
 }
 
-// mostGarbage returns the file that Badger would collect next, and where DISCARD has its count.
-func (v *Vault) mostGarbage() (file uint32, garbage, at int64, err error) {
-	f, err := os.Open(filepath.Join(v.dir, discardName))
+// eachGarbage visits the counts in DISCARD. Badger has that file mapped, so it sees what is written there.
+func (v *Vault) eachGarbage(visit func(file uint32, garbage int64, set func(int64) error) error) (err error) {
+	f, err := os.OpenFile(filepath.Join(v.dir, discardName), os.O_RDWR, 0)
 	if err != nil {
-		return 0, 0, 0, err
+		return err
 	}
 	defer f.Close()
 	slots, slot := bufio.NewReader(f), make([]byte, discardSlot)
-	for offset := int64(0); ; offset += discardSlot {
+	for offset := int64(0); err == nil; offset += discardSlot {
 		if _, err := io.ReadFull(slots, slot); err != nil || binary.BigEndian.Uint64(slot) == 0 {
-			return file, garbage, at, nil
+			break
 		}
-		if n := int64(binary.BigEndian.Uint64(slot[8:])); n > garbage {
-			file, garbage, at = uint32(binary.BigEndian.Uint64(slot)), n, offset+8
-		}
+		err = visit(uint32(binary.BigEndian.Uint64(slot)), int64(binary.BigEndian.Uint64(slot[8:])), func(garbage int64) error {
+			_, err := f.WriteAt(binary.BigEndian.AppendUint64(nil, uint64(garbage)), offset+8)
+			return err
+		})
 	}
+	return err
+}
+
+// mostGarbage returns the file that Badger would collect next.
+func (v *Vault) mostGarbage() (most uint32, garbage int64, err error) {
+	err = v.eachGarbage(func(file uint32, n int64, _ func(int64) error) error {
+		if n > garbage {
+			most, garbage = file, n
+		}
+		return nil
+	})
+	return most, garbage, err
+}
+
+func (v *Vault) changeGarbage(of uint32, change func(int64) int64) error {
+	return v.eachGarbage(func(file uint32, n int64, set func(int64) error) error {
+		if file != of {
+			return nil
+		}
+		return set(change(n))
+	})
 }
 
 // collect rewrites one file if share of it is garbage, and reports whether there may be another.
-func (v *Vault) collect(share float64) (more bool, err error) {
-	file, garbage, at, err := v.mostGarbage()
-	if garbage == 0 {
-		return false, err
+func (v *Vault) collect(share float64, active uint32) (more bool, err error) {
+	file, garbage, err := v.mostGarbage()
+	if garbage == 0 || file >= active {
+		return garbage > 0, err
 	}
 	path := filepath.Join(v.dir, valueLogName(file))
 	info, err := os.Stat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return true, v.forgetGarbage(at)
+		return true, v.forgetGarbage(file)
 	case err != nil || float64(garbage) < share*float64(info.Size()):
 		return false, err
-	}
-	if files, _ := numbered(v.dir, ".vlog"); file == files[len(files)-1] {
-		return false, nil // it is still being written
 	}
 	if err := v.space.Require(max(info.Size()-garbage, 0)); err != nil {
 		return false, err
@@ -120,11 +159,11 @@ func (v *Vault) collect(share float64) (more bool, err error) {
 		return false, err
 	} else if !sound {
 		v.logger.log.Error("a file of the value log is damaged; its space comes back at the first start after its last message has left", "file", path)
-		return true, v.forgetGarbage(at)
+		return true, v.forgetGarbage(file)
 	}
 	v.writing.Lock()
 	defer v.writing.Unlock()
-	if now, _, _, err := v.mostGarbage(); now != file {
+	if now, _, err := v.mostGarbage(); now != file {
 		return true, err // a compaction has changed the counts meanwhile
 	}
 	err = v.db.RunValueLogGC(share)
@@ -155,12 +194,7 @@ func (v *Vault) isSafeToCollect(file uint32, path string) (bool, error) {
 	return isSound(content[:min(size, cmp.Or(v.indexedTo[file], size))]), nil
 }
 
-// forgetGarbage zeroes one count in DISCARD, which Badger has mapped, so that its collector goes on to other files.
-func (v *Vault) forgetGarbage(at int64) error {
-	f, err := os.OpenFile(filepath.Join(v.dir, discardName), os.O_WRONLY, 0)
-	if err != nil {
-		return err
-	}
-	_, err = f.WriteAt(make([]byte, 8), at)
-	return errors.Join(err, f.Close())
+// forgetGarbage makes Badger's collector go on to other files.
+func (v *Vault) forgetGarbage(file uint32) error {
+	return v.changeGarbage(file, func(int64) int64 { return 0 })
 }

@@ -181,6 +181,15 @@ func TestSpaceComesBack(t *testing.T) {
 	same(t, "it has gone, and its live blobs have not", []bool{valueLogs(v)[0] > 1, isWhole(v, 31)}, []bool{true, true})
 }
 
+func TestGarbageInTheNewestFileHidesNoOther(t *testing.T) {
+	v := withBlobs(t, 140)
+	_, err := v.DeleteBlobs(append(through(1, 25), through(90, 140)...))
+	must(t, errors.Join(err, v.compact()))
+	same(t, "Badger alone", v.db.RunValueLogGC(0.04), badger.ErrNoRewrite)
+	must(t, v.Reclaim(t.Context(), always(0.04)))
+	same(t, "the first file has gone, and its live blobs have not", []bool{valueLogs(v)[0] > 1, isWhole(v, 26)}, []bool{true, true})
+}
+
 func TestADamagedFileIsNotCollected(t *testing.T) {
 	v := withBlobs(t, 100)
 	_, err := v.DeleteBlobs(through(1, 60))
