@@ -17,7 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/mqclient"
+	"github.com/zmqdr/zmqdr/internal/protocol/client"
 	"github.com/zmqdr/zmqdr/internal/rig"
 )
 
@@ -123,7 +123,7 @@ func largeMessages(s *scenario) {
 	for range 10 {
 		queue := open(s, dial(s, gateway), "RQ", mq.OpenOutput)
 		senders = append(senders, func([]byte) error {
-			_, err := queue.Put(mqclient.NewPut(mq.NewDescriptor(), 0, mq.MaxMessage), io.Reader(rand.NewChaCha8([32]byte{})))
+			_, err := queue.Put(client.NewPut(mq.NewDescriptor(), 0, mq.MaxMessage), io.Reader(rand.NewChaCha8([32]byte{})))
 			return err
 		})
 	}

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/mqclient"
+	"github.com/zmqdr/zmqdr/internal/protocol/client"
 	"github.com/zmqdr/zmqdr/internal/rig"
 )
 
@@ -118,24 +118,24 @@ func interleave(s *scenario, work string, entrants ...entrant) (rates []rate) {
 	return rates
 }
 
-func dial(s *scenario, n *rig.Node) *mqclient.Conn {
+func dial(s *scenario, n *rig.Node) *client.Conn {
 	conn, err := n.Dial()
 	rig.Must(s, err)
 	s.Cleanup(conn.Close)
 	return conn
 }
 
-func open(s *scenario, conn *mqclient.Conn, name string, options int32) *mqclient.Queue {
+func open(s *scenario, conn *client.Conn, name string, options int32) *client.Queue {
 	queue, err := conn.Open(name, "", options)
 	rig.Must(s, err)
 	return queue
 }
 
-func senderTo(queue *mqclient.Queue, options int32) sender {
+func senderTo(queue *client.Queue, options int32) sender {
 	d := mq.NewDescriptor()
 	d.Persistence = mq.Persistent
 	return func(body []byte) error {
-		_, err := queue.Put(mqclient.NewPut(d, options, len(body)), bytes.NewReader(body))
+		_, err := queue.Put(client.NewPut(d, options, len(body)), bytes.NewReader(body))
 		return err
 	}
 }

@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/mqclient"
+	"github.com/zmqdr/zmqdr/internal/protocol/client"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 	"github.com/zmqdr/zmqdr/internal/rig"
-	"github.com/zmqdr/zmqdr/internal/wire"
 )
 
 // stopped is a gateway whose one channel is stopped, and its target.
@@ -40,7 +40,7 @@ func deadAddresses(s *scenario) {
 				gateway, target := stopped(s, rig.TargetRoutes)
 				conn := dial(s, gateway)
 				for n := range dead {
-					reply := &wire.Put1{Object: wire.NewObject(mq.ObjectQueue, fmt.Sprint("AMQ.", n), "T1"), Put: *mqclient.NewPut(mq.NewDescriptor(), mq.PutSyncpoint, 0)}
+					reply := &wire.Put1{Object: wire.NewObject(mq.ObjectQueue, fmt.Sprint("AMQ.", n), "T1"), Put: *client.NewPut(mq.NewDescriptor(), mq.PutSyncpoint, 0)}
 					_, err := conn.Put1(reply, nil)
 					rig.Must(s, err)
 				}
@@ -70,7 +70,7 @@ func shallowQueue(s *scenario) {
 				gateway.Run("start", "X1")
 				began := time.Now()
 				for range messages {
-					_, err := queue.Get(mqclient.Wanted{Wait: rig.Patience, Buffer: 4096})
+					_, err := queue.Get(client.Wanted{Wait: rig.Patience, Buffer: 4096})
 					rig.Must(s, err)
 				}
 				rates[depth] = append(rates[depth], messages/time.Since(began).Seconds())

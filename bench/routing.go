@@ -14,9 +14,9 @@ import (
 
 	"github.com/zmqdr/zmqdr/internal/channel"
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/mqclient"
+	"github.com/zmqdr/zmqdr/internal/protocol/client"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 	"github.com/zmqdr/zmqdr/internal/rig"
-	"github.com/zmqdr/zmqdr/internal/wire"
 )
 
 // traffic is MQPUT1s at a steady rate, and consumers that note each arrival.
@@ -29,7 +29,7 @@ type traffic struct {
 	roundRobin bool
 	began      time.Time
 
-	consumers []*mqclient.Conn
+	consumers []*client.Conn
 	reading   sync.WaitGroup
 	mu        sync.Mutex
 	arrivals  map[time.Duration][]time.Duration // by when the message was due
@@ -58,9 +58,9 @@ func newTraffic(s *scenario, routes rig.Routes, roundRobin bool, roundTrips ...t
 	return t
 }
 
-func (t *traffic) consume(queue *mqclient.Queue) {
+func (t *traffic) consume(queue *client.Queue) {
 	for due := make([]byte, 8); ; {
-		m, err := queue.Get(mqclient.Wanted{Wait: time.Second, Buffer: len(due)})
+		m, err := queue.Get(client.Wanted{Wait: time.Second, Buffer: len(due)})
 		if err == nil {
 			_, err = io.ReadFull(m.Body, due)
 		}
@@ -90,7 +90,7 @@ func (t *traffic) send(perSecond float64, span time.Duration, meanwhile func()) 
 				if time.Sleep(due - time.Since(t.began)); t.roundRobin {
 					name = fmt.Sprint("FIXED", n%len(t.targets))
 				}
-				put := &wire.Put1{Object: wire.NewObject(mq.ObjectQueue, name, ""), Put: *mqclient.NewPut(mq.NewDescriptor(), 0, 8)}
+				put := &wire.Put1{Object: wire.NewObject(mq.ObjectQueue, name, ""), Put: *client.NewPut(mq.NewDescriptor(), 0, 8)}
 				_, err = conn.Put1(put, strings.NewReader(string(binary.BigEndian.AppendUint64(nil, uint64(due)))))
 			}
 			return err

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/wire"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 )
 
 // identity is set by MQCONN, and does not change while the conversation is in Gateway.conversations.

@@ -5,16 +5,16 @@ import (
 	"time"
 
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/mqclient"
-	"github.com/zmqdr/zmqdr/internal/wire"
+	"github.com/zmqdr/zmqdr/internal/protocol/client"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
 
 // wanted and got are the same here as for a get at home.
-type wanted = mqclient.Wanted
+type wanted = client.Wanted
 
 type got struct {
-	mqclient.Message
+	client.Message
 	io.Closer // of Body, or nil
 }
 
@@ -121,7 +121,7 @@ func matches(s *wire.Selection, m *xmitq.Message) bool {
 }
 
 func describe(m *xmitq.Message, w wanted) *got {
-	result := &got{Message: mqclient.Message{Descriptor: m.Descriptor, Token: m.Token(), Length: m.Size, Size: min(m.Size, w.Buffer)}}
+	result := &got{Message: client.Message{Descriptor: m.Descriptor, Token: m.Token(), Length: m.Size, Size: min(m.Size, w.Buffer)}}
 	switch {
 	case m.Size > w.Buffer && w.Options&mq.GetAcceptTruncated != 0:
 		result.Warning = mq.TruncatedMsgAccepted

@@ -9,13 +9,13 @@ import (
 	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/internal/lockout"
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/mqclient"
-	"github.com/zmqdr/zmqdr/internal/wire"
+	"github.com/zmqdr/zmqdr/internal/protocol/client"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 )
 
 // homeConnection is a conversation's own connection to the home queue manager, made when it is first needed.
 type homeConnection struct {
-	conn    *mqclient.Conn
+	conn    *client.Conn
 	release func() bool
 }
 
@@ -29,13 +29,13 @@ func (h *homeConnection) close() {
 
 // homeHandle is opened again after a break, unless it made a temporary queue, which is gone by then.
 type homeHandle struct {
-	conn   *mqclient.Conn
-	queue  *mqclient.Queue
+	conn   *client.Conn
+	queue  *client.Queue
 	object wire.Object
 }
 
 // dialHome logs in as the application if it gave a password, and otherwise as the file says.
-func (g *Gateway) dialHome(ctx context.Context, home *conf.Home, application string, as login) (conn *mqclient.Conn, failure error) {
+func (g *Gateway) dialHome(ctx context.Context, home *conf.Home, application string, as login) (conn *client.Conn, failure error) {
 	addresses, account := home.Channel.Conname, (*lockout.Account)(nil)
 	if as.password == "" {
 		account = g.home.accounts.For(&home.Channel)
@@ -46,12 +46,12 @@ func (g *Gateway) dialHome(ctx context.Context, home *conf.Home, application str
 			failure = fmt.Errorf("home queue manager at %w", err)
 			continue
 		}
-		options, err := mqclient.OptionsFor(&home.Channel, address)
+		options, err := client.OptionsFor(&home.Channel, address)
 		if options.Application, options.Meter, options.Account = application, g.home.meter, account; as.password != "" {
 			options.User, options.Password = as.user, as.password
 		}
 		if err == nil {
-			if conn, err = mqclient.Dial(ctx, options); err == nil {
+			if conn, err = client.Dial(ctx, options); err == nil {
 				g.rememberAboutHome(homeNameNote, conn.QMgr)
 				return conn, nil
 			}
@@ -88,7 +88,7 @@ func (c *conversation) doomHomeWork() {
 	}
 }
 
-func (c *conversation) homeConn() (*mqclient.Conn, error) {
+func (c *conversation) homeConn() (*client.Conn, error) {
 	if conn := c.atHome.conn; conn != nil && conn.Err() == nil {
 		return conn, nil
 	}
@@ -144,7 +144,7 @@ func (c *conversation) putAtHome(r *request, h *handle, request *wire.Put) (err 
 			return err
 		}
 	}
-	put := mqclient.NewPut(request.Descriptor, request.Options.Options&^mq.PutAsyncResponse|mq.PutSyncResponse, int(request.Length))
+	put := client.NewPut(request.Descriptor, request.Options.Options&^mq.PutAsyncResponse|mq.PutSyncResponse, int(request.Length))
 	if from := c.handles[request.Options.Context]; from != nil && from.home != nil {
 		put.Options.Context = from.home.queue.Handle
 	}

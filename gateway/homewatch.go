@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/zmqdr/zmqdr/conf"
-	"github.com/zmqdr/zmqdr/internal/link"
 	"github.com/zmqdr/zmqdr/internal/lockout"
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/mqclient"
+	"github.com/zmqdr/zmqdr/internal/protocol/client"
+	"github.com/zmqdr/zmqdr/internal/protocol/link"
 	"github.com/zmqdr/zmqdr/routing"
 )
 
@@ -134,7 +134,7 @@ func (g *Gateway) lookAtHome(ctx context.Context, table *routing.Table, session 
 }
 
 // defines takes 2035 to mean that the queue is there, so the gateway needs no authority over it.
-func defines(conn *mqclient.Conn, name string) (bool, error) {
+func defines(conn *client.Conn, name string) (bool, error) {
 	queue, err := conn.Open(name, "", mq.OpenOutput)
 	switch reason := mq.ReasonOf(err); {
 	case err == nil:

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/wire"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 )
 
 // terms are the gateway's side of a negotiation.

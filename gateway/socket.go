@@ -13,9 +13,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/zmqdr/zmqdr/internal/link"
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/wire"
+	"github.com/zmqdr/zmqdr/internal/protocol/link"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 )
 
 // shutdownGrace is how long a call in progress may take once the gateway is stopping.

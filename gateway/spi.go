@@ -3,7 +3,7 @@ package gateway
 import (
 	"github.com/zmqdr/zmqdr/internal/field"
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/wire"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 )
 
 // spi serves the private calls that IBM's Java clients make beside the MQI.

@@ -11,9 +11,9 @@ import (
 	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/internal/channel"
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/mqclient"
+	"github.com/zmqdr/zmqdr/internal/protocol/client"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 	"github.com/zmqdr/zmqdr/internal/rig"
-	"github.com/zmqdr/zmqdr/internal/wire"
 )
 
 // batchSteps are the segments of a batch, in their order.
@@ -28,7 +28,7 @@ type anyTarget struct {
 	t           *testing.T
 	gateway     *rig.Node
 	proxy       *rig.Proxy
-	options     mqclient.Options
+	options     client.Options
 	queue, sync string
 }
 
@@ -44,7 +44,7 @@ func newAnyTarget(t *testing.T) anyTarget {
 	route := file.RoutedQueues["RQ"].Routes[0]
 	c := file.Xmitqs[route.Xmitq].Channel
 	a := anyTarget{t: t, proxy: rig.NewProxy(t, string(c.Conname[0])), queue: route.RemoteQueue, sync: c.SyncQueue}
-	a.options, err = mqclient.OptionsFor(&c.Connection, c.Conname[0])
+	a.options, err = client.OptionsFor(&c.Connection, c.Conname[0])
 	rig.Must(t, err)
 	a.empty(a.queue)
 	a.empty(a.sync)
@@ -55,7 +55,7 @@ xmitqs: {X1: {channel: {svrconn: %s, conname: %q, sync_queue: %s, user: %q, pass
 }
 
 func (a anyTarget) empty(queue string) []string {
-	conn, err := mqclient.Dial(a.t.Context(), a.options)
+	conn, err := client.Dial(a.t.Context(), a.options)
 	rig.Must(a.t, err)
 	return app{conn, a.t}.takeAll(queue)
 }

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 	"github.com/zmqdr/zmqdr/internal/rig"
-	"github.com/zmqdr/zmqdr/internal/wire"
 )
 
 // ibm is a Java program of ours that runs on IBM's client.

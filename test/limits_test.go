@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/mqclient"
+	"github.com/zmqdr/zmqdr/internal/protocol/client"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 	"github.com/zmqdr/zmqdr/internal/rig"
-	"github.com/zmqdr/zmqdr/internal/wire"
 )
 
 func TestLimitsAreNamed(t *testing.T) {
@@ -85,10 +85,10 @@ func TestLargestMessage(t *testing.T) {
 	t.Parallel()
 	gateway, targets := gatewayTo(t, 1, &rig.Routes{Queue: "max_message_size: 100MiB"})
 	sent, got := sha256.New(), sha256.New()
-	_, err := connect(t, gateway).output("RQ").Put(mqclient.NewPut(mq.NewDescriptor(), 0, mq.MaxMessage), io.TeeReader(rand.NewChaCha8([32]byte{}), sent))
+	_, err := connect(t, gateway).output("RQ").Put(client.NewPut(mq.NewDescriptor(), 0, mq.MaxMessage), io.TeeReader(rand.NewChaCha8([32]byte{}), sent))
 	rig.Must(t, err)
 	gateway.AwaitDrained()
-	m, err := connect(t, targets[0]).open("EVENTS", mq.OpenInputShared).Get(mqclient.Wanted{Buffer: mq.MaxMessage})
+	m, err := connect(t, targets[0]).open("EVENTS", mq.OpenInputShared).Get(client.Wanted{Buffer: mq.MaxMessage})
 	rig.Must(t, err)
 	_, err = io.Copy(got, m.Body)
 	rig.Must(t, err)

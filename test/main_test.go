@@ -12,10 +12,10 @@ import (
 	"testing"
 
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/mqclient"
+	"github.com/zmqdr/zmqdr/internal/protocol/client"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 	"github.com/zmqdr/zmqdr/internal/rig"
 	"github.com/zmqdr/zmqdr/internal/stage"
-	"github.com/zmqdr/zmqdr/internal/wire"
 )
 
 const mainPackage = "github.com/zmqdr/zmqdr/cmd/zmqdr"
@@ -128,7 +128,7 @@ func happens(t *testing.T, what string, done <-chan struct{}) {
 
 // app is our own client, for tests that are not about the protocol.
 type app struct {
-	*mqclient.Conn
+	*client.Conn
 	t *testing.T
 }
 
@@ -143,7 +143,7 @@ func connectWith(t *testing.T, n *rig.Node, options int32) app {
 }
 
 type handle struct {
-	*mqclient.Queue
+	*client.Queue
 	t *testing.T
 }
 
@@ -156,8 +156,8 @@ func (a app) open(name string, options int32) handle {
 
 func (a app) output(name string) handle { return a.open(name, mq.OpenOutput) }
 
-func tryPut1(conn *mqclient.Conn, name string, options int32, body string) error {
-	put := &wire.Put1{Object: wire.NewObject(mq.ObjectQueue, name, ""), Put: *mqclient.NewPut(mq.NewDescriptor(), options, len(body))}
+func tryPut1(conn *client.Conn, name string, options int32, body string) error {
+	put := &wire.Put1{Object: wire.NewObject(mq.ObjectQueue, name, ""), Put: *client.NewPut(mq.NewDescriptor(), options, len(body))}
 	_, err := conn.Put1(put, strings.NewReader(body))
 	return err
 }
@@ -170,7 +170,7 @@ func (a app) put1(name string, bodies ...string) {
 }
 
 func (h handle) try(d mq.Descriptor, options int32, body string) error {
-	_, err := h.Put(mqclient.NewPut(d, options, len(body)), strings.NewReader(body))
+	_, err := h.Put(client.NewPut(d, options, len(body)), strings.NewReader(body))
 	return err
 }
 
@@ -208,7 +208,7 @@ func (a app) takeEach(name string, visit func(body string)) {
 	t := a.t
 	t.Helper()
 	for q, n := a.open(name, mq.OpenInputShared), 1; ; n++ {
-		m, err := q.Get(mqclient.Wanted{Options: mq.GetSyncpoint, Buffer: mq.MaxMessage})
+		m, err := q.Get(client.Wanted{Options: mq.GetSyncpoint, Buffer: mq.MaxMessage})
 		if mq.ReasonOf(err) == mq.NoMsgAvailable {
 			rig.Must(t, a.Disconnect())
 			return

@@ -13,7 +13,7 @@ import (
 
 	"github.com/zmqdr/zmqdr/internal/channel"
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/mqclient"
+	"github.com/zmqdr/zmqdr/internal/protocol/client"
 	"github.com/zmqdr/zmqdr/internal/rig"
 )
 
@@ -24,7 +24,7 @@ func TestStatusPageInChromium(t *testing.T) {
 	gateway, targets := gatewayTo(t, 2, &rig.Routes{Queue: fmt.Sprintf("description: %q", markup+"\x1b[2J")})
 	targets[1].Kill()
 	awaitState(t, gateway, "X2", channel.Retrying)
-	conn, err := mqclient.Dial(t.Context(), mqclient.Options{Address: gateway.Address, Channel: rig.Channel, Application: "<b>bold\x07"})
+	conn, err := client.Dial(t.Context(), client.Options{Address: gateway.Address, Channel: rig.Channel, Application: "<b>bold\x07"})
 	rig.Must(t, err)
 	defer conn.Close()
 	app{conn, t}.output("RQ").put("one", "two")

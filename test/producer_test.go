@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/mqclient"
+	"github.com/zmqdr/zmqdr/internal/protocol/client"
 	"github.com/zmqdr/zmqdr/internal/rig"
 )
 
@@ -20,7 +20,7 @@ type producer struct {
 
 func (p *producer) run(ctx context.Context) {
 	for ctx.Err() == nil {
-		conn, err := mqclient.Dial(ctx, mqclient.Options{Address: p.address, Channel: rig.Channel})
+		conn, err := client.Dial(ctx, client.Options{Address: p.address, Channel: rig.Channel})
 		if err != nil {
 			time.Sleep(10 * time.Millisecond)
 			continue
@@ -34,7 +34,7 @@ func (p *producer) run(ctx context.Context) {
 	}
 }
 
-func (p *producer) useHandle(ctx context.Context, conn *mqclient.Conn) error {
+func (p *producer) useHandle(ctx context.Context, conn *client.Conn) error {
 	handleID := int(p.lastID.Add(1))
 	queue, err := conn.Open(p.bind, "", mq.OpenOutput)
 	for left := 1 + p.random.IntN(60); err == nil && left > 0 && ctx.Err() == nil; left-- {
@@ -53,7 +53,7 @@ func (p *producer) useHandle(ctx context.Context, conn *mqclient.Conn) error {
 	return queue.Close(0)
 }
 
-func (p *producer) putUnit(conn *mqclient.Conn, queue *mqclient.Queue, u *unit) (outcome, error) {
+func (p *producer) putUnit(conn *client.Conn, queue *client.Queue, u *unit) (outcome, error) {
 	var err error
 	for n := 0; n < u.messages && err == nil; n++ {
 		d, options, body := mq.NewDescriptor(), int32(0), bodyOf(messageID{u.id, n})
@@ -63,7 +63,7 @@ func (p *producer) putUnit(conn *mqclient.Conn, queue *mqclient.Queue, u *unit) 
 				d.MsgFlags = mq.FlagLastInGroup
 			}
 		}
-		_, err = queue.Put(mqclient.NewPut(d, options, len(body)), strings.NewReader(body))
+		_, err = queue.Put(client.NewPut(d, options, len(body)), strings.NewReader(body))
 	}
 	switch {
 	case u.messages == 1:

@@ -13,10 +13,10 @@ import (
 
 	"github.com/zmqdr/zmqdr/internal/channel"
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/mqclient"
 	"github.com/zmqdr/zmqdr/internal/ops"
+	"github.com/zmqdr/zmqdr/internal/protocol/client"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 	"github.com/zmqdr/zmqdr/internal/rig"
-	"github.com/zmqdr/zmqdr/internal/wire"
 )
 
 func routesOf(gateway *rig.Node) []ops.Route { return gateway.Display().Queues[0].Routes }
@@ -282,7 +282,7 @@ func TestHome(t *testing.T) {
 	a.output("RQ").putWith(mq.PutSyncpoint, "mixed")
 	a.output("OTHER").putWith(mq.PutSyncpoint, "mixed")
 	rig.Must(t, a.Commit())
-	_, err := a.open("OTHER", mq.OpenInputShared).Get(mqclient.Wanted{Options: mq.GetSyncpoint, Buffer: 100})
+	_, err := a.open("OTHER", mq.OpenInputShared).Get(client.Wanted{Options: mq.GetSyncpoint, Buffer: 100})
 	rig.Must(t, err)
 
 	home.Kill()

@@ -15,9 +15,9 @@ import (
 	"time"
 
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 	"github.com/zmqdr/zmqdr/internal/rig"
 	"github.com/zmqdr/zmqdr/internal/stage"
-	"github.com/zmqdr/zmqdr/internal/wire"
 )
 
 var (

@@ -14,10 +14,10 @@ import (
 
 	"github.com/zmqdr/zmqdr/internal/field"
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/mqclient"
+	"github.com/zmqdr/zmqdr/internal/protocol/client"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 	"github.com/zmqdr/zmqdr/internal/rig"
 	"github.com/zmqdr/zmqdr/internal/stage"
-	"github.com/zmqdr/zmqdr/internal/wire"
 )
 
 // said is a client's segment, decoded.
@@ -77,8 +77,8 @@ func isHeartbeatAnswer(s said) bool {
 func isGoodbye(s said) bool { return s.Header.Flags&wire.FlagCloseChannel != 0 }
 
 // channelCalls is Base.channelCalls, with our client.
-func channelCalls(t *testing.T, o mqclient.Options, idle func()) {
-	conn, err := mqclient.Dial(context.Background(), o)
+func channelCalls(t *testing.T, o client.Options, idle func()) {
+	conn, err := client.Dial(context.Background(), o)
 	rig.Must(t, err)
 	defer conn.Close()
 	queue, err := conn.Open("EVENTS", "T1", mq.OpenOutput|mq.OpenInputShared|mq.OpenInquire|mq.OpenFailIfQuiescing)
@@ -89,17 +89,17 @@ func channelCalls(t *testing.T, o mqclient.Options, idle func()) {
 	for n, size := range []int{5, 100_000, 5} {
 		d, response := mq.NewDescriptor(), []int32{mq.PutSyncResponse, mq.PutSyncResponse, mq.PutAsyncResponse}[n]
 		d.MsgID, d.CCSID = id(n), mq.CCSIDLatin1
-		_, err = queue.Put(mqclient.NewPut(d, mq.PutSyncpoint|mq.PutFailIfQuiescing|response, size), bytes.NewReader(make([]byte, size)))
+		_, err = queue.Put(client.NewPut(d, mq.PutSyncpoint|mq.PutFailIfQuiescing|response, size), bytes.NewReader(make([]byte, size)))
 		rig.Must(t, err)
 	}
 	_, err = conn.Stat()
 	rig.Must(t, err)
 	rig.Must(t, conn.Commit())
-	get := func(from *mqclient.Queue, n int) error {
-		_, err := from.Get(mqclient.Wanted{Selection: mqclient.ByMsgID(id(n)), Options: mq.GetSyncpoint, Buffer: 4096})
+	get := func(from *client.Queue, n int) error {
+		_, err := from.Get(client.Wanted{Selection: client.ByMsgID(id(n)), Options: mq.GetSyncpoint, Buffer: 4096})
 		return err
 	}
-	for i, from := range []*mqclient.Queue{queue, second, queue, second} {
+	for i, from := range []*client.Queue{queue, second, queue, second} {
 		rig.Must(t, get(from, []int{0, 0, 2, 0}[i]))
 		rig.Must(t, conn.Backout())
 	}
@@ -137,7 +137,7 @@ func TestIBMSaysWhatOurClientSays(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			needsJava(t)
-			routes, settings, options := rig.TargetRoutes+"inbound: {heartbeat: 2s}\n", []string{}, mqclient.Options{Channel: rig.Channel}
+			routes, settings, options := rig.TargetRoutes+"inbound: {heartbeat: 2s}\n", []string{}, client.Options{Channel: rig.Channel}
 			if c.password != "" {
 				routes, settings = routes+usersSection(t, ""), []string{"user=alice", "password=" + secret}
 				options.User, options.Password, options.PasswordWithoutTLS = "alice", secret, true

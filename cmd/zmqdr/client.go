@@ -18,15 +18,15 @@ import (
 
 	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/mqclient"
-	"github.com/zmqdr/zmqdr/internal/rfh2"
+	"github.com/zmqdr/zmqdr/internal/mq/rfh2"
+	"github.com/zmqdr/zmqdr/internal/protocol/client"
 	"github.com/zmqdr/zmqdr/internal/table"
 )
 
 const defaultServer = "APP.SVRCONN/TCP/127.0.0.1(1414)"
 
 // clientCommand makes a command that works on one queue of the server in MQSERVER.
-func clientCommand(use, short string, open int32, work func(*cobra.Command, *mqclient.Conn, *mqclient.Queue) error) *cobra.Command {
+func clientCommand(use, short string, open int32, work func(*cobra.Command, *client.Conn, *client.Queue) error) *cobra.Command {
 	target, secure, useTLS := conf.Connection{}, conf.ClientTLS{SNI: "channel"}, false
 	cmd := &cobra.Command{
 		Use: use, Short: short, Args: takes(1, 1), Long: "MQSERVER names the server. Without it: " + defaultServer,
@@ -81,11 +81,11 @@ func readMQServer(value string, into *conf.Connection) error {
 	return nil
 }
 
-func dialFirst(ctx context.Context, target *conf.Connection, application string) (conn *mqclient.Conn, failures error) {
+func dialFirst(ctx context.Context, target *conf.Connection, application string) (conn *client.Conn, failures error) {
 	for _, address := range target.Conname {
-		options, err := mqclient.OptionsFor(target, address)
+		options, err := client.OptionsFor(target, address)
 		if options.Application = application; err == nil {
-			if conn, err = mqclient.Dial(ctx, options); err == nil {
+			if conn, err = client.Dial(ctx, options); err == nil {
 				return conn, nil
 			}
 		}
@@ -98,7 +98,7 @@ func putCommand() *cobra.Command {
 	return clientCommand("put QUEUE", "Put each line of standard input as a message", mq.OpenOutput, putLines)
 }
 
-func putLines(cmd *cobra.Command, _ *mqclient.Conn, queue *mqclient.Queue) error {
+func putLines(cmd *cobra.Command, _ *client.Conn, queue *client.Queue) error {
 	defer exitOnSignal(cmd.Context())()
 	descriptor := mq.NewDescriptor()
 	descriptor.CCSID = mq.CCSIDUTF8
@@ -107,7 +107,7 @@ func putLines(cmd *cobra.Command, _ *mqclient.Conn, queue *mqclient.Queue) error
 	lines.Buffer(nil, mq.MaxMessage+len("\r\n"))
 	n := 1
 	for ; lines.Scan(); n++ {
-		put := mqclient.NewPut(descriptor, mq.PutNoSyncpoint|mq.PutSyncResponse, len(lines.Bytes()))
+		put := client.NewPut(descriptor, mq.PutNoSyncpoint|mq.PutSyncResponse, len(lines.Bytes()))
 		if _, err := queue.Put(put, bytes.NewReader(lines.Bytes())); mq.ReasonOf(err) != mq.OK {
 			return fmt.Errorf("line %d was refused, and those before it were put: %w", n, err)
 		} else if err != nil {
@@ -123,7 +123,7 @@ func putLines(cmd *cobra.Command, _ *mqclient.Conn, queue *mqclient.Queue) error
 func getCommand() *cobra.Command {
 	var wait time.Duration
 	cmd := clientCommand("get QUEUE", "Get messages until the queue is empty, and print each as a line", mq.OpenInputShared,
-		func(cmd *cobra.Command, conn *mqclient.Conn, queue *mqclient.Queue) error {
+		func(cmd *cobra.Command, conn *client.Conn, queue *client.Queue) error {
 			defer context.AfterFunc(cmd.Context(), conn.Cut)()
 			for {
 				if more, err := getLine(cmd.OutOrStdout(), conn, queue, wait); !more {
@@ -136,8 +136,8 @@ func getCommand() *cobra.Command {
 }
 
 // getLine commits only what it has written, so a closed pipe loses nothing.
-func getLine(w io.Writer, conn *mqclient.Conn, queue *mqclient.Queue, wait time.Duration) (more bool, err error) {
-	m, err := queue.Get(mqclient.Wanted{Selection: mqclient.ByMsgID(mq.ID{}), Options: mq.GetSyncpoint, Wait: wait, Buffer: mq.MaxMessage})
+func getLine(w io.Writer, conn *client.Conn, queue *client.Queue, wait time.Duration) (more bool, err error) {
+	m, err := queue.Get(client.Wanted{Selection: client.ByMsgID(mq.ID{}), Options: mq.GetSyncpoint, Wait: wait, Buffer: mq.MaxMessage})
 	switch {
 	case mq.ReasonOf(err) == mq.NoMsgAvailable:
 		return false, nil

@@ -10,7 +10,7 @@ import (
 	"github.com/Azure/go-amqp"
 
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/rfh2"
+	"github.com/zmqdr/zmqdr/internal/mq/rfh2"
 )
 
 // asciiBased are the common character sets in which 7-bit text is also UTF-8.

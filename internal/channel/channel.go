@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/zmqdr/zmqdr/conf"
-	"github.com/zmqdr/zmqdr/internal/link"
 	"github.com/zmqdr/zmqdr/internal/lockout"
-	"github.com/zmqdr/zmqdr/internal/mqclient"
+	"github.com/zmqdr/zmqdr/internal/protocol/client"
+	"github.com/zmqdr/zmqdr/internal/protocol/link"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
 
@@ -34,7 +34,7 @@ type Channel struct {
 
 	store      *xmitq.Store
 	log        *slog.Logger
-	network    mqclient.Network
+	network    client.Network
 	accounts   *lockout.Accounts
 	refusals   refusals    // the delivering goroutine's
 	sawMarker  atomic.Bool // this process has seen the marker on the target

@@ -5,10 +5,10 @@ import (
 	"errors"
 
 	"github.com/zmqdr/zmqdr/conf"
-	"github.com/zmqdr/zmqdr/internal/link"
 	"github.com/zmqdr/zmqdr/internal/lockout"
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/mqclient"
+	"github.com/zmqdr/zmqdr/internal/protocol/client"
+	"github.com/zmqdr/zmqdr/internal/protocol/link"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
 
@@ -63,7 +63,7 @@ type identity struct {
 
 // dialer is how connections are made. Each field may be nil.
 type dialer struct {
-	network mqclient.Network
+	network client.Network
 	account *lockout.Account
 	meter   *link.Meter
 }

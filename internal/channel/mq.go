@@ -10,7 +10,7 @@ import (
 
 	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/mqclient"
+	"github.com/zmqdr/zmqdr/internal/protocol/client"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
 
@@ -21,10 +21,10 @@ const (
 
 // mqDriver forwards as an MQ client.
 type mqDriver struct {
-	*mqclient.Conn
+	*client.Conn
 	address   conf.Address
 	context   int32 // 0 or set-all, which has the same value as an open and a put option
-	handles   map[handleKey]*mqclient.Queue
+	handles   map[handleKey]*client.Queue
 	unchecked int
 }
 
@@ -36,16 +36,16 @@ type handleKey struct {
 }
 
 func (by dialer) dialMQ(ctx context.Context, config *conf.Channel, address conf.Address) (*mqDriver, error) {
-	options, err := mqclient.OptionsFor(&config.Connection, address)
+	options, err := client.OptionsFor(&config.Connection, address)
 	if err != nil {
 		return nil, err
 	}
 	options.Network, options.Account, options.Meter = by.network, by.account, by.meter
-	conn, err := mqclient.Dial(ctx, options)
+	conn, err := client.Dial(ctx, options)
 	if err != nil {
 		return nil, err
 	}
-	d := &mqDriver{Conn: conn, address: address, handles: map[handleKey]*mqclient.Queue{}}
+	d := &mqDriver{Conn: conn, address: address, handles: map[handleKey]*client.Queue{}}
 	if config.Context == "keep" {
 		d.context = mq.PutSetAll
 	}
@@ -56,7 +56,7 @@ func (d *mqDriver) Identity() identity { return identity{d.address, d.QMgr, d.QM
 
 func (d *mqDriver) Close() { d.Leave() }
 
-func (d *mqDriver) handle(key handleKey) (*mqclient.Queue, error) {
+func (d *mqDriver) handle(key handleKey) (*client.Queue, error) {
 	if q := d.handles[key]; q != nil {
 		return q, nil
 	}
@@ -121,7 +121,7 @@ func (d *mqDriver) put(key handleKey, descriptor mq.Descriptor, body io.Reader, 
 	if wait {
 		response = mq.PutSyncResponse
 	}
-	_, err = q.Put(mqclient.NewPut(descriptor, mq.PutSyncpoint|mq.PutFailIfQuiescing|response|key.options&mq.OpenSetAll, size), body)
+	_, err = q.Put(client.NewPut(descriptor, mq.PutSyncpoint|mq.PutFailIfQuiescing|response|key.options&mq.OpenSetAll, size), body)
 	if err == nil && !wait {
 		d.unchecked++
 	}
@@ -152,7 +152,7 @@ func (d *mqDriver) Check() (accepted int, err error) {
 		return accepted, d.forgetIfStale(cmp.Or(stat.Reason, mq.UnexpectedError))
 	case stat.Failed < 0 || stat.Succeeded < 0 || stat.Warned < 0 || int(stat.Succeeded)+int(stat.Warned) != sent:
 		return accepted, mq.UnexpectedError.Because("%w: %d were sent, and it counts %d", errUnaccounted, sent, stat.Succeeded+stat.Warned)
-	case stat.Reason != mq.OK && !mqclient.WasPut(stat.Reason):
+	case stat.Reason != mq.OK && !client.WasPut(stat.Reason):
 		return accepted, fmt.Errorf("%w: it warns of %w", errUnaccounted, stat.Reason)
 	}
 	return accepted, nil
@@ -180,12 +180,12 @@ func (d *mqDriver) GetMarker(syncQueue string, id mq.ID) error {
 	return err
 }
 
-func (d *mqDriver) getMarker(syncQueue string, id mq.ID, buffer int) (*mqclient.Message, error) {
+func (d *mqDriver) getMarker(syncQueue string, id mq.ID, buffer int) (*client.Message, error) {
 	q, err := d.handle(syncHandle(syncQueue))
 	if err != nil {
 		return nil, err
 	}
-	m, err := q.Get(mqclient.Wanted{Selection: mqclient.ByMsgID(id), Options: mq.GetSyncpoint, Buffer: buffer})
+	m, err := q.Get(client.Wanted{Selection: client.ByMsgID(id), Options: mq.GetSyncpoint, Buffer: buffer})
 	// An answer that only echoes the request has the id too, but no marker is empty.
 	if err == nil && (m.Warning != mq.OK || m.Length == 0 || m.Descriptor.MsgID != id) {
 		err = mq.UnexpectedError.Because("the answer to the get of marker %s is not that marker: %d bytes with %s", id, m.Length, m.Warning.Error())

@@ -10,10 +10,10 @@ import (
 	"strings"
 
 	"github.com/zmqdr/zmqdr/conf"
-	"github.com/zmqdr/zmqdr/internal/capture"
-	"github.com/zmqdr/zmqdr/internal/link"
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/mqclient"
+	"github.com/zmqdr/zmqdr/internal/protocol/capture"
+	"github.com/zmqdr/zmqdr/internal/protocol/client"
+	"github.com/zmqdr/zmqdr/internal/protocol/link"
 )
 
 // pingSize spans several segments.
@@ -27,8 +27,8 @@ type Ping struct {
 	Report func(step string, err error)
 	// Seed decides the ids of the trial messages, so that a recording can be replayed. It must be fresh for a real target.
 	Seed    mq.ID
-	Tap     link.Tap         // may be nil
-	Network mqclient.Network // may be nil
+	Tap     link.Tap       // may be nil
+	Network client.Network // may be nil
 
 	ids int // given out so far
 }

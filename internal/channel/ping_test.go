@@ -10,12 +10,12 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/zmqdr/zmqdr/internal/capture"
 	"github.com/zmqdr/zmqdr/internal/channel"
 	"github.com/zmqdr/zmqdr/internal/field"
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/protocol/capture"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 	"github.com/zmqdr/zmqdr/internal/stage"
-	"github.com/zmqdr/zmqdr/internal/wire"
 )
 
 // fullPing returns each step's verdict, and the recording as it would be read from its file.

@@ -12,10 +12,10 @@ import (
 
 	"github.com/zmqdr/zmqdr/internal/field"
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/mqclient"
 	"github.com/zmqdr/zmqdr/internal/ops"
+	"github.com/zmqdr/zmqdr/internal/protocol/client"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 	"github.com/zmqdr/zmqdr/internal/stage"
-	"github.com/zmqdr/zmqdr/internal/wire"
 )
 
 const inNoTable = mq.Reason(2999)
@@ -87,7 +87,7 @@ func TestAnExperimentIsNotPutOff(t *testing.T) {
 			urgent := mq.NewDescriptor()
 			urgent.Priority = 9
 			for range 6 {
-				_, err := queue.Put(mqclient.NewPut(urgent, 0, 0), nil)
+				_, err := queue.Put(client.NewPut(urgent, 0, 0), nil)
 				p.Must(err)
 				p.Pass(5 * time.Second)
 			}
@@ -294,7 +294,7 @@ func TestAShallowQueueIsFilledAsFastAsItIsRead(t *testing.T) {
 		queue, err := p.target.Connect().Open("EVENTS", "", mq.OpenInputShared)
 		p.Must(err)
 		for _, want := range sent {
-			m, err := queue.Get(mqclient.Wanted{Wait: time.Minute, Buffer: 100})
+			m, err := queue.Get(client.Wanted{Wait: time.Minute, Buffer: 100})
 			p.Must(err)
 			body, _ := io.ReadAll(m.Body)
 			p.Same("the next message", string(body), want)

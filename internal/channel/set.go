@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/zmqdr/zmqdr/conf"
-	"github.com/zmqdr/zmqdr/internal/link"
 	"github.com/zmqdr/zmqdr/internal/lockout"
-	"github.com/zmqdr/zmqdr/internal/mqclient"
+	"github.com/zmqdr/zmqdr/internal/protocol/client"
+	"github.com/zmqdr/zmqdr/internal/protocol/link"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
 
@@ -24,7 +24,7 @@ type Set struct {
 	tap      link.Tap
 	accounts lockout.Accounts
 	// Network, if it is set before any channel is added, replaces TCP.
-	Network mqclient.Network
+	Network client.Network
 
 	all  atomic.Pointer[map[string]*Channel] // replaced whole, under mu
 	mu   sync.Mutex

@@ -7,9 +7,9 @@ import (
 
 	"github.com/zmqdr/zmqdr/internal/field"
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/mqclient"
+	"github.com/zmqdr/zmqdr/internal/protocol/client"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 	"github.com/zmqdr/zmqdr/internal/stage"
-	"github.com/zmqdr/zmqdr/internal/wire"
 )
 
 func TestDroppedAsynchronousPutsAreSentAgain(t *testing.T) {
@@ -88,11 +88,11 @@ func TestANotificationThatMayMeanFailureIsNot2033(t *testing.T) {
 						note.Code, note.Value = c.code, c.value
 					}
 				}))
-				conn, err := s.Dial(mqclient.Options{Address: "ibm"})
+				conn, err := s.Dial(client.Options{Address: "ibm"})
 				s.Must(err)
 				queue, err := conn.Open("SYNC", "", mq.OpenInputShared)
 				s.Must(err)
-				_, err = queue.Get(mqclient.Wanted{Buffer: 1})
+				_, err = queue.Get(client.Wanted{Buffer: 1})
 				s.Refused(err, c.want)
 			})
 		})
@@ -136,7 +136,7 @@ func TestABlankQueueManagerIdIsNotOneThatMatchesAll(t *testing.T) {
 	})
 	stage.Play(t, func(s *stage.Stage) {
 		s.Act("ibm", s.Start("T1", targetQueues), blank)
-		conn, err := s.Dial(mqclient.Options{Address: "ibm"})
+		conn, err := s.Dial(client.Options{Address: "ibm"})
 		s.Must(err)
 		s.Same("the id", conn.QMgrID, "T1")
 	})

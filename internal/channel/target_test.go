@@ -16,8 +16,8 @@ import (
 	"github.com/zmqdr/zmqdr/internal/field"
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/ops"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 	"github.com/zmqdr/zmqdr/internal/stage"
-	"github.com/zmqdr/zmqdr/internal/wire"
 )
 
 func TestMarkersGoByDemandOrByMQGETAsAgreed(t *testing.T) {

@@ -14,9 +14,9 @@ import (
 
 	"github.com/zmqdr/zmqdr/internal/admin"
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/mqclient"
 	"github.com/zmqdr/zmqdr/internal/ops"
-	"github.com/zmqdr/zmqdr/internal/wire"
+	"github.com/zmqdr/zmqdr/internal/protocol/client"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 )
 
 const (
@@ -146,7 +146,7 @@ func (d *demo) put() error {
 	defer conn.Close()
 	for range perStep {
 		body := strconv.Itoa(d.sent)
-		put := &wire.Put1{Object: wire.NewObject(mq.ObjectQueue, "RQB1", ""), Put: *mqclient.NewPut(mq.NewDescriptor(), mq.PutNoSyncpoint, len(body))}
+		put := &wire.Put1{Object: wire.NewObject(mq.ObjectQueue, "RQB1", ""), Put: *client.NewPut(mq.NewDescriptor(), mq.PutNoSyncpoint, len(body))}
 		if _, err := conn.Put1(put, strings.NewReader(body)); err != nil {
 			return err
 		}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/zmqdr/zmqdr/internal/daemon"
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/mqclient"
+	"github.com/zmqdr/zmqdr/internal/protocol/client"
 )
 
 // node is one daemon. It keeps its addresses when it starts again.
@@ -60,8 +60,8 @@ func (n *node) mqServer() string {
 	return fmt.Sprintf("APP.SVRCONN/TCP/%s(%s)", host, port)
 }
 
-func (n *node) dial(ctx context.Context) (*mqclient.Conn, error) {
-	return mqclient.Dial(ctx, mqclient.Options{Address: n.Listen, Channel: "APP.SVRCONN", Application: "zmqdr demo"})
+func (n *node) dial(ctx context.Context) (*client.Conn, error) {
+	return client.Dial(ctx, client.Options{Address: n.Listen, Channel: "APP.SVRCONN", Application: "zmqdr demo"})
 }
 
 func (n *node) takeAll(ctx context.Context, name string) (bodies []string, err error) {
@@ -72,9 +72,9 @@ func (n *node) takeAll(ctx context.Context, name string) (bodies []string, err e
 	defer conn.Close()
 	queue, err := conn.Open(name, "", mq.OpenInputShared)
 	for err == nil {
-		var m *mqclient.Message
+		var m *client.Message
 		var body []byte
-		if m, err = queue.Get(mqclient.Wanted{Options: mq.GetSyncpoint, Buffer: 100}); err == nil {
+		if m, err = queue.Get(client.Wanted{Options: mq.GetSyncpoint, Buffer: 100}); err == nil {
 			body, err = io.ReadAll(m.Body)
 			bodies = append(bodies, string(body))
 		}

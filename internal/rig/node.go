@@ -14,8 +14,8 @@ import (
 
 	"github.com/zmqdr/zmqdr/internal/admin"
 	"github.com/zmqdr/zmqdr/internal/channel"
-	"github.com/zmqdr/zmqdr/internal/mqclient"
 	"github.com/zmqdr/zmqdr/internal/ops"
+	"github.com/zmqdr/zmqdr/internal/protocol/client"
 )
 
 // Channel is the server-connection channel that the rig's clients use.
@@ -170,9 +170,9 @@ func (n *Node) Fetch(path string) (status int, body string) {
 }
 
 // Dial connects our own client.
-func (n *Node) Dial() (*mqclient.Conn, error) { return n.DialWith(0) }
+func (n *Node) Dial() (*client.Conn, error) { return n.DialWith(0) }
 
 // DialWith is Dial with MQCNO options.
-func (n *Node) DialWith(options int32) (*mqclient.Conn, error) {
-	return mqclient.Dial(context.Background(), mqclient.Options{Address: n.Address, Channel: Channel, Application: "rig", Timeout: Patience, ConnectOptions: options})
+func (n *Node) DialWith(options int32) (*client.Conn, error) {
+	return client.Dial(context.Background(), client.Options{Address: n.Address, Channel: Channel, Application: "rig", Timeout: Patience, ConnectOptions: options})
 }

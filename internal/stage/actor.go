@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/zmqdr/zmqdr/internal/field"
-	"github.com/zmqdr/zmqdr/internal/link"
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/wire"
+	"github.com/zmqdr/zmqdr/internal/protocol/link"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 )
 
 // Drop is the answer of [Script.Put] that makes an asynchronous put vanish with no trace in MQSTAT.

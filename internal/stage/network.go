@@ -40,7 +40,7 @@ func (n *Network) Listen(at string) net.Listener {
 	return l
 }
 
-// Dial is an [mqclient.Network].
+// Dial is an [client.Network].
 func (n *Network) Dial(ctx context.Context, at string) (net.Conn, error) {
 	n.mu.Lock()
 	l := n.listeners[at]

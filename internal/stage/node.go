@@ -18,11 +18,11 @@ import (
 	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/gateway"
 	"github.com/zmqdr/zmqdr/internal/channel"
-	"github.com/zmqdr/zmqdr/internal/link"
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/mqclient"
 	"github.com/zmqdr/zmqdr/internal/ops"
-	"github.com/zmqdr/zmqdr/internal/trace"
+	"github.com/zmqdr/zmqdr/internal/protocol/client"
+	"github.com/zmqdr/zmqdr/internal/protocol/link"
+	"github.com/zmqdr/zmqdr/internal/protocol/trace"
 	"github.com/zmqdr/zmqdr/routing"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
@@ -214,9 +214,9 @@ func (n *Node) Bodies(name string) (bodies []string) {
 }
 
 // Dial connects our own client to an address. The connection is closed when the test ends.
-func (s *Stage) Dial(o mqclient.Options) (*mqclient.Conn, error) {
+func (s *Stage) Dial(o client.Options) (*client.Conn, error) {
 	o.Channel, o.Network = cmp.Or(o.Channel, Channel), s.Network.Dial
-	conn, err := mqclient.Dial(s.Context(), o)
+	conn, err := client.Dial(s.Context(), o)
 	if err == nil {
 		s.Cleanup(conn.Close)
 	}
@@ -224,9 +224,9 @@ func (s *Stage) Dial(o mqclient.Options) (*mqclient.Conn, error) {
 }
 
 // Connect connects our own client.
-func (n *Node) Connect() *mqclient.Conn {
+func (n *Node) Connect() *client.Conn {
 	n.stage.Helper()
-	conn, err := n.stage.Dial(mqclient.Options{Address: n.Address()})
+	conn, err := n.stage.Dial(client.Options{Address: n.Address()})
 	n.stage.Must(err)
 	return conn
 }
@@ -240,7 +240,7 @@ func (n *Node) Put(name string, bodies ...string) {
 	queue, err := conn.Open(name, qmgr, mq.OpenOutput)
 	s.Must(err)
 	for _, body := range bodies {
-		_, err := queue.Put(mqclient.NewPut(mq.NewDescriptor(), mq.PutSyncpoint, len(body)), strings.NewReader(body))
+		_, err := queue.Put(client.NewPut(mq.NewDescriptor(), mq.PutSyncpoint, len(body)), strings.NewReader(body))
 		s.Must(err)
 	}
 	s.Must(conn.Disconnect())

@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/zmqdr/zmqdr/internal/capture"
-	"github.com/zmqdr/zmqdr/internal/link"
-	"github.com/zmqdr/zmqdr/internal/wire"
+	"github.com/zmqdr/zmqdr/internal/protocol/capture"
+	"github.com/zmqdr/zmqdr/internal/protocol/link"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 )
 
 // Captures returns the captures in the folder that ZMQDR_CAPTURES names, by file name.

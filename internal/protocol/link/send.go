@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/zmqdr/zmqdr/internal/field"
-	"github.com/zmqdr/zmqdr/internal/wire"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 )
 
 const flushAt = 64 << 10

@@ -1,8 +1,8 @@
-// Package mqclient is the client side of MQ's protocol. It says only what IBM's Java client says.
+// Package client is the client side of MQ's protocol. It says only what IBM's Java client says.
 //
 // An error that holds an [mq.Reason] is the queue manager's refusal. After any
 // other, the connection is closed and the outcome of the call is unknown.
-package mqclient
+package client
 
 import (
 	"cmp"
@@ -13,11 +13,11 @@ import (
 
 	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/internal/descriptors"
-	"github.com/zmqdr/zmqdr/internal/link"
 	"github.com/zmqdr/zmqdr/internal/lockout"
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/mqtls"
-	"github.com/zmqdr/zmqdr/internal/wire"
+	"github.com/zmqdr/zmqdr/internal/protocol/link"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 )
 
 // socketTimeout bounds the TCP connect. It is short, so that a host which is gone does not hide the next address.

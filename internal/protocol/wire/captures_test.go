@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/zmqdr/zmqdr/internal/field"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 	"github.com/zmqdr/zmqdr/internal/stage"
-	"github.com/zmqdr/zmqdr/internal/wire"
 )
 
 func TestCapturesComeBackByteForByte(t *testing.T) {

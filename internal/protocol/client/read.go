@@ -1,4 +1,4 @@
-package mqclient
+package client
 
 import (
 	"errors"
@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/zmqdr/zmqdr/internal/wire"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 )
 
 // watchAfter is how long the socket may go unread before the watcher takes it.

@@ -1,4 +1,4 @@
-package mqclient
+package client
 
 import (
 	"bytes"
@@ -7,9 +7,9 @@ import (
 	"io"
 	"time"
 
-	"github.com/zmqdr/zmqdr/internal/link"
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/wire"
+	"github.com/zmqdr/zmqdr/internal/protocol/link"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 )
 
 // Wanted describes a get.

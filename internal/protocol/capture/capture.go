@@ -12,8 +12,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/zmqdr/zmqdr/internal/link"
-	"github.com/zmqdr/zmqdr/internal/wire"
+	"github.com/zmqdr/zmqdr/internal/protocol/link"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 )
 
 // connectionMark starts each connection's lines, in a capture that has several.

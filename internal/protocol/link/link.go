@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/zmqdr/zmqdr/internal/wire"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 )
 
 // Tap sees a segment as it is before compression and TLS. It must not keep it, or block.

@@ -6,7 +6,7 @@ import (
 	"io"
 
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/wire"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 )
 
 // ErrShortData means that a call ended before the length that it declared.

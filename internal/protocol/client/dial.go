@@ -1,4 +1,4 @@
-package mqclient
+package client
 
 import (
 	"cmp"
@@ -12,10 +12,10 @@ import (
 	"time"
 
 	"github.com/zmqdr/zmqdr/conf"
-	"github.com/zmqdr/zmqdr/internal/link"
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/mqtls"
-	"github.com/zmqdr/zmqdr/internal/wire"
+	"github.com/zmqdr/zmqdr/internal/protocol/link"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 )
 
 const maxRounds = 5

@@ -1,4 +1,4 @@
-package mqclient_test
+package client_test
 
 import (
 	"bytes"
@@ -9,16 +9,16 @@ import (
 	"testing"
 	"time"
 
-	"github.com/zmqdr/zmqdr/internal/capture"
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/mqclient"
+	"github.com/zmqdr/zmqdr/internal/protocol/capture"
+	"github.com/zmqdr/zmqdr/internal/protocol/client"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 	"github.com/zmqdr/zmqdr/internal/stage"
-	"github.com/zmqdr/zmqdr/internal/wire"
 )
 
-func dialRecorded(s *stage.Stage, segments []capture.Segment, compare func(ours, recorded wire.Segment)) (*mqclient.Conn, error) {
+func dialRecorded(s *stage.Stage, segments []capture.Segment, compare func(ours, recorded wire.Segment)) (*client.Conn, error) {
 	s.Replay("real", [][]capture.Segment{segments}, compare)
-	return s.Dial(mqclient.Options{Address: "real"})
+	return s.Dial(client.Options{Address: "real"})
 }
 
 func TestARealQueueManagersRepliesToAProducer(t *testing.T) {
@@ -29,7 +29,7 @@ func TestARealQueueManagersRepliesToAProducer(t *testing.T) {
 		queue, err := conn.Open("ANY", "", mq.OpenOutput)
 		s.Must(err)
 		s.Same("an empty policy protects", queue.Protected, false)
-		put := mqclient.NewPut(mq.NewDescriptor(), mq.PutSyncResponse, 2)
+		put := client.NewPut(mq.NewDescriptor(), mq.PutSyncResponse, 2)
 		_, err = queue.Put(put, strings.NewReader("hi"))
 		s.Must(err)
 		s.Must(queue.Close(0))
@@ -73,11 +73,11 @@ func TestARealQueueManagersDeliveries(t *testing.T) {
 		s.Contains(replies.Object.Name, "AMQ.")
 		var lengths []int
 		for _, count := range []int{1, 2} {
-			put := mqclient.NewPut(mq.NewDescriptor(), 0, 0)
+			put := client.NewPut(mq.NewDescriptor(), 0, 0)
 			_, err := commands.Put(put, nil)
 			s.Must(err)
 			for range count {
-				m, err := replies.Get(mqclient.Wanted{Selection: wire.Selection{Match: mq.MatchCorrelID, CorrelID: put.Descriptor.MsgID}, Wait: time.Minute, Buffer: 4096})
+				m, err := replies.Get(client.Wanted{Selection: wire.Selection{Match: mq.MatchCorrelID, CorrelID: put.Descriptor.MsgID}, Wait: time.Minute, Buffer: 4096})
 				s.Must(err)
 				body, err := io.ReadAll(m.Body)
 				s.Must(err)
