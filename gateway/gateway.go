@@ -16,12 +16,13 @@ import (
 
 	"github.com/zmqdr/zmqdr/internal/descriptors"
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/protocol/client"
 	"github.com/zmqdr/zmqdr/internal/protocol/link"
 	"github.com/zmqdr/zmqdr/routing"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
 
-// Options are all required, except Log and Meter.
+// Options are all required, except Log, Meter and Dial.
 type Options struct {
 	QMgr  string // the name that applications connect to
 	Store *xmitq.Store
@@ -32,6 +33,8 @@ type Options struct {
 	Ready <-chan struct{}
 	Log   *slog.Logger
 	Meter *link.Meter
+	// Dial replaces TCP for the connections to the home queue manager.
+	Dial func(ctx context.Context, address string) (net.Conn, error)
 }
 
 // Gateway is the server side of MQ's client protocol. It is safe for concurrent use.
@@ -43,6 +46,7 @@ type Gateway struct {
 	ready        <-chan struct{}
 	log          *slog.Logger
 	meter        *link.Meter
+	dial         client.Network
 
 	ids          *idSource
 	passwords    passwordChecker
@@ -65,7 +69,7 @@ type Gateway struct {
 // New returns a gateway that is not yet serving.
 func New(o Options) *Gateway {
 	g := &Gateway{
-		qmgr: o.QMgr, store: o.Store, state: o.State, ready: o.Ready,
+		qmgr: o.QMgr, store: o.Store, state: o.State, ready: o.Ready, dial: o.Dial,
 		log: cmp.Or(o.Log, slog.New(slog.DiscardHandler)), meter: cmp.Or(o.Meter, &link.Meter{}), ids: newIDSource(o.QMgr),
 		sockets: map[*socket]struct{}{}, conversations: map[mq.ID]*conversation{}, locals: map[string]*localUse{},
 		limitSet: make(chan struct{}, 1),

@@ -47,6 +47,7 @@ func (g *Gateway) dialHome(ctx context.Context, home *conf.Home, application str
 			continue
 		}
 		options, err := client.OptionsFor(&home.Channel, address)
+		options.Network = g.dial
 		if options.Application, options.Meter, options.Account = application, g.home.meter, account; as.password != "" {
 			options.User, options.Password = as.user, as.password
 		}

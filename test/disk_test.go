@@ -17,7 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/ops"
+	"github.com/zmqdr/zmqdr/internal/ops/display"
 	"github.com/zmqdr/zmqdr/internal/rig"
 )
 
@@ -188,7 +188,7 @@ func (r *torture) fillDisk(killWhenFull bool) {
 	}
 	back, full := r.anyTarget(), time.Now()
 	r.targets[back].Start()
-	r.gateway.AwaitAll("the backlog to leave, but for batches in doubt", func(x ops.Xmitq) bool {
+	r.gateway.AwaitAll("the backlog to leave, but for batches in doubt", func(x display.Xmitq) bool {
 		return x.OldestSeconds < time.Since(full).Seconds() || x.InDoubt > 0 && x.Depth-x.Uncommitted == x.InDoubt
 	})
 	r.awaitProgress()

@@ -13,13 +13,13 @@ import (
 
 	"github.com/zmqdr/zmqdr/internal/channel"
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/ops"
+	"github.com/zmqdr/zmqdr/internal/ops/display"
 	"github.com/zmqdr/zmqdr/internal/protocol/client"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 	"github.com/zmqdr/zmqdr/internal/rig"
 )
 
-func routesOf(gateway *rig.Node) []ops.Route { return gateway.Display().Queues[0].Routes }
+func routesOf(gateway *rig.Node) []display.Route { return gateway.Display().Queues[0].Routes }
 
 func awaitState(t *testing.T, gateway *rig.Node, xmitq string, state channel.State) {
 	t.Helper()
@@ -120,7 +120,7 @@ func TestBindModes(t *testing.T) {
 	gateway, targets := gatewayTo(t, 2, routes)
 	targets[0].Stop()
 	targets[1].Stop()
-	gateway.AwaitAll("both down", func(x ops.Xmitq) bool { return x.ChannelState == channel.Retrying })
+	gateway.AwaitAll("both down", func(x display.Xmitq) bool { return x.ChannelState == channel.Retrying })
 	for _, c := range []struct {
 		bind   string
 		option int32
@@ -209,7 +209,7 @@ func TestBackupAndExplain(t *testing.T) {
 	gateway, targets := gatewayTo(t, 2, routes)
 	gateway.Reload(strings.Replace(routes.String(), "T1}", "T1, priority: 1}", 1))
 	steps := func() (steps []string) {
-		var e ops.Explanation
+		var e display.Explanation
 		rig.Must(t, json.Unmarshal([]byte(gateway.Run("explain", "RQ", "--json")), &e))
 		for _, r := range e.Routes {
 			steps = append(steps, string(r.Step))

@@ -11,7 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/zmqdr/zmqdr/internal/admin"
-	"github.com/zmqdr/zmqdr/internal/ops"
+	"github.com/zmqdr/zmqdr/internal/ops/command"
+	"github.com/zmqdr/zmqdr/internal/ops/display"
 	"github.com/zmqdr/zmqdr/internal/table"
 )
 
@@ -21,14 +22,14 @@ const answerTimeout = 30 * time.Second
 // control is a command that asks the running gateway. Its flags fill the request.
 type control struct {
 	*cobra.Command
-	request ops.Request
+	request command.Request
 	dataDir string
 	asJSON  bool
 	lengthy bool // it may take as long as a backlog does
 }
 
 // newControl makes a command whose one argument, if any, is a name from names.
-func newControl(use, short string, args cobra.PositionalArgs, names func(*ops.Display) []string) *control {
+func newControl(use, short string, args cobra.PositionalArgs, names func(*display.Snapshot) []string) *control {
 	c := &control{Command: &cobra.Command{Use: use, Short: short, Args: args}}
 	c.request.Command = c.Name()
 	c.Flags().StringVar(&c.dataDir, "data-dir", defaultDataDir(), "the running gateway's data `DIR`")
@@ -44,24 +45,24 @@ func newControl(use, short string, args cobra.PositionalArgs, names func(*ops.Di
 	return c
 }
 
-func (c *control) liveNames(names func(*ops.Display) []string) []string {
+func (c *control) liveNames(names func(*display.Snapshot) []string) []string {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	var d ops.Display
-	if flagsFromEnvironment(c.Flags()) != nil || admin.Call(ctx, c.dataDir, ops.Request{Command: "disp"}, nil, &d) != nil {
+	var d display.Snapshot
+	if flagsFromEnvironment(c.Flags()) != nil || admin.Call(ctx, c.dataDir, command.Request{Command: "disp"}, nil, &d) != nil {
 		return nil
 	}
 	return names(&d)
 }
 
-func queueNames(d *ops.Display) []string {
-	return (&ops.Display{Queues: d.Queues, RemoteQueues: d.RemoteQueues}).Names()
+func queueNames(d *display.Snapshot) []string {
+	return (&display.Snapshot{Queues: d.Queues, RemoteQueues: d.RemoteQueues}).Names()
 }
 
-func xmitqNames(d *ops.Display) []string { return (&ops.Display{Xmitqs: d.Xmitqs}).Names() }
+func xmitqNames(d *display.Snapshot) []string { return (&display.Snapshot{Xmitqs: d.Xmitqs}).Names() }
 
-func storedNames(d *ops.Display) []string {
-	return (&ops.Display{Xmitqs: d.Xmitqs, LocalQueues: d.LocalQueues}).Names()
+func storedNames(d *display.Snapshot) []string {
+	return (&display.Snapshot{Xmitqs: d.Xmitqs, LocalQueues: d.LocalQueues}).Names()
 }
 
 // runs sets the command's work, which finds its argument in the request.
@@ -78,7 +79,7 @@ func (c *control) runs(work func() error) *cobra.Command {
 	return c.Command
 }
 
-func (c *control) call(request ops.Request, result any) error {
+func (c *control) call(request command.Request, result any) error {
 	ctx := c.Context()
 	if !c.lengthy {
 		limit := answerTimeout + request.Timeout

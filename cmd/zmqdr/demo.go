@@ -6,11 +6,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/zmqdr/zmqdr/internal/demo"
-	"github.com/zmqdr/zmqdr/internal/ops"
+	"github.com/zmqdr/zmqdr/internal/ops/display"
 )
 
 func demoCommand() *cobra.Command {
-	o := demo.Options{Version: buildVersion(), Show: func(w io.Writer, d *ops.Display) { view{d, nil}.writeQueue(w, "Routed queue", d.Queues[0], nil) }}
+	o := demo.Options{Version: buildVersion(), Show: func(w io.Writer, d *display.Snapshot) { view{d, nil}.writeQueue(w, "Routed queue", d.Queues[0], nil) }}
 	cmd := &cobra.Command{
 		Use: "demo", Short: "Route traffic to three targets on this machine, through an outage and a reload", Args: cobra.NoArgs,
 		RunE: action(func(cmd *cobra.Command, _ []string) error {

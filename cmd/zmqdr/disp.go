@@ -10,20 +10,20 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/zmqdr/zmqdr/internal/ops"
+	"github.com/zmqdr/zmqdr/internal/ops/display"
 	"github.com/zmqdr/zmqdr/internal/table"
 )
 
 func dispCommand() *cobra.Command {
-	c := newControl("disp [QUEUE]", "Show queues, routes, channels and applications", takes(0, 1), (*ops.Display).Names)
+	c := newControl("disp [QUEUE]", "Show queues, routes, channels and applications", takes(0, 1), (*display.Snapshot).Names)
 	c.Aliases, c.Long = []string{"display"}, "z/TPF's form works too: zmqdr DISP QR-RQB1"
 	watch := c.Flags().BoolP("watch", "w", false, "redraw every second, with rates")
 	return c.runs(func() error {
 		if !*watch {
-			return ask(c, func(w io.Writer, d *ops.Display) { view{d, nil}.write(w) })
+			return ask(c, func(w io.Writer, d *display.Snapshot) { view{d, nil}.write(w) })
 		}
-		var previous *ops.Display
-		redraw := func(w io.Writer, d *ops.Display) {
+		var previous *display.Snapshot
+		redraw := func(w io.Writer, d *display.Snapshot) {
 			screen := bytes.NewBufferString("\n")
 			if isTerminal(w) {
 				screen = bytes.NewBufferString("\x1b[H\x1b[2J")
@@ -47,8 +47,8 @@ func dispCommand() *cobra.Command {
 
 // view is a display for people. With the one before it, counts come with rates.
 type view struct {
-	*ops.Display
-	previous *ops.Display
+	*display.Snapshot
+	previous *display.Snapshot
 }
 
 func (v view) write(w io.Writer) {
@@ -86,7 +86,7 @@ func (v view) write(w io.Writer) {
 // counter names a route's or a channel's count.
 type counter struct{ queue, xmitq, remoteQueue, remoteQMgr string }
 
-func (view) counts(d *ops.Display) map[counter]int64 {
+func (view) counts(d *display.Snapshot) map[counter]int64 {
 	if d == nil {
 		return nil
 	}
@@ -111,7 +111,7 @@ func (v view) withRate(count int64, before map[counter]int64, key counter) strin
 	return fmt.Sprint(count)
 }
 
-func (v view) writeQueue(w io.Writer, kind string, q ops.Queue, before map[counter]int64) {
+func (v view) writeQueue(w io.Writer, kind string, q display.Queue, before map[counter]int64) {
 	fmt.Fprintln(w)
 	table.Paragraph(w, "", strings.TrimSuffix(kind+" "+q.Name+": "+q.Description, ": "))
 	fmt.Fprintf(w, "Default %s, put %s, bind %s\n", either(q.Persistent, "persistent", "not persistent"), either(q.Put, "enabled", "disabled"), q.Bind)

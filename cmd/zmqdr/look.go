@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/zmqdr/zmqdr/internal/admin"
-	"github.com/zmqdr/zmqdr/internal/ops"
+	"github.com/zmqdr/zmqdr/internal/ops/display"
 	"github.com/zmqdr/zmqdr/internal/table"
 	"github.com/zmqdr/zmqdr/routing"
 )
@@ -18,7 +18,7 @@ func explainCommand() *cobra.Command {
 	return c.runs(func() error { return ask(c, showExplanation) })
 }
 
-func showExplanation(w io.Writer, e *ops.Explanation) {
+func showExplanation(w io.Writer, e *display.Explanation) {
 	routes := table.New("XMITQ", "REMOTE QUEUE", "REMOTE QMGR", "STEP", "WHY")
 	for _, r := range e.Routes {
 		if routes.Row(r.Xmitq, r.RemoteQueue, r.RemoteQMgr, r.Step, r.Why); r.Step == routing.Chosen {
@@ -34,14 +34,14 @@ func browseCommand() *cobra.Command {
 	c.selectsMessages()
 	c.Flags().IntVar(&c.request.Limit, "limit", 100, "the most messages to list, up to 10000")
 	return c.runs(func() error {
-		return ask(c, func(w io.Writer, l *ops.Listing) {
+		return ask(c, func(w io.Writer, l *display.Listing) {
 			table.Paragraph(w, "", fmt.Sprintf("%s: %d of %d shown", l.Queue, len(l.Messages), l.Depth))
 			showMessages(w, l.Messages, true)
 		})
 	})
 }
 
-func showMessages(w io.Writer, messages []ops.Message, previews bool) {
+func showMessages(w io.Writer, messages []display.Message, previews bool) {
 	const previewWidth = 80
 	t := table.New("MSGID", "AGE", "BYTES", "QUEUE", "REMOTE QUEUE")
 	for _, m := range messages {

@@ -11,7 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/zmqdr/zmqdr/internal/ops"
+	"github.com/zmqdr/zmqdr/internal/ops/command"
+	"github.com/zmqdr/zmqdr/internal/ops/display"
 	"github.com/zmqdr/zmqdr/internal/table"
 )
 
@@ -40,7 +41,7 @@ func (c *control) waitsUpTo(usually time.Duration) {
 	c.Flags().DurationVar(&c.request.Timeout, "timeout", usually, "how long to wait before failing")
 }
 
-func showOutcome(w io.Writer, o *ops.Outcome) {
+func showOutcome(w io.Writer, o *command.Outcome) {
 	table.Paragraph(w, "", o.Summary)
 	moved := table.New("QUEUE", "TO", "REMOTE QUEUE", "REMOTE QMGR", "MESSAGES")
 	for _, f := range o.Moved {
@@ -107,8 +108,8 @@ func resolveCommand() *cobra.Command {
 			c.request.Command = "stake"
 			return ask(c, showStake)
 		}
-		var stake ops.Stake
-		if err := c.call(ops.Request{Command: "stake", Name: c.request.Name}, &stake); err != nil {
+		var stake display.Stake
+		if err := c.call(command.Request{Command: "stake", Name: c.request.Name}, &stake); err != nil {
 			return err
 		}
 		w := c.OutOrStdout()
@@ -123,7 +124,7 @@ func resolveCommand() *cobra.Command {
 	})
 }
 
-func showStake(w io.Writer, s *ops.Stake) {
+func showStake(w io.Writer, s *display.Stake) {
 	if s.MissingMarker != "" {
 		table.Paragraph(w, "", fmt.Sprintf("%s misses its marker on %s. Either flag forgets the marker and lets the channel send. "+
 			"If this store is a restored copy, the target may already have what it sends.", s.Xmitq, s.MissingMarker))

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/zmqdr/zmqdr/internal/ops"
+	"github.com/zmqdr/zmqdr/internal/ops/command"
 )
 
 // The control socket takes one request in JSON, and answers with lines of progress and then a result or an error.
@@ -80,7 +81,7 @@ func answer(life context.Context, conn net.Conn, operator *ops.Operator) {
 	var watcher sync.WaitGroup
 	defer watcher.Wait()
 	defer conn.Close()
-	var request ops.Request
+	var request command.Request
 	_ = conn.SetReadDeadline(time.Now().Add(controlTimeout))
 	if err := json.NewDecoder(io.LimitReader(conn, maxRequest)).Decode(&request); err != nil {
 		return
@@ -112,7 +113,7 @@ func answer(life context.Context, conn net.Conn, operator *ops.Operator) {
 }
 
 // Call sends a command to the gateway that serves dir, and fills result.
-func Call(ctx context.Context, dir string, request ops.Request, progress ops.Progress, result any) error {
+func Call(ctx context.Context, dir string, request command.Request, progress command.Progress, result any) error {
 	var conn net.Conn
 	err := atSocket(dir, func(path string) (err error) {
 		conn, err = (&net.Dialer{Timeout: controlTimeout}).DialContext(ctx, "unix", path)

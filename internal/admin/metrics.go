@@ -8,7 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/zmqdr/zmqdr/internal/channel"
-	"github.com/zmqdr/zmqdr/internal/ops"
+	"github.com/zmqdr/zmqdr/internal/ops/display"
 )
 
 // The numbers are those of IBM's own exporter.
@@ -18,7 +18,7 @@ var channelStatus = map[channel.State]struct{ status, squash float64 }{
 }
 
 // collector turns a display into metrics at each scrape.
-type collector func() *ops.Display
+type collector func() *display.Snapshot
 
 // Describe declares nothing, which a registry allows.
 func (collector) Describe(chan<- *prometheus.Desc) {}
@@ -80,7 +80,7 @@ func (display collector) Collect(out chan<- prometheus.Metric) {
 	}
 }
 
-func (e emitter) routes(q ops.Queue) {
+func (e emitter) routes(q display.Queue) {
 	for _, r := range q.Routes {
 		e := e.with("xmitq", r.Xmitq).with("remote_queue", r.RemoteQueue).with("rqmname", r.RemoteQMgr)
 		e.emit("route_messages_total", float64(r.UseCount), "The use count, which zmqdr reset sets to 0.")
@@ -93,7 +93,7 @@ func (e emitter) routes(q ops.Queue) {
 	}
 }
 
-func (e emitter) contents(c ops.Contents) {
+func (e emitter) contents(c display.Contents) {
 	e.emit("queue_depth", float64(c.Depth), "Messages: uncommitted, waiting, in flight and in doubt.")
 	e.emit("queue_attribute_max_depth", float64(c.MaxDepth), "max_depth, or 0 for an orphan.")
 	e.emit("queue_uncommitted_messages", float64(c.Uncommitted), "Puts that are not yet committed.")
@@ -102,7 +102,7 @@ func (e emitter) contents(c ops.Contents) {
 	e.emit("queue_damaged_messages_total", float64(c.Damaged), "Messages set aside because they failed their checksum.")
 }
 
-func (e emitter) channel(x ops.Xmitq) {
+func (e emitter) channel(x display.Xmitq) {
 	e.emit("channel_status", channelStatus[x.ChannelState].status, "0 inactive, 1 resolving, 2 starting, 3 running, 5 retrying, 6 stopped, 8 paused.")
 	e.emit("channel_status_squash", channelStatus[x.ChannelState].squash, "0 stopped, 1 in transition, 2 running.")
 	e.emit("channel_in_doubt_messages", float64(x.InDoubt), "Messages whose commit went unanswered.")
@@ -113,7 +113,7 @@ func (e emitter) channel(x ops.Xmitq) {
 	e.traffic("channel", x.Traffic)
 }
 
-func (e emitter) traffic(prefix string, t ops.Traffic) {
+func (e emitter) traffic(prefix string, t display.Traffic) {
 	e.emit(prefix+"_sent_bytes_total", float64(t.Sent), "Bytes of MQ segments sent, after compression.")
 	e.emit(prefix+"_sent_uncompressed_bytes_total", float64(t.SentUncompressed), "Bytes of MQ segments sent, before compression.")
 	e.emit(prefix+"_received_bytes_total", float64(t.Received), "Bytes of MQ segments received, as they came.")

@@ -12,7 +12,7 @@ import (
 
 	"github.com/zmqdr/zmqdr/internal/field"
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/ops"
+	"github.com/zmqdr/zmqdr/internal/ops/command"
 	"github.com/zmqdr/zmqdr/internal/protocol/client"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 	"github.com/zmqdr/zmqdr/internal/stage"
@@ -261,17 +261,17 @@ func TestAnOperatorRemovesChosenMessagesOfALiveQueue(t *testing.T) {
 		p.putDeadReplies(12)
 		p.Pass(time.Minute)
 		p.gateway.Put("AMQ.GONE1@T1", "recent")
-		_, err := p.gateway.Try(ops.Request{Command: "deadletter", Name: "X1"})
+		_, err := p.gateway.Try(command.Request{Command: "deadletter", Name: "X1"})
 		p.Contains(err, "choose messages")
 		for _, step := range []struct {
-			request ops.Request
+			request command.Request
 			summary string
 			left    int
 		}{
-			{ops.Request{Command: "deadletter", RemoteQueue: "AMQ.GONE1*", DryRun: true}, "4 messages would be dead-lettered", 13},
-			{ops.Request{Command: "deadletter", RemoteQueue: "AMQ.GONE1*", OlderThan: time.Second}, "3 messages dead-lettered", 10},
-			{ops.Request{Command: "purge", OlderThan: time.Second, DryRun: true}, "9 messages would be deleted", 10},
-			{ops.Request{Command: "purge", OlderThan: time.Second}, "9 messages deleted", 1},
+			{command.Request{Command: "deadletter", RemoteQueue: "AMQ.GONE1*", DryRun: true}, "4 messages would be dead-lettered", 13},
+			{command.Request{Command: "deadletter", RemoteQueue: "AMQ.GONE1*", OlderThan: time.Second}, "3 messages dead-lettered", 10},
+			{command.Request{Command: "purge", OlderThan: time.Second, DryRun: true}, "9 messages would be deleted", 10},
+			{command.Request{Command: "purge", OlderThan: time.Second}, "9 messages deleted", 1},
 		} {
 			step.request.Name = "X1"
 			p.Same("summary", p.gateway.Command(step.request).Summary, step.summary)
@@ -280,7 +280,7 @@ func TestAnOperatorRemovesChosenMessagesOfALiveQueue(t *testing.T) {
 		}
 		p.Same("dead letters", p.deadLetters(), slices.Repeat([]string{"reply:65536"}, 3))
 		p.target.Reload("local_queues: {EVENTS: , OTHER: , SYNC: , AMQ.GONE10: }")
-		p.Same("retried", p.gateway.Command(ops.Request{Command: "retry", Name: mq.DeadLetterQueue, RemoteQueue: "AMQ.GONE10"}).Count, 1)
+		p.Same("retried", p.gateway.Command(command.Request{Command: "retry", Name: mq.DeadLetterQueue, RemoteQueue: "AMQ.GONE10"}).Count, 1)
 		p.Within(5*time.Second, "the retried message", func() bool { return p.target.Depth("AMQ.GONE10") == 1 })
 	})
 }

@@ -9,7 +9,8 @@ import (
 
 	"github.com/zmqdr/zmqdr/internal/field"
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/ops"
+	"github.com/zmqdr/zmqdr/internal/ops/command"
+	"github.com/zmqdr/zmqdr/internal/ops/display"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 	"github.com/zmqdr/zmqdr/internal/stage"
 )
@@ -62,9 +63,9 @@ func (p pair) deadLetters() (letters []string) {
 	return letters
 }
 
-func (p pair) route() ops.Route { return p.gateway.Display().Queues[0].Routes[0] }
+func (p pair) route() display.Route { return p.gateway.Display().Queues[0].Routes[0] }
 
-func (p pair) command(name string) { p.gateway.Command(ops.Request{Command: name, Name: "X1"}) }
+func (p pair) command(name string) { p.gateway.Command(command.Request{Command: name, Name: "X1"}) }
 
 // refusing refuses the messages that start with prefix.
 func refusing(prefix string, reason mq.Reason) stage.Script {

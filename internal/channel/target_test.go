@@ -15,7 +15,7 @@ import (
 	"github.com/zmqdr/zmqdr/internal/channel"
 	"github.com/zmqdr/zmqdr/internal/field"
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/ops"
+	"github.com/zmqdr/zmqdr/internal/ops/command"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 	"github.com/zmqdr/zmqdr/internal/stage"
 )
@@ -73,7 +73,7 @@ func TestARefusedPasswordIsSeldomTried(t *testing.T) {
 				s.Contains(gateway.Xmitq("X1").Problem, "2035", "the next try is at")
 				s.Pass(9 * time.Minute)
 				s.Same("tries in ten minutes", tries.Load(), 4)
-				gateway.Command(ops.Request{Command: "start", Name: "X1"})
+				gateway.Command(command.Request{Command: "start", Name: "X1"})
 				s.Pass(time.Second)
 				s.Same("tries after start", tries.Load(), 5)
 				s.Must(os.WriteFile(path, []byte("right"), 0o600))
@@ -130,7 +130,7 @@ func TestAQueueWithNoReaderIsNotAlwaysUnread(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			play(t, "watch_remote: true, "+c.keys, c.script, func(p pair) {
 				route := p.gateway.Gateway.Table().Resolve("RQ", "").Remote.Routes[0]
-				p.Same("no reader", ops.RouteState(p.gateway.Channels)(route).NoReader, c.unread)
+				p.Same("no reader", p.gateway.Channels.RouteState(route).NoReader, c.unread)
 			})
 		})
 	}

@@ -75,7 +75,7 @@ func (o *Options) serve(ctx context.Context, store *xmitq.Store, file *conf.File
 	channels, inbound := channel.NewSet(store, o.Log, hub.Tap), &link.Meter{Tap: hub.Tap}
 	defer channels.Close() // after the workers, which may start channels
 	g := gateway.New(gateway.Options{
-		QMgr: o.QMgr, Store: store, Table: routing.NewTable(file, nil), State: ops.RouteState(channels), Ready: ready, Log: o.Log, Meter: inbound,
+		QMgr: o.QMgr, Store: store, Table: routing.NewTable(file, nil), State: channels.RouteState, Ready: ready, Log: o.Log, Meter: inbound,
 	})
 	operator, err := ops.New(ops.Parts{
 		QMgr: o.QMgr, Version: o.Version, Gateway: g, Inbound: inbound, Store: store, Channels: channels, Trace: hub, Log: o.Log, Life: ctx, Exit: stop,

@@ -14,7 +14,8 @@ import (
 
 	"github.com/zmqdr/zmqdr/internal/admin"
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/ops"
+	"github.com/zmqdr/zmqdr/internal/ops/command"
+	"github.com/zmqdr/zmqdr/internal/ops/display"
 	"github.com/zmqdr/zmqdr/internal/protocol/client"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 )
@@ -27,7 +28,7 @@ const (
 // Options are all required, except Stay.
 type Options struct {
 	Out     io.Writer
-	Show    func(io.Writer, *ops.Display)
+	Show    func(io.Writer, *display.Snapshot)
 	Version string
 	Stay    bool
 }
@@ -124,16 +125,16 @@ func (d *demo) writeRoutes(targets int) error {
 }
 
 // settle waits until the routes stand as wanted and nothing is queued.
-func (d *demo) settle(available []bool) (*ops.Display, error) {
+func (d *demo) settle(available []bool) (*display.Snapshot, error) {
 	ctx, cancel := context.WithTimeout(d.ctx, stepTimeout)
 	defer cancel()
 	for ; ; time.Sleep(20 * time.Millisecond) {
-		var display ops.Display
-		if err := admin.Call(ctx, d.gateway.DataDir, ops.Request{Command: "disp"}, nil, &display); err != nil {
+		var shown display.Snapshot
+		if err := admin.Call(ctx, d.gateway.DataDir, command.Request{Command: "disp"}, nil, &shown); err != nil {
 			return nil, fmt.Errorf("wait for the routes to settle: %w", err)
 		}
-		if slices.EqualFunc(display.Queues[0].Routes, available, func(r ops.Route, want bool) bool { return r.Available == want && r.Depth == 0 }) {
-			return &display, nil
+		if slices.EqualFunc(shown.Queues[0].Routes, available, func(r display.Route, want bool) bool { return r.Available == want && r.Depth == 0 }) {
+			return &shown, nil
 		}
 	}
 }

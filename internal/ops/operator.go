@@ -1,4 +1,4 @@
-// Package ops is what an operator's commands do. It also tells routing how each route stands.
+// Package ops carries out an operator's commands. Its packages hold what is said, what is displayed, and what moves messages.
 package ops
 
 import (
@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,7 +13,9 @@ import (
 	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/gateway"
 	"github.com/zmqdr/zmqdr/internal/channel"
-	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/ops/command"
+	"github.com/zmqdr/zmqdr/internal/ops/display"
+	"github.com/zmqdr/zmqdr/internal/ops/move"
 	"github.com/zmqdr/zmqdr/internal/protocol/link"
 	"github.com/zmqdr/zmqdr/internal/protocol/trace"
 	"github.com/zmqdr/zmqdr/routing"
@@ -43,33 +44,24 @@ type Parts struct {
 // Operator carries out commands. It is safe for concurrent use.
 type Operator struct {
 	Parts
-	started time.Time
-	config  atomic.Pointer[Config]
-	share   atomic.Pointer[fleetShare]
-
-	// moving is held by the one command that moves or deletes messages, and guards what follows.
-	moving  chan struct{}
-	held    map[string]func() // resumes the channel of each swing that is under way
-	surveys map[string]survey
+	view  *display.View
+	mover *move.Mover
+	share atomic.Pointer[fleetShare]
 }
 
 // New puts the gateway's table in use. Each channel starts, unless an interrupted swing holds it.
-func New(p Parts) (*Operator, error) {
-	o := &Operator{Parts: p, started: time.Now(), moving: make(chan struct{}, 1), held: map[string]func(){}, surveys: map[string]survey{}}
-	if err := errors.Join(restoreAdoptedDoubts(p.Store), p.Channels.NoticeCopy()); err != nil {
+func New(p Parts) (o *Operator, err error) {
+	view := &display.View{QMgr: p.QMgr, Version: p.Version, Started: time.Now(), Gateway: p.Gateway, Inbound: p.Inbound, Store: p.Store, Channels: p.Channels}
+	o = &Operator{Parts: p, view: view}
+	if o.mover, err = move.New(p.Life, view, p.Log); err != nil {
 		return nil, err
-	}
-	for _, name := range p.Store.NoteKeys(swingNote) {
-		o.hold(p.Channels.Add(name))
-	}
-	for _, q := range p.Store.Queues() {
-		if channel.IsAdopted(q.Name()) {
-			p.Channels.Add(q.Name())
-		}
 	}
 	o.Apply(p.Gateway.Table().File)
 	return o, nil
 }
+
+// Display describes the whole gateway.
+func (o *Operator) Display() *display.Snapshot { return o.view.Snapshot() }
 
 // Apply puts a routing file in use.
 func (o *Operator) Apply(file *conf.File) {
@@ -77,23 +69,19 @@ func (o *Operator) Apply(file *conf.File) {
 	o.Gateway.SetTable(routing.NewTable(file, o.Gateway.Table()))
 	for _, q := range o.Store.Queues() {
 		// A takeover adds its own channels, once it is safe for them to run.
-		if !isLocal(file, q.Name()) && !channel.IsAdopted(q.Name()) && o.Channels.Get(q.Name()) == nil {
+		if !display.IsLocal(file, q.Name()) && !channel.IsAdopted(q.Name()) && o.Channels.Get(q.Name()) == nil {
 			o.Channels.Add(q.Name())
 		}
 	}
-	o.config.Store(&Config{Digest: file.Digest, LoadedAt: time.Now(), Warnings: append([]string{}, file.Warnings...)})
+	o.view.Config.Store(&display.Config{Digest: file.Digest, LoadedAt: time.Now(), Warnings: append([]string{}, file.Warnings...)})
 	o.Channels.Reconcile()
 }
 
 // Reject records why a routing file was not put in use.
 func (o *Operator) Reject(cause error) {
-	config := *o.config.Load()
+	config := *o.view.Config.Load()
 	config.Error = cause.Error()
-	o.config.Store(&config)
-}
-
-func isLocal(file *conf.File, name string) bool {
-	return file.LocalQueues[name] != nil || name == mq.DeadLetterQueue || strings.HasPrefix(name, gateway.TemporaryPrefix)
+	o.view.Config.Store(&config)
 }
 
 // Run does what needs no operator, until Life ends.
@@ -103,7 +91,7 @@ func (o *Operator) Run() {
 	workers.Go(func() { o.repeat(func() { o.reviewShare(o.Life) }) })
 	var loggedAt time.Time
 	o.repeat(func() {
-		if err := o.move(o.Life, o.chores); err != nil && o.Life.Err() == nil && time.Since(loggedAt) > time.Minute {
+		if err := o.mover.DoChores(); err != nil && o.Life.Err() == nil && time.Since(loggedAt) > time.Minute {
 			loggedAt = time.Now()
 			o.Log.Error("a swing failed", "error", err)
 		}
@@ -123,32 +111,6 @@ func (o *Operator) repeat(chore func()) {
 	}
 }
 
-func (o *Operator) chores() error {
-	if err := o.resumeSwings(); err != nil {
-		return err
-	}
-	var err error
-	for _, c := range o.Channels.All() {
-		if channel.IsAdopted(c.Name()) && c.Queue.Depth() == 0 && c.Queue.Doubt() == nil {
-			o.Channels.Drop(c)
-		} else {
-			err = errors.Join(err, o.swingIfDue(c))
-		}
-	}
-	return err
-}
-
-// move runs f once no other command is moving messages.
-func (o *Operator) move(ctx context.Context, f func() error) error {
-	select {
-	case o.moving <- struct{}{}:
-		defer func() { <-o.moving }()
-		return f()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
 // Ready says why a put cannot be stored now. A target that is down does not count.
 func (o *Operator) Ready() error {
 	if o.Gateway.Quiescing() {
@@ -157,45 +119,8 @@ func (o *Operator) Ready() error {
 	return o.Store.Writable()
 }
 
-func (o *Operator) channel(name string) (*channel.Channel, error) {
-	var names []string
-	for _, c := range o.listed() {
-		if names = append(names, c.Name()); c.Name() == name {
-			return c, nil
-		}
-	}
-	return nil, unknown("transmission queue", name, names)
-}
-
-// listed leaves out the channels that left the file and hold nothing.
-func (o *Operator) listed() (channels []*channel.Channel) {
-	file := o.Gateway.Table().File
-	for _, c := range o.Channels.All() {
-		if c.Definition() != nil || (c.Queue.Depth() > 0 || c.Queue.Doubt() != nil) && !isLocal(file, c.Name()) {
-			channels = append(channels, c)
-		}
-	}
-	return channels
-}
-
-func unknown(kind, name string, names []string) error {
-	const shown = 8
-	for _, other := range names {
-		if strings.EqualFold(other, name) {
-			return fmt.Errorf("there is no %s %q; names are case-sensitive, so write %s", kind, name, other)
-		}
-	}
-	switch {
-	case len(names) == 0:
-		return fmt.Errorf("there is no %s %q, nor any other; add one to the routing file", kind, name)
-	case len(names) > shown:
-		names = append(names[:shown:shown], "or another that zmqdr disp lists")
-	}
-	return fmt.Errorf("there is no %s %q; name one of %s", kind, name, strings.Join(names, ", "))
-}
-
 // await polls until left returns "", and tells progress of each change, once a second at most.
-func await(ctx context.Context, timeout time.Duration, progress Progress, left func() (string, error)) error {
+func await(ctx context.Context, timeout time.Duration, progress command.Progress, left func() (string, error)) error {
 	deadline := time.Now().Add(timeout)
 	var told string
 	var toldAt time.Time

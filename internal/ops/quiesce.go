@@ -7,6 +7,8 @@ import (
 
 	"github.com/zmqdr/zmqdr/gateway"
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/ops/command"
+	"github.com/zmqdr/zmqdr/internal/ops/display"
 )
 
 func movable(applications []gateway.Application) (n int) {
@@ -18,34 +20,34 @@ func movable(applications []gateway.Application) (n int) {
 	return n
 }
 
-func (o *Operator) quiesce(ctx context.Context, r Request, progress Progress) (Outcome, error) {
+func (o *Operator) quiesce(ctx context.Context, r command.Request, progress command.Progress) (command.Outcome, error) {
 	if o.Gateway.Quiesce(!r.Cancel); r.Cancel {
-		return summary(0, "the gateway takes work again"), nil
+		return command.Summary(0, "the gateway takes work again"), nil
 	}
-	if err := await(ctx, r.Timeout, progress, func() (string, error) { return o.Display().workLeft() }); err != nil {
-		return Outcome{}, fmt.Errorf("%w; the gateway stays quiesced until zmqdr quiesce --cancel", err)
+	if err := await(ctx, r.Timeout, progress, func() (string, error) { return workLeft(o.Display()) }); err != nil {
+		return command.Outcome{}, fmt.Errorf("%w; the gateway stays quiesced until zmqdr quiesce --cancel", err)
 	}
 	if err := o.Store.Sync(); err != nil {
-		return Outcome{}, err
+		return command.Outcome{}, err
 	}
 	if r.Exit {
 		o.Exit()
 	}
-	return summary(0, "the gateway is quiesced, and nothing is left in it"), nil
+	return command.Summary(0, "the gateway is quiesced, and nothing is left in it"), nil
 }
 
 // workLeft fails once only what cannot drain by itself is left.
-func (d *Display) workLeft() (string, error) {
+func workLeft(d *display.Snapshot) (string, error) {
 	var draining, stuck []string
-	note := func(c Contents, isStuck bool) {
-		if text := c.Name + " holds " + counted(c.Depth, "message"); c.Depth > 0 && isStuck {
+	note := func(c display.Contents, isStuck bool) {
+		if text := c.Name + " holds " + command.Counted(c.Depth, "message"); c.Depth > 0 && isStuck {
 			stuck = append(stuck, text)
 		} else if c.Depth > 0 {
 			draining = append(draining, text)
 		}
 	}
 	if n := movable(d.Applications); n > 0 {
-		draining = append(draining, counted(n, "application")+" yet to move")
+		draining = append(draining, command.Counted(n, "application")+" yet to move")
 	}
 	for _, x := range d.Xmitqs {
 		note(x.Contents, x.Orphaned)

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/zmqdr/zmqdr/gateway"
+	"github.com/zmqdr/zmqdr/internal/ops/command"
+	"github.com/zmqdr/zmqdr/internal/ops/display"
 )
 
 const (
@@ -57,10 +59,10 @@ func peerHasRoom(counts []headcount, share int) bool {
 	return slices.ContainsFunc(counts[1:], func(h headcount) bool { return h.settled < share })
 }
 
-func (o *Operator) rebalance(ctx context.Context, r Request, progress Progress) (Outcome, error) {
+func (o *Operator) rebalance(ctx context.Context, r command.Request, progress command.Progress) (command.Outcome, error) {
 	counts, err := o.medianCount(ctx, r.Peers)
 	if err != nil {
-		return Outcome{}, err
+		return command.Outcome{}, err
 	}
 	total := sum(counts).present
 	share := (total + len(counts) - 1) / len(counts)
@@ -69,18 +71,18 @@ func (o *Operator) rebalance(ctx context.Context, r Request, progress Progress) 
 	o.reviewShare(ctx)
 	after, err := o.awaitSettled(ctx, r, progress, total, share)
 	if err != nil {
-		return Outcome{}, fmt.Errorf("%w; the share holds for %s from the start, and applications must be able to reach every peer", err, holds)
+		return command.Outcome{}, fmt.Errorf("%w; the share holds for %s from the start, and applications must be able to reach every peer", err, holds)
 	}
 	shed := max(counts[0].present-max(after[0].present, share), 0)
-	outcome := summary(shed, "%s moved away; of %d on %s, this one's share is %d", counted(shed, "application"), total, counted(len(counts), "gateway"), share)
+	outcome := command.Summary(shed, "%s moved away; of %d on %s, this one's share is %d", command.Counted(shed, "application"), total, command.Counted(len(counts), "gateway"), share)
 	if missing := total - sum(after).settled; missing > 0 {
-		outcome.Summary += "; " + counted(missing, "application") + " ended or did not reconnect in time"
+		outcome.Summary += "; " + command.Counted(missing, "application") + " ended or did not reconnect in time"
 	}
 	return outcome, nil
 }
 
 // awaitSettled also waits for the peers, so that the next gateway's rebalance does not count while applications are on their way.
-func (o *Operator) awaitSettled(ctx context.Context, r Request, progress Progress, total, share int) (counts []headcount, err error) {
+func (o *Operator) awaitSettled(ctx context.Context, r command.Request, progress command.Progress, total, share int) (counts []headcount, err error) {
 	lastMove := time.Now()
 	err = await(ctx, r.Timeout, progress, func() (string, error) {
 		if counts, err = o.countFleet(ctx, r.Peers); err != nil {
@@ -92,9 +94,9 @@ func (o *Operator) awaitSettled(ctx context.Context, r Request, progress Progres
 		}
 		switch {
 		case counts[0].present > share && peerHasRoom(counts, share):
-			return counted(counts[0].present-share, "application") + " yet to leave, which none does in a unit of work", nil
+			return command.Counted(counts[0].present-share, "application") + " yet to leave, which none does in a unit of work", nil
 		case now.settled < total && time.Since(lastMove) < reconnectWait:
-			return counted(total-now.settled, "application") + " yet to reach a gateway with room", nil
+			return command.Counted(total-now.settled, "application") + " yet to reach a gateway with room", nil
 		}
 		return "", nil
 	})
@@ -152,10 +154,10 @@ func (o *Operator) countFleet(ctx context.Context, peers []string) ([]headcount,
 	return counts, nil
 }
 
-// StatusPath is where the HTTP port serves a [Display].
+// StatusPath is where the HTTP port serves a [display.Snapshot].
 const StatusPath = "/status.json"
 
-func fetchStatus(ctx context.Context, peer string) (*Display, error) {
+func fetchStatus(ctx context.Context, peer string) (*display.Snapshot, error) {
 	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
 	defer cancel()
 	if !strings.Contains(peer, "://") {
@@ -171,7 +173,7 @@ func fetchStatus(ctx context.Context, peer string) (*Display, error) {
 		return nil, err
 	}
 	defer response.Body.Close()
-	var d Display
+	var d display.Snapshot
 	if err := json.NewDecoder(io.LimitReader(response.Body, maxPeerStatus)).Decode(&d); err != nil || d.Store.ID == "" {
 		return nil, fmt.Errorf("it answered %s, and not with a gateway's status", response.Status)
 	}

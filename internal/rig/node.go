@@ -14,7 +14,8 @@ import (
 
 	"github.com/zmqdr/zmqdr/internal/admin"
 	"github.com/zmqdr/zmqdr/internal/channel"
-	"github.com/zmqdr/zmqdr/internal/ops"
+	"github.com/zmqdr/zmqdr/internal/ops/command"
+	"github.com/zmqdr/zmqdr/internal/ops/display"
 	"github.com/zmqdr/zmqdr/internal/protocol/client"
 )
 
@@ -109,17 +110,17 @@ func (n *Node) Run(args ...string) string {
 }
 
 // Display is disp --json.
-func (n *Node) Display() *ops.Display {
+func (n *Node) Display() *display.Snapshot {
 	n.T.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), Patience)
 	defer cancel()
-	var d ops.Display
-	Must(n.T, admin.Call(ctx, n.DataDir, ops.Request{Command: "disp"}, nil, &d))
+	var d display.Snapshot
+	Must(n.T, admin.Call(ctx, n.DataDir, command.Request{Command: "disp"}, nil, &d))
 	return &d
 }
 
 // Xmitq returns one transmission queue from the display, or the zero value.
-func (n *Node) Xmitq(name string) (found ops.Xmitq) {
+func (n *Node) Xmitq(name string) (found display.Xmitq) {
 	n.T.Helper()
 	for _, x := range n.Display().Xmitqs {
 		if x.Name == name {
@@ -133,28 +134,28 @@ func (n *Node) Xmitq(name string) (found ops.Xmitq) {
 func (n *Node) Depth(name string) int {
 	n.T.Helper()
 	queues := n.Display().LocalQueues
-	return queues[slices.IndexFunc(queues, func(c ops.Contents) bool { return c.Name == name })].Depth
+	return queues[slices.IndexFunc(queues, func(c display.Contents) bool { return c.Name == name })].Depth
 }
 
 // AwaitAll waits until every transmission queue passes a test.
-func (n *Node) AwaitAll(what string, test func(ops.Xmitq) bool) {
+func (n *Node) AwaitAll(what string, test func(display.Xmitq) bool) {
 	n.T.Helper()
 	Await(n.T, what+" on "+n.Name, func() bool {
-		return !slices.ContainsFunc(n.Display().Xmitqs, func(x ops.Xmitq) bool { return !test(x) })
+		return !slices.ContainsFunc(n.Display().Xmitqs, func(x display.Xmitq) bool { return !test(x) })
 	})
 }
 
 // AwaitRunning waits until every channel runs.
 func (n *Node) AwaitRunning() *Node {
 	n.T.Helper()
-	n.AwaitAll("running channels", func(x ops.Xmitq) bool { return x.ChannelState == channel.Running })
+	n.AwaitAll("running channels", func(x display.Xmitq) bool { return x.ChannelState == channel.Running })
 	return n
 }
 
 // AwaitDrained waits until every transmission queue is empty.
 func (n *Node) AwaitDrained() {
 	n.T.Helper()
-	n.AwaitAll("empty transmission queues", func(x ops.Xmitq) bool { return x.Depth == 0 })
+	n.AwaitAll("empty transmission queues", func(x display.Xmitq) bool { return x.Depth == 0 })
 }
 
 // Fetch gets a page from the HTTP port.

@@ -20,6 +20,8 @@ import (
 	"github.com/zmqdr/zmqdr/internal/channel"
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/ops"
+	"github.com/zmqdr/zmqdr/internal/ops/command"
+	"github.com/zmqdr/zmqdr/internal/ops/display"
 	"github.com/zmqdr/zmqdr/internal/protocol/client"
 	"github.com/zmqdr/zmqdr/internal/protocol/link"
 	"github.com/zmqdr/zmqdr/internal/protocol/trace"
@@ -139,7 +141,7 @@ func (n *Node) Start() *Node {
 	channels, inbound := channel.NewSet(store, log, nil), &link.Meter{}
 	channels.Network = s.Network.Dial
 	g := gateway.New(gateway.Options{
-		QMgr: n.Name, Store: store, Table: routing.NewTable(n.file, nil), State: ops.RouteState(channels), Ready: ready, Log: log, Meter: inbound,
+		QMgr: n.Name, Store: store, Table: routing.NewTable(n.file, nil), State: channels.RouteState, Ready: ready, Log: log, Meter: inbound, Dial: s.Network.Dial,
 	})
 	n.Operator, err = ops.New(ops.Parts{QMgr: n.Name, Gateway: g, Inbound: inbound, Store: store, Channels: channels, Trace: &trace.Hub{}, Log: log, Life: life, Exit: end})
 	s.Must(err)
@@ -175,33 +177,33 @@ func (n *Node) Reload(routes string) {
 }
 
 // Try carries out an operator's command.
-func (n *Node) Try(r ops.Request) (any, error) {
+func (n *Node) Try(r command.Request) (any, error) {
 	return n.Do(n.stage.Context(), r.ForGateway(), func(string) {})
 }
 
 // Command carries out a command that must succeed and changes something.
-func (n *Node) Command(r ops.Request) ops.Outcome {
+func (n *Node) Command(r command.Request) command.Outcome {
 	n.stage.Helper()
 	result, err := n.Try(r)
 	n.stage.Must(err)
-	return result.(ops.Outcome)
+	return result.(command.Outcome)
 }
 
 // Xmitq returns one transmission queue from the display.
-func (n *Node) Xmitq(name string) ops.Xmitq {
+func (n *Node) Xmitq(name string) display.Xmitq {
 	all := n.Display().Xmitqs
-	return all[slices.IndexFunc(all, func(x ops.Xmitq) bool { return x.Name == name })]
+	return all[slices.IndexFunc(all, func(x display.Xmitq) bool { return x.Name == name })]
 }
 
 // Depth returns a stored queue's depth.
 func (n *Node) Depth(name string) int { return n.Store.Queue(name).Depth() }
 
 // Browse lists a stored queue's messages.
-func (n *Node) Browse(name string) []ops.Message {
+func (n *Node) Browse(name string) []display.Message {
 	n.stage.Helper()
-	result, err := n.Try(ops.Request{Command: "browse", Name: name, Limit: math.MaxInt})
+	result, err := n.Try(command.Request{Command: "browse", Name: name, Limit: math.MaxInt})
 	n.stage.Must(err)
-	return result.(*ops.Listing).Messages
+	return result.(*display.Listing).Messages
 }
 
 // Bodies lists the starts of a stored queue's messages.

@@ -17,10 +17,13 @@ import (
 type Conn struct {
 	QMgr, QMgrID string
 
-	link    *link.Conn
-	header  wire.Header
-	agreed  wire.Initial
-	timeout time.Duration
+	link     *link.Conn
+	header   wire.Header
+	agreed   wire.Initial
+	like     *Likeness // or nil
+	id       mq.ID
+	platform int32
+	timeout  time.Duration
 	// endsOnFault is [Options.EndOnConnectionFault], once MQCONN has succeeded.
 	endsOnFault bool
 	reading
@@ -169,6 +172,15 @@ func (c *Conn) Stat() (wire.Stat, error) {
 func (c *Conn) Ping() error {
 	_, _, err := c.self.Inquire(mq.AttrQMgrName)
 	return err
+}
+
+// Platform returns the queue manager's MQPL.
+func (c *Conn) Platform() (int32, error) {
+	numbers, _, err := c.self.Inquire(mq.AttrPlatform)
+	if err != nil {
+		return 0, err
+	}
+	return numbers[0], nil
 }
 
 // Disconnect says goodbye, which commits, and closes.

@@ -22,6 +22,14 @@ const maxRounds = 5
 
 // Dial connects and logs in. ctx bounds only that.
 func Dial(ctx context.Context, o Options) (*Conn, error) {
+	c, err := dial(ctx, o, nil)
+	if err == nil {
+		c.startWatcher()
+	}
+	return c, err
+}
+
+func dial(ctx context.Context, o Options, like *Likeness) (*Conn, error) {
 	o.Timeout, o.Application = cmp.Or(o.Timeout, 30*time.Second), cmp.Or(o.Application, "zmqdr")
 	if o.Password != "" && o.TLS == nil && !o.PasswordWithoutTLS {
 		return nil, mq.NotAuthorized.Because("the password would go out in the clear; use tls, or allow it with password_without_tls")
@@ -33,6 +41,10 @@ func Dial(ctx context.Context, o Options) (*Conn, error) {
 	c := &Conn{
 		link: link.New(socket, o.Meter, o.Timeout), timeout: o.Timeout,
 		header: wire.Header{Framing: wire.Plain, BigEndian: true, Encoding: mq.EncodingBig, CCSID: mq.CCSIDLatin1},
+		like:   like, reading: newReading(),
+	}
+	if like != nil {
+		c.header.Encoding, c.header.CCSID = like.Header.Encoding, like.Header.CCSID
 	}
 	c.broken, c.breakOff = context.WithCancelCause(context.Background())
 	defer context.AfterFunc(ctx, c.Cut)()
@@ -43,7 +55,9 @@ func Dial(ctx context.Context, o Options) (*Conn, error) {
 		}
 		return nil, fmt.Errorf("start channel %s: %w", o.Channel, err)
 	}
-	c.startWatcher()
+	if o.Agreed != nil {
+		o.Agreed(c.header, c.agreed)
+	}
 	if err := o.Account.Try(ctx, conf.Address(o.Address), func() error { return c.logIn(&o) }); err != nil {
 		c.endConversation()
 		c.Close()
@@ -53,10 +67,13 @@ func Dial(ctx context.Context, o Options) (*Conn, error) {
 	return c, nil
 }
 
-func proposal(o *Options) wire.Initial {
+func proposal(o *Options, like *Likeness) wire.Initial {
 	id := wire.NewInitial()
 	mq.Pad(id.Channel[:], o.Channel)
 	mq.Pad(id.Product[:], "MQJM09040500") // whose traffic ours follows
+	if like != nil {
+		like.lend(&id)
+	}
 	id.QMgr = mq.NameOf(o.QMgr)
 	_, _ = rand.Read(id.Random[:]) // never fails
 	if o.Compression != wire.CompressNone {
@@ -75,7 +92,7 @@ func proposal(o *Options) wire.Initial {
 
 // negotiate proposes, and takes the server's values, until the server has no objection.
 func (c *Conn) negotiate(o *Options) error {
-	id := proposal(o)
+	id := proposal(o, c.like)
 	for range maxRounds {
 		if err := c.link.Control(c.header.With(wire.TypeInitial, wire.FlagWhole|wire.FlagConfirm), &id); err != nil {
 			return err
@@ -155,9 +172,13 @@ func (c *Conn) logIn(o *Options) error {
 	}
 	connect := wire.NewConnect(o.QMgr, o.Application, &c.agreed)
 	connect.Options |= o.ConnectOptions
-	if _, err := c.call(wire.TypeConnect, wire.Call{}, connect, nil); err != nil {
+	if c.like != nil {
+		connect.ApplName, connect.ApplType, connect.AccountingToken = c.like.Connect.ApplName, c.like.Connect.ApplType, c.like.Connect.AccountingToken
+	}
+	if _, err := c.call(wire.TypeConnect, wire.Call{}, connect, connect); err != nil {
 		return err
 	}
+	c.id = connect.ConnectionID
 	return c.identify()
 }
 
@@ -168,9 +189,15 @@ func (c *Conn) identify() error {
 		return fmt.Errorf("open the queue manager: %w", err)
 	}
 	c.self = &Queue{conn: c, Handle: reply.Handle}
-	_, text, err := c.self.Inquire(mq.AttrQMgrName, mq.AttrQMgrIdentifier)
+	selectors := []int32{mq.AttrQMgrName, mq.AttrQMgrIdentifier}
+	if c.like != nil {
+		selectors = append([]int32{mq.AttrCommandLevel, mq.AttrPlatform, mq.AttrCCSID}, selectors...) // as JMS asks
+	}
+	numbers, text, err := c.self.Inquire(selectors...)
 	if err != nil {
 		return err
+	} else if c.like != nil {
+		c.platform = numbers[1]
 	}
 	// MQINQ fills what it does not know with asterisks. A blank id would match every other queue manager's.
 	c.QMgr = strings.Trim(mq.Trim(text[:mq.NameLength]), "*")

@@ -39,6 +39,8 @@ type Options struct {
 	EndOnConnectionFault bool
 	// Account, if set, counts refused logins and holds further ones back.
 	Account *lockout.Account
+	// Agreed, if set, is told the terms of the channel before the login.
+	Agreed func(wire.Header, wire.Initial)
 	// Network, if set, replaces TCP.
 	Network Network
 }

@@ -27,8 +27,8 @@ type Queue struct {
 	seen      int32          // its own count of deliveries
 }
 
-// openExtra is added to the timeout of an open. In a cluster, a queue manager waits 10 s for news of a name that it does not know.
-const openExtra = 15 * time.Second
+// OpenExtra is added to the timeout of an open. In a cluster, a queue manager waits 10 s for news of a name that it does not know.
+const OpenExtra = 15 * time.Second
 
 // version is that of the MQOD and the MQPMO. IBM's client sends 2 wherever distribution lists are agreed.
 func (c *Conn) version() int32 {
@@ -48,14 +48,21 @@ func (c *Conn) Open(name, qmgr string, options int32) (*Queue, error) {
 	return c.OpenObject(wire.NewObject(mq.ObjectQueue, name, qmgr), options)
 }
 
+// query comes before a connection's first SPI call.
+func (c *Conn) query() (err error) {
+	const room, extra = 256, 240
+	if !c.queried {
+		_, err = c.call(wire.TypeSPI, wire.Call{Length: extra}, wire.NewSPI(wire.VerbQuery, 1, room, 'Q', nil), nil)
+		c.queried = err == nil
+	}
+	return err
+}
+
 // OpenObject uses the SPI's open, as IBM's Java clients do, since that is the one seen against a real queue manager.
 func (c *Conn) OpenObject(object wire.Object, options int32) (*Queue, error) {
-	const queryRoom, queryExtra, internalOptions = 256, 240, 0x20
-	if !c.queried {
-		if _, err := c.call(wire.TypeSPI, wire.Call{Length: queryExtra}, wire.NewSPI(wire.VerbQuery, 1, queryRoom, 'Q', nil), nil); err != nil {
-			return nil, err
-		}
-		c.queried = true
+	const internalOptions = 0x20
+	if err := c.query(); err != nil {
+		return nil, err
 	}
 	open := wire.SPIOpen{
 		Version: 3, Options: options, Internal: internalOptions, Object: c.asAgreed(object),
@@ -64,7 +71,7 @@ func (c *Conn) OpenObject(object wire.Object, options int32) (*Queue, error) {
 	}
 	content := field.Append(nil, c.header.Format(), &open)
 	spi := wire.NewSPI(wire.VerbOpen, 2, int32(len(content))+8, 'O', content)
-	reply, err := c.slowCall(wire.TypeSPI, openExtra, wire.Call{Handle: -1}, spi, spi)
+	reply, err := c.slowCall(wire.TypeSPI, OpenExtra, wire.Call{Handle: -1}, spi, spi)
 	if err != nil {
 		return nil, err
 	}

@@ -23,9 +23,13 @@ type reading struct {
 	watcher sync.WaitGroup
 }
 
+func newReading() reading {
+	turn := make(chan struct{}, 1)
+	turn <- struct{}{}
+	return reading{turn: turn, handed: make(chan wire.Segment)}
+}
+
 func (c *Conn) startWatcher() {
-	c.turn, c.handed = make(chan struct{}, 1), make(chan wire.Segment)
-	c.turn <- struct{}{}
 	c.watcher.Go(func() {
 		pause := time.NewTimer(watchAfter)
 		for c.Err() == nil {

@@ -42,6 +42,15 @@ func (d *Data) Read(p []byte) (int, error) {
 	return n, nil
 }
 
+// Segments yields the call's later segments, as they came. Afterwards, Skip says whether they all did.
+func (d *Data) Segments(yield func(wire.Segment) bool) {
+	for !d.last && d.err == nil {
+		if s := d.advance(); d.err == nil && !yield(s) {
+			return
+		}
+	}
+}
+
 // Skip passes over the rest of the call. It returns any failure of the connection, also one that Read met.
 func (d *Data) Skip() error {
 	for !d.last && d.err == nil {
@@ -51,9 +60,9 @@ func (d *Data) Skip() error {
 	return d.err
 }
 
-func (d *Data) advance() {
+func (d *Data) advance() (s wire.Segment) {
 	if d.err != nil {
-		return
+		return s
 	}
 	s, err := d.next()
 	switch d.received += len(s.Body); {
@@ -73,6 +82,7 @@ func (d *Data) advance() {
 		d.unread = s.Body
 	}
 	d.last = d.err == nil && s.Flags&wire.FlagLast != 0
+	return s
 }
 
 // PieceData cuts the padding off one segment of a delivery.

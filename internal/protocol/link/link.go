@@ -6,8 +6,11 @@ import (
 	"bufio"
 	"cmp"
 	"crypto/tls"
+	"errors"
+	"fmt"
 	"io"
 	"net"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -130,5 +133,42 @@ func (c *Conn) expect(bytes int) {
 func (c *Conn) tap(sent bool, s wire.Segment) {
 	if c.meter.Tap != nil {
 		c.meter.Tap(c, sent, s)
+	}
+}
+
+// Heartbeat sends one, in the byte order and character set of h.
+func (c *Conn) Heartbeat(h wire.Header, flags byte) error {
+	if h = h.With(wire.TypeHeartbeat, flags); h.Framing != wire.Plain {
+		h.Framing = wire.Control
+	}
+	return c.Control(h, nil)
+}
+
+// ReadLive is Read for a socket that may be quiet for ever. It answers heartbeats, asks a quiet
+// peer for one, and gives up on a peer that stays silent. An interval of 0 never asks.
+func (c *Conn) ReadLive(h wire.Header, interval time.Duration) (wire.Segment, error) {
+	for {
+		err := c.Await(interval)
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			if err = c.Heartbeat(h, wire.FlagWhole|wire.FlagConfirm); err == nil {
+				err = c.Await(interval)
+			}
+			if errors.Is(err, os.ErrDeadlineExceeded) {
+				err = fmt.Errorf("the peer was silent for two heartbeats of %s", interval)
+			}
+		}
+		if err != nil {
+			return wire.Segment{}, err
+		}
+		s, err := c.Read()
+		if err != nil || s.Type != wire.TypeHeartbeat {
+			return s, err
+		}
+		// The one that a server sends during a long MQGET, with no conversations shared, is not answered.
+		if s.Flags&wire.FlagConfirm != 0 && (s.Framing != wire.Plain || s.Flags&wire.FlagWhole != 0) {
+			if err := c.Heartbeat(h, wire.FlagWhole); err != nil {
+				return s, err
+			}
+		}
 	}
 }

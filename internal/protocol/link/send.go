@@ -29,8 +29,13 @@ func (c *Conn) Control(h wire.Header, body field.Record) error {
 	return c.Send(Out{Header: h, Body: body})
 }
 
-// Forward sends a segment as it is, uncompressed.
-func (c *Conn) Forward(s wire.Segment) error { return c.write(s, len(s.Body), true) }
+// Forward sends a segment as it is, but for compressing its message data where that was agreed.
+func (c *Conn) Forward(s wire.Segment) error {
+	if c.Compression == wire.CompressNone {
+		return c.write(s, len(s.Body), true)
+	}
+	return c.write(s, s.DataStart(), true)
+}
 
 // Send sends out. After an error the connection is closed, since part of a call may have left.
 func (c *Conn) Send(out Out) error {

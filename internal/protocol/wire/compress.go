@@ -113,3 +113,14 @@ func inflate(out *bytes.Buffer, stream []byte) (err error) {
 	_, err = out.ReadFrom(io.LimitReader(r, maxSegment+1))
 	return err
 }
+
+// DataStart returns where a segment's message data starts, or the body's length if it has none that can be found.
+func (s *Segment) DataStart() int {
+	if s.Type != TypePut && s.Type != TypePut1 && s.Type != TypeGet.Reply() && s.Type != TypeDelivery {
+		return len(s.Body)
+	} else if s.Flags&FlagFirst == 0 {
+		return min(s.lead(), len(s.Body))
+	}
+	data, _ := s.Decode(Records(s.Type)...) // nil after an error
+	return len(s.Body) - len(data)
+}

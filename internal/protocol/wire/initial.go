@@ -19,6 +19,7 @@ const (
 	CapClient = 0x20 // 0: this is an MQI client, not a message channel
 
 	CapDistributionLists = 0x01 // 1
+	CapSPI               = 0x40 // 1
 
 	CapPlainGet      = 0x08 // 2: a shared conversation may use MQGET
 	CapConnectionTag = 0x20 // 2: MQCONN may ask for a connection tag

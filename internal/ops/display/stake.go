@@ -1,7 +1,6 @@
-package ops
+package display
 
 import (
-	"context"
 	"fmt"
 	"time"
 
@@ -22,8 +21,9 @@ type Stake struct {
 	Messages       []Message `json:"messages"`
 }
 
-func (o *Operator) stake(name string) (*Stake, error) {
-	c, err := o.channel(name)
+// Stake returns what resolve would decide on a transmission queue.
+func (v *View) Stake(name string) (*Stake, error) {
+	c, err := v.Channel(name)
 	if err != nil {
 		return nil, err
 	}
@@ -47,31 +47,4 @@ func (o *Operator) stake(name string) (*Stake, error) {
 		s.Messages = append(s.Messages, describeMessage(m))
 		return nil
 	})
-}
-
-// resolve acts only on the batch that the operator was shown.
-func (o *Operator) resolve(ctx context.Context, r Request, _ Progress) (outcome Outcome, err error) {
-	c, err := o.channel(r.Name)
-	if err != nil {
-		return outcome, err
-	}
-	err = o.move(ctx, func() error {
-		defer c.Pause()()
-		s, err := o.stake(r.Name)
-		if err != nil {
-			return err
-		}
-		switch n := len(s.Messages); {
-		case !s.Since.Equal(r.Batch):
-			return fmt.Errorf("what is in doubt on %s has changed since it was shown; run resolve again", r.Name)
-		case s.MissingMarker != "":
-			outcome = summary(0, "the missing marker is forgotten, and %s will be sent", counted(c.Queue.Depth(), "queued message"))
-		case r.Commit:
-			outcome = summary(n, "%s taken as delivered, and deleted", counted(n, "message"))
-		default:
-			outcome = summary(n, "%s taken as not delivered, and queued again", counted(n, "message"))
-		}
-		return c.Resolve(r.Commit)
-	})
-	return outcome, err
 }

@@ -1,4 +1,4 @@
-package ops
+package move
 
 import (
 	"cmp"
@@ -10,6 +10,8 @@ import (
 
 	"github.com/zmqdr/zmqdr/gateway"
 	"github.com/zmqdr/zmqdr/internal/channel"
+	"github.com/zmqdr/zmqdr/internal/ops/command"
+	"github.com/zmqdr/zmqdr/internal/ops/display"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
 
@@ -19,15 +21,16 @@ const (
 	doubtfulNote = "takeover/doubt/"  // the queue holds just a batch that has yet to be put back in doubt
 )
 
-func (o *Operator) takeOver(ctx context.Context, r Request, progress Progress) (Outcome, error) {
-	v := o.newMover(progress)
+// TakeOver copies another store's messages into this one.
+func (o *Mover) TakeOver(ctx context.Context, r command.Request, progress command.Progress) (command.Outcome, error) {
+	v := o.newTally(progress)
 	err := o.move(ctx, func() (err error) {
-		from, err := xmitq.Open(r.Name, xmitq.Options{Log: o.Log, TakeOverFor: o.Store.ID()})
+		from, err := xmitq.Open(r.Name, xmitq.Options{Log: o.log, TakeOverFor: o.store.ID()})
 		if err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, from.Close()) }()
-		if err := errors.Join(restoreAdoptedDoubts(from), restoreAdoptedDoubts(o.Store), o.finishSwingsIn(from)); err != nil {
+		if err := errors.Join(restoreAdoptedDoubts(from), restoreAdoptedDoubts(o.store), o.finishSwingsIn(from)); err != nil {
 			return err
 		}
 		for _, q := range from.Queues() {
@@ -44,13 +47,13 @@ func (o *Operator) takeOver(ctx context.Context, r Request, progress Progress) (
 }
 
 // finishSwingsIn brings together again the messages of the handles that the other gateway was swinging.
-func (o *Operator) finishSwingsIn(from *xmitq.Store) error {
+func (o *Mover) finishSwingsIn(from *xmitq.Store) error {
 	for _, name := range from.NoteKeys(swingNote) {
 		var p plan
 		if err := json.Unmarshal(from.Note(swingNote+name), &p); err != nil {
 			return err
 		}
-		v := o.newMover(func(string) {})
+		v := o.newTally(func(string) {})
 		v.unit = from.Begin()
 		err := v.each(from.Queue(name), xmitq.Selector{After: &xmitq.Cursor{}}, func(m *xmitq.Message) error {
 			if ways := p.Ways[m.Origin]; m.Binding != 0 && len(ways) > 0 && p.allows(m.Origin, m.Binding) && v.unit.Claim(m) {
@@ -69,18 +72,18 @@ func (o *Operator) finishSwingsIn(from *xmitq.Store) error {
 }
 
 // adopt copies one queue. A transmission queue's copy is a queue of its own, since it has its own markers.
-func (o *Operator) adopt(v *mover, from *xmitq.Store, q *xmitq.Queue) error {
+func (o *Mover) adopt(v *tally, from *xmitq.Store, q *xmitq.Queue) error {
 	name, cursor := channel.Adopted(q.Name(), from.ID()), &xmitq.Cursor{}
 	v.beforeCommit = func() {
 		saved, _ := json.Marshal(cursor) // plain data
 		v.unit.SetNote(copiedNote+name, saved)
 	}
 	copyOne := func(m *xmitq.Message) error {
-		to := xmitq.Target{Queue: o.Store.Queue(name), Address: m.Address}
+		to := xmitq.Target{Queue: o.store.Queue(name), Address: m.Address}
 		if m.Address == (xmitq.Address{}) {
-			to.Queue = o.Store.Queue(q.Name())
+			to.Queue = o.store.Queue(q.Name())
 		}
-		switch err := cmp.Or(o.Store.Writable(), v.unit.Copy(m, to)); {
+		switch err := cmp.Or(o.store.Writable(), v.unit.Copy(m, to)); {
 		case errors.Is(err, xmitq.ErrDamaged):
 			v.stays(m.Origin, "damaged, and set aside in the other store", 1)
 		case err != nil:
@@ -91,7 +94,7 @@ func (o *Operator) adopt(v *mover, from *xmitq.Store, q *xmitq.Queue) error {
 		return nil
 	}
 	var err error
-	if saved := o.Store.Note(copiedNote + name); saved != nil {
+	if saved := o.store.Note(copiedNote + name); saved != nil {
 		err = json.Unmarshal(saved, cursor)
 	} else {
 		err = o.adoptDoubt(v, from, q, copyOne)
@@ -101,16 +104,16 @@ func (o *Operator) adopt(v *mover, from *xmitq.Store, q *xmitq.Queue) error {
 	}
 	err = v.each(q, xmitq.Selector{After: cursor}, copyOne)
 	for _, each := range []string{name, q.Name()} {
-		if o.Store.Queue(each).Depth() > 0 && !isLocal(o.Gateway.Table().File, each) {
-			o.Channels.Add(each)
+		if o.store.Queue(each).Depth() > 0 && !display.IsLocal(o.view.Gateway.Table().File, each) {
+			o.channels.Add(each)
 		}
 	}
-	o.Channels.Reconcile()
+	o.channels.Reconcile()
 	return err
 }
 
 // adoptDoubt copies a queue's markers and its batch in doubt, before any channel can read the copy.
-func (o *Operator) adoptDoubt(v *mover, from *xmitq.Store, q *xmitq.Queue, copyOne func(*xmitq.Message) error) error {
+func (o *Mover) adoptDoubt(v *tally, from *xmitq.Store, q *xmitq.Queue, copyOne func(*xmitq.Message) error) error {
 	defer v.unit.Release()
 	name := channel.Adopted(q.Name(), from.ID())
 	for key, value := range channel.MarkerNotes(from, q.Name(), name) {
@@ -126,7 +129,7 @@ func (o *Operator) adoptDoubt(v *mover, from *xmitq.Store, q *xmitq.Queue, copyO
 	if err := v.unit.Commit(); err != nil {
 		return err
 	}
-	return restoreAdoptedDoubts(o.Store)
+	return restoreAdoptedDoubts(o.store)
 }
 
 func restoreAdoptedDoubts(store *xmitq.Store) error {

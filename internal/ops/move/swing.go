@@ -1,4 +1,4 @@
-package ops
+package move
 
 import (
 	"cmp"
@@ -9,16 +9,18 @@ import (
 	"time"
 
 	"github.com/zmqdr/zmqdr/internal/channel"
+	"github.com/zmqdr/zmqdr/internal/ops/command"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
 
 // swingNote, with a transmission queue's name, holds the plan of a swing that is under way.
 const swingNote = "swing/"
 
-func (o *Operator) swing(ctx context.Context, r Request, progress Progress) (outcome Outcome, err error) {
-	c, err := o.channel(r.Name)
+// Swing moves a transmission queue's backlog and handles to other routes.
+func (o *Mover) Swing(ctx context.Context, r command.Request, progress command.Progress) (outcome command.Outcome, err error) {
+	c, err := o.view.Channel(r.Name)
 	if err == nil && r.To != "" {
-		_, err = o.channel(r.To)
+		_, err = o.view.Channel(r.To)
 	}
 	if err != nil {
 		return outcome, err
@@ -26,7 +28,7 @@ func (o *Operator) swing(ctx context.Context, r Request, progress Progress) (out
 	if r.To == r.Name {
 		return outcome, fmt.Errorf("%s is both ends of the swing; give --to another transmission queue, or leave it out", r.To)
 	}
-	s := &swing{Operator: o, mover: o.newMover(progress), source: c, dry: r.DryRun}
+	s := &swing{Mover: o, tally: o.newTally(progress), source: c, dry: r.DryRun}
 	s.plan = plan{From: r.Name, To: r.To, Ways: map[string]ways{}}
 	if s.dry {
 		s.ctx, s.Began = ctx, time.Now()
@@ -44,15 +46,15 @@ func (o *Operator) swing(ctx context.Context, r Request, progress Progress) (out
 		outcome = s.outcome("would move")
 	}
 	if outcome.DryRun = s.dry; s.followed > 0 {
-		outcome.Summary += ", and " + counted(s.followed, "open handle") + " followed"
+		outcome.Summary += ", and " + command.Counted(s.followed, "open handle") + " followed"
 	}
 	return outcome, err
 }
 
 // swing carries out one plan.
 type swing struct {
-	*Operator
-	*mover
+	*Mover
+	*tally
 	plan
 	source   *channel.Channel
 	dry      bool
@@ -61,30 +63,30 @@ type swing struct {
 	followed int
 }
 
-func (o *Operator) hold(c *channel.Channel) {
+func (o *Mover) hold(c *channel.Channel) {
 	if o.held[c.Name()] == nil {
 		o.held[c.Name()] = c.Pause()
 	}
 }
 
 // letGo resumes a held channel, unless part of a swing remains.
-func (o *Operator) letGo(name string) {
-	if o.Store.Note(swingNote+name) == nil {
+func (o *Mover) letGo(name string) {
+	if o.store.Note(swingNote+name) == nil {
 		o.held[name]()
 		delete(o.held, name)
 	}
 }
 
-func (o *Operator) resumeSwings() error {
+func (o *Mover) resumeSwings() error {
 	for name := range o.held {
-		s := &swing{Operator: o, mover: o.newMover(func(string) {}), source: o.Channels.Get(name)}
-		if err := json.Unmarshal(o.Store.Note(swingNote+name), &s.plan); err != nil {
+		s := &swing{Mover: o, tally: o.newTally(func(string) {}), source: o.channels.Get(name)}
+		if err := json.Unmarshal(o.store.Note(swingNote+name), &s.plan); err != nil {
 			return fmt.Errorf("read the plan of the swing from %s: %w", name, err)
 		}
 		if err := s.run(); err != nil {
 			return err
 		}
-		o.Log.Info("an interrupted swing is finished", "xmitq", name, "messages", s.count)
+		o.log.Info("an interrupted swing is finished", "xmitq", name, "messages", s.count)
 	}
 	return nil
 }
@@ -95,12 +97,12 @@ func (s *swing) run() error {
 	s.hold(s.source)
 	defer s.letGo(s.From)
 	err := s.moveAll()
-	if err == nil || s.Life.Err() != nil {
+	if err == nil || s.life.Err() != nil {
 		return err
 	}
 	return errors.Join(
 		fmt.Errorf("the swing from %s was given up, and what it has not moved stays there: %w", s.From, err),
-		s.Store.SetNote(swingNote+s.From, nil))
+		s.store.SetNote(swingNote+s.From, nil))
 }
 
 // moveAll moves the bulk while puts go on. It then holds bound puts back for
@@ -122,7 +124,7 @@ func (s *swing) moveAll() error {
 				s.followed++
 			}
 		}
-		return s.Store.SetNote(swingNote+s.From, nil)
+		return s.store.SetNote(swingNote+s.From, nil)
 	})
 }
 
@@ -158,7 +160,7 @@ func (s *swing) pass(cursor *xmitq.Cursor) error {
 func (s *swing) target(origin string, binding uint64) (to xmitq.Target, found bool) {
 	options, planned := s.Ways[origin]
 	if !planned && !s.Automatic {
-		options = s.bestWays(s.Gateway.Table().ResolveOrigin(origin), RouteState(s.Channels))
+		options = s.bestWays(s.view.Gateway.Table().ResolveOrigin(origin), s.channels.RouteState)
 		s.Ways[origin] = options
 	}
 	if len(options) == 0 || !s.allows(origin, binding) {
@@ -167,5 +169,5 @@ func (s *swing) target(origin string, binding uint64) (to xmitq.Target, found bo
 	if binding == 0 {
 		s.unbound++
 	}
-	return options.pick(cmp.Or(binding, s.unbound)).in(s.Store), true
+	return options.pick(cmp.Or(binding, s.unbound)).in(s.store), true
 }

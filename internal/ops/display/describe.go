@@ -1,4 +1,4 @@
-package ops
+package display
 
 import (
 	"fmt"
@@ -9,30 +9,31 @@ import (
 	"github.com/zmqdr/zmqdr/gateway"
 	"github.com/zmqdr/zmqdr/internal/channel"
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/ops/command"
 	"github.com/zmqdr/zmqdr/internal/protocol/link"
 	"github.com/zmqdr/zmqdr/routing"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
 
-// Display describes the whole gateway.
-func (o *Operator) Display() *Display {
-	d := &Display{
-		QMgr: o.QMgr, Version: o.Version, Started: o.started, Time: time.Now(), Quiescing: o.Gateway.Quiescing(),
-		Config: *o.config.Load(), Store: Store{ID: o.Store.ID(), FreeBytes: o.Store.FreeBytes()},
+// Snapshot describes the whole gateway.
+func (v *View) Snapshot() *Snapshot {
+	d := &Snapshot{
+		QMgr: v.QMgr, Version: v.Version, Started: v.Started, Time: time.Now(), Quiescing: v.Gateway.Quiescing(),
+		Config: *v.Config.Load(), Store: Store{ID: v.Store.ID(), FreeBytes: v.Store.FreeBytes()},
 		Queues: []Queue{}, RemoteQueues: []Queue{}, Xmitqs: []Xmitq{},
-		Applications: o.Gateway.Applications(), Inbound: trafficOf(o.Inbound), Refusals: map[int]int64{},
+		Applications: v.Gateway.Applications(), Inbound: trafficOf(v.Inbound), Refusals: map[int]int64{},
 	}
-	table := o.Gateway.Table() // after the digest, so never older than that
-	maps.Copy(d.Refusals, o.Gateway.Refusals())
-	if err := o.Store.Writable(); err != nil {
+	table := v.Gateway.Table() // after the digest, so never older than that
+	maps.Copy(d.Refusals, v.Gateway.Refusals())
+	if err := v.Store.Writable(); err != nil {
 		d.Store.Problem = err.Error()
 	}
 	if table.File.Home != nil {
 		d.Home = &Home{}
-		d.Home.QMgr, d.Home.Problem = o.Gateway.Home()
+		d.Home.QMgr, d.Home.Problem = v.Gateway.Home()
 	}
 	stored, handles := map[string]Contents{}, map[gateway.Handle]int{}
-	for _, c := range o.listed() {
+	for _, c := range v.listed() {
 		x := describeXmitq(c)
 		d.Xmitqs, stored[x.Name] = append(d.Xmitqs, x), x.Contents
 	}
@@ -42,7 +43,7 @@ func (o *Operator) Display() *Display {
 		}
 	}
 	for _, q := range table.Queues() {
-		if shown := o.describeQueue(q, stored, handles); q.Fixed {
+		if shown := v.describeQueue(q, stored, handles); q.Fixed {
 			d.RemoteQueues = append(d.RemoteQueues, shown)
 		} else {
 			d.Queues = append(d.Queues, shown)
@@ -53,7 +54,7 @@ func (o *Operator) Display() *Display {
 		locals = locals[:len(locals)-1]
 	}
 	for _, name := range locals {
-		d.LocalQueues = append(d.LocalQueues, contentsOf(o.Store.Queue(name), table.Resolve(name, "").Local.MaxDepth))
+		d.LocalQueues = append(d.LocalQueues, contentsOf(v.Store.Queue(name), table.Resolve(name, "").Local.MaxDepth))
 	}
 	return d
 }
@@ -98,24 +99,24 @@ func describeXmitq(c *channel.Channel) Xmitq {
 		x.Problem = slices.Min(refusals)
 	}
 	if x.Problem == "" && status.Strays > 0 {
-		x.Problem = fmt.Sprintf("messages wait for %s that the routing file does not name; %s", counted(status.Strays, "queue"), status.StrayRefusal)
+		x.Problem = fmt.Sprintf("messages wait for %s that the routing file does not name; %s", command.Counted(status.Strays, "queue"), status.StrayRefusal)
 	}
 	return x
 }
 
-func (o *Operator) describeQueue(q *routing.Queue, stored map[string]Contents, handles map[gateway.Handle]int) Queue {
-	shown := Queue{Name: q.Name, Description: q.Description, Reason: o.whyInactive(q), Persistent: q.Persistent, Put: q.Put, Bind: string(q.Bind)}
+func (v *View) describeQueue(q *routing.Queue, stored map[string]Contents, handles map[gateway.Handle]int) Queue {
+	shown := Queue{Name: q.Name, Description: q.Description, Reason: v.whyInactive(q), Persistent: q.Persistent, Put: q.Put, Bind: string(q.Bind)}
 	shown.Active = shown.Reason == ""
-	for i, fate := range q.Explain(RouteState(o.Channels)) {
+	for i, fate := range q.Explain(v.Channels.RouteState) {
 		r := q.Routes[i]
 		route := Route{
 			Xmitq: r.Xmitq, RemoteQueue: r.RemoteQueue, RemoteQMgr: r.RemoteQMgr, Rank: r.Rank, Priority: r.Priority, Weight: r.Weight,
-			UseCount: r.UseCount(), Reason: o.whyNot(q, r, fate), Depth: stored[r.Xmitq].Depth, OldestSeconds: stored[r.Xmitq].OldestSeconds,
+			UseCount: r.UseCount(), Reason: v.whyNot(q, r, fate), Depth: stored[r.Xmitq].Depth, OldestSeconds: stored[r.Xmitq].OldestSeconds,
 			Handles: handles[gateway.Handle{Queue: q.Name, Xmitq: r.Xmitq, RemoteQueue: r.RemoteQueue, RemoteQMgr: r.RemoteQMgr}],
 		}
 		route.Available = route.Reason == ""
-		if c := o.Channels.Get(r.Xmitq); c != nil {
-			if remote := c.Status().Remotes[addressOf(r)]; remote.Seen || remote.Unseen != "" {
+		if c := v.Channels.Get(r.Xmitq); c != nil {
+			if remote := c.Status().Remotes[channel.AddressOf(r)]; remote.Seen || remote.Unseen != "" {
 				route.FarEnd = &FarEnd{remote.Depth, remote.Readers, remote.Unseen}
 			}
 		}
@@ -124,14 +125,14 @@ func (o *Operator) describeQueue(q *routing.Queue, stored map[string]Contents, h
 	return shown
 }
 
-// only narrows the display to one queue of any kind, with its transmission queues and applications.
-func (d *Display) only(name string) (*Display, error) {
+// Only narrows the display to one queue of any kind, with its transmission queues and applications.
+func (d *Snapshot) Only(name string) (*Snapshot, error) {
 	if name == "" {
 		return d, nil
 	}
 	names, wanted := d.Names(), map[string]bool{name: true}
 	if !slices.Contains(names, name) {
-		return nil, unknown("queue", name, names)
+		return nil, command.Unknown("queue", name, names)
 	}
 	other := func(q Queue) bool { return q.Name != name }
 	d.Queues, d.RemoteQueues = slices.DeleteFunc(d.Queues, other), slices.DeleteFunc(d.RemoteQueues, other)
@@ -149,7 +150,7 @@ func (d *Display) only(name string) (*Display, error) {
 }
 
 // Names lists the queues of every kind.
-func (d *Display) Names() (names []string) {
+func (d *Snapshot) Names() (names []string) {
 	for _, q := range slices.Concat(d.Queues, d.RemoteQueues) {
 		names = append(names, q.Name)
 	}

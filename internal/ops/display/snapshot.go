@@ -1,4 +1,4 @@
-package ops
+package display
 
 import (
 	"time"
@@ -7,9 +7,9 @@ import (
 	"github.com/zmqdr/zmqdr/internal/channel"
 )
 
-// Display is the gateway at one moment. disp, the status page and the metrics all show it.
+// Snapshot is the gateway at one moment. disp, the status page and the metrics all show it.
 // Its JSON names are a promise.
-type Display struct {
+type Snapshot struct {
 	QMgr      string    `json:"qmgr"`
 	Version   string    `json:"version"`
 	Started   time.Time `json:"started"`

@@ -1,9 +1,10 @@
-package ops
+package display
 
 import (
 	"cmp"
 	"fmt"
 
+	"github.com/zmqdr/zmqdr/internal/ops/command"
 	"github.com/zmqdr/zmqdr/routing"
 )
 
@@ -23,21 +24,22 @@ type Fate struct {
 	Why         string       `json:"why"`
 }
 
-func (o *Operator) explain(name string) (*Explanation, error) {
-	table, state := o.Gateway.Table(), RouteState(o.Channels)
+// Explain says how the next choice for a queue would go.
+func (v *View) Explain(name string) (*Explanation, error) {
+	table, state := v.Gateway.Table(), v.Channels.RouteState
 	q := table.Resolve(name, "").Remote
 	if q == nil {
-		return nil, unknown("routed or remote queue", name, queueNames(table))
+		return nil, command.Unknown("routed or remote queue", name, QueueNames(table))
 	}
 	e := &Explanation{Queue: q.Name}
-	if why := o.whyInactive(q); why != "" {
+	if why := v.whyInactive(q); why != "" {
 		e.Note = "inactive, so opens go home: " + why
 	} else if q.Fixed {
 		e.Note = "a remote queue, with one fixed route"
 	}
 	for i, step := range q.Explain(state) {
 		r := q.Routes[i]
-		why := o.whyNot(q, r, step)
+		why := v.whyNot(q, r, step)
 		switch load := fmt.Sprintf("depth %d at weight %d", state(r).Depth, r.Weight); step {
 		case routing.StepRank:
 			why = fmt.Sprintf("rank %d is not the highest", r.Rank)
@@ -55,7 +57,8 @@ func (o *Operator) explain(name string) (*Explanation, error) {
 	return e, nil
 }
 
-func queueNames(table *routing.Table) (names []string) {
+// QueueNames lists the routed and remote queues that applications can open.
+func QueueNames(table *routing.Table) (names []string) {
 	for _, q := range table.Queues() {
 		if !q.Hidden {
 			names = append(names, q.Name)

@@ -1,4 +1,4 @@
-package ops
+package move
 
 import (
 	"cmp"
@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/zmqdr/zmqdr/internal/ops/command"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
 
@@ -16,26 +17,26 @@ const (
 	unitBytes    = 2 << 20
 )
 
-// mover goes through a queue a unit of work at a time, and counts what becomes of the messages.
+// tally goes through a queue a unit of work at a time, and counts what becomes of the messages.
 // Each unit is atomic, so an interruption loses and doubles nothing.
-type mover struct {
+type tally struct {
 	ctx      context.Context
 	unit     *xmitq.Unit
-	progress Progress
+	progress command.Progress
 	// beforeCommit, if set, adds notes to each unit.
 	beforeCommit func()
 
-	moved, stayed map[Flow]int
+	moved, stayed map[command.Flow]int
 	count         int
 	toldAt        time.Time
 }
 
-func (o *Operator) newMover(progress Progress) *mover {
-	return &mover{ctx: o.Life, unit: o.Store.Begin(), progress: progress, moved: map[Flow]int{}, stayed: map[Flow]int{}, toldAt: time.Now()}
+func (o *Mover) newTally(progress command.Progress) *tally {
+	return &tally{ctx: o.life, unit: o.store.Begin(), progress: progress, moved: map[command.Flow]int{}, stayed: map[command.Flow]int{}, toldAt: time.Now()}
 }
 
 // each visits the messages that sel finds until it finds no more. visit may add to v.unit.
-func (v *mover) each(q *xmitq.Queue, sel xmitq.Selector, visit func(*xmitq.Message) error) error {
+func (v *tally) each(q *xmitq.Queue, sel xmitq.Selector, visit func(*xmitq.Message) error) error {
 	defer v.unit.Release()
 	for more := true; more; {
 		for n, size := 0, 0; more && n < unitMessages && size < unitBytes; n++ {
@@ -55,31 +56,31 @@ func (v *mover) each(q *xmitq.Queue, sel xmitq.Selector, visit func(*xmitq.Messa
 		}
 		if time.Since(v.toldAt) > time.Second {
 			v.toldAt = time.Now()
-			v.progress(counted(v.count, "message") + " so far")
+			v.progress(command.Counted(v.count, "message") + " so far")
 		}
 	}
 	return nil
 }
 
-func (v *mover) went(origin string, to xmitq.Target) {
-	v.moved[Flow{Queue: origin, Xmitq: to.Queue.Name(), RemoteQueue: to.Address.Queue, RemoteQMgr: to.Address.QMgr}]++
+func (v *tally) went(origin string, to xmitq.Target) {
+	v.moved[command.Flow{Queue: origin, Xmitq: to.Queue.Name(), RemoteQueue: to.Address.Queue, RemoteQMgr: to.Address.QMgr}]++
 	v.count++
 }
 
-func (v *mover) stays(origin, reason string, messages int) {
+func (v *tally) stays(origin, reason string, messages int) {
 	if messages > 0 {
-		v.stayed[Flow{Queue: origin, Reason: reason}] += messages
+		v.stayed[command.Flow{Queue: origin, Reason: reason}] += messages
 	}
 }
 
-func (v *mover) outcome(verb string) Outcome {
-	outcome := summary(v.count, "%s %s", counted(v.count, "message"), verb)
+func (v *tally) outcome(verb string) command.Outcome {
+	outcome := command.Summary(v.count, "%s %s", command.Counted(v.count, "message"), verb)
 	outcome.Moved, outcome.Stayed = flows(v.moved), flows(v.stayed)
 	return outcome
 }
 
-func flows(counts map[Flow]int) []Flow {
-	sorted := slices.SortedFunc(maps.Keys(counts), func(a, b Flow) int {
+func flows(counts map[command.Flow]int) []command.Flow {
+	sorted := slices.SortedFunc(maps.Keys(counts), func(a, b command.Flow) int {
 		return cmp.Or(cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.Xmitq, b.Xmitq), cmp.Compare(a.RemoteQueue, b.RemoteQueue), cmp.Compare(a.Reason, b.Reason))
 	})
 	for i, flow := range sorted {

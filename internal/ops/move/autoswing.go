@@ -1,4 +1,4 @@
-package ops
+package move
 
 import (
 	"maps"
@@ -24,17 +24,17 @@ type survey struct {
 }
 
 // swingIfDue moves what swing_after allows off a channel that is down.
-func (o *Operator) swingIfDue(c *channel.Channel) error {
+func (o *Mover) swingIfDue(c *channel.Channel) error {
 	since, last := c.Status().DownSince, o.surveys[c.Name()]
 	if since.IsZero() || c.Definition() == nil || c.Queue.Depth() == 0 || !c.MaySwing() {
 		delete(o.surveys, c.Name())
 		return nil
 	}
-	s := &swing{Operator: o, mover: o.newMover(func(string) {}), source: c, plan: o.automaticPlan(c.Name(), time.Since(since))}
+	s := &swing{Mover: o, tally: o.newTally(func(string) {}), source: c, plan: o.automaticPlan(c.Name(), time.Since(since))}
 	began := time.Now()
 	now := survey{
 		depth: c.Queue.Stats().Depth - c.Queue.Stats().Uncommitted, inDoubt: c.InDoubt(),
-		origins: slices.Sorted(maps.Keys(s.Ways)), digest: o.Gateway.Table().File.Digest,
+		origins: slices.Sorted(maps.Keys(s.Ways)), digest: o.view.Gateway.Table().File.Digest,
 	}
 	unchanged := now.depth == last.depth && now.inDoubt == last.inDoubt && now.digest == last.digest && slices.Equal(now.origins, last.origins)
 	if len(s.Ways) == 0 || unchanged || began.Before(last.rest) {
@@ -61,19 +61,19 @@ func (o *Operator) swingIfDue(c *channel.Channel) error {
 		o.surveys[c.Name()] = survey{rest: time.Now().Add(restAfterFailure)}
 		return err
 	}
-	o.Log.Warn("messages were swung off a channel that stayed down", "xmitq", c.Name(), "messages", s.count, "handles", s.followed)
+	o.log.Warn("messages were swung off a channel that stayed down", "xmitq", c.Name(), "messages", s.count, "handles", s.followed)
 	return nil
 }
 
 // automaticPlan covers the logical queues whose swing_after has passed and that have a healthy route.
-func (o *Operator) automaticPlan(from string, downFor time.Duration) plan {
+func (o *Mover) automaticPlan(from string, downFor time.Duration) plan {
 	p := plan{From: from, Automatic: true, Ways: map[string]ways{}, Careful: map[string]bool{}, Whole: map[uint64]bool{}}
-	table := o.Gateway.Table()
+	table := o.view.Gateway.Table()
 	for _, q := range table.Queues() {
 		if q.SwingAfter == 0 || downFor < q.SwingAfter || q.Hidden {
 			continue
 		}
-		if best := p.bestWays(table.Resolve(q.Name, ""), RouteState(o.Channels)); len(best) > 0 {
+		if best := p.bestWays(table.Resolve(q.Name, ""), o.channels.RouteState); len(best) > 0 {
 			p.Ways[q.Name], p.Careful[q.Name] = best, !q.SwingAll
 		}
 	}

@@ -1,4 +1,4 @@
-package ops
+package display
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/mq/rfh2"
+	"github.com/zmqdr/zmqdr/internal/ops/command"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
 
@@ -63,17 +64,18 @@ func describeMessage(m *xmitq.Message) Message {
 	return shown
 }
 
-func (o *Operator) storedQueue(name string) (*xmitq.Queue, error) {
-	d := o.Display()
+// StoredQueue returns a transmission or local queue, or an error that lists the names.
+func (v *View) StoredQueue(name string) (*xmitq.Queue, error) {
+	d := v.Snapshot()
 	d.Queues, d.RemoteQueues = nil, nil
 	if names := d.Names(); !slices.Contains(names, name) {
-		return nil, unknown("transmission or local queue", name, names)
+		return nil, command.Unknown("transmission or local queue", name, names)
 	}
-	return o.Store.Queue(name), nil
+	return v.Store.Queue(name), nil
 }
 
-// chooser returns the test of whether a request means a message. With no flags, it means all.
-func chooser(r Request) (func(*xmitq.Message) bool, error) {
+// Chooser returns the test of whether a request means a message. With no flags, it means all.
+func Chooser(r command.Request) (func(*xmitq.Message) bool, error) {
 	var id mq.ID
 	if r.MsgID != "" {
 		if err := id.UnmarshalText([]byte(r.MsgID)); err != nil {
@@ -94,12 +96,13 @@ func chooser(r Request) (func(*xmitq.Message) bool, error) {
 	}, nil
 }
 
-func (o *Operator) browse(ctx context.Context, r Request) (*Listing, error) {
-	q, err := o.storedQueue(r.Name)
+// Browse lists the messages that a request chooses.
+func (v *View) Browse(ctx context.Context, r command.Request) (*Listing, error) {
+	q, err := v.StoredQueue(r.Name)
 	if err != nil {
 		return nil, err
 	}
-	chosen, err := chooser(r)
+	chosen, err := Chooser(r)
 	sel := xmitq.Selector{After: &xmitq.Cursor{}}
 	listing := &Listing{Queue: r.Name, Depth: q.Depth(), Messages: []Message{}}
 	for err == nil && ctx.Err() == nil && len(listing.Messages) < min(r.Limit, maxBrowsed) {

@@ -1,4 +1,4 @@
-package ops
+package move
 
 import (
 	"cmp"
@@ -10,24 +10,26 @@ import (
 
 	"github.com/zmqdr/zmqdr/internal/channel"
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/ops/command"
+	"github.com/zmqdr/zmqdr/internal/ops/display"
 	"github.com/zmqdr/zmqdr/routing"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
 
 // isLeftover reports whether a stored queue is the dead-letter queue or an orphan.
-func (o *Operator) isLeftover(name string) bool {
-	c := o.Channels.Get(name)
-	return name == mq.DeadLetterQueue || c != nil && c.Definition() == nil && !isLocal(o.Gateway.Table().File, name)
+func (o *Mover) isLeftover(name string) bool {
+	c := o.channels.Get(name)
+	return name == mq.DeadLetterQueue || c != nil && c.Definition() == nil && !display.IsLocal(o.view.Gateway.Table().File, name)
 }
 
 // siftable returns a queue whose messages an operator may remove. On a live transmission queue they must be chosen.
-func (o *Operator) siftable(r Request) (*xmitq.Queue, error) {
-	switch q, err := o.storedQueue(r.Name); {
+func (o *Mover) siftable(r command.Request) (*xmitq.Queue, error) {
+	switch q, err := o.view.StoredQueue(r.Name); {
 	case err != nil || o.isLeftover(r.Name):
 		return q, err
-	case isLocal(o.Gateway.Table().File, r.Name):
+	case display.IsLocal(o.view.Gateway.Table().File, r.Name):
 		return nil, fmt.Errorf("%s is in the routing file as a local queue; its messages are for applications, and zmqdr get takes them", r.Name)
-	case !r.choosesMessages():
+	case !r.ChoosesMessages():
 		return nil, fmt.Errorf("%s is in the routing file; choose messages with --remote-queue, --older-than or --msg-id, or move its backlog with swing", r.Name)
 	default:
 		return q, nil
@@ -35,19 +37,19 @@ func (o *Operator) siftable(r Request) (*xmitq.Queue, error) {
 }
 
 // sift visits the messages that a request chooses and that were there when it began.
-func (o *Operator) sift(ctx context.Context, r Request, v *mover, visit func(*xmitq.Message) error) error {
+func (o *Mover) sift(ctx context.Context, r command.Request, v *tally, visit func(*xmitq.Message) error) error {
 	q, err := o.siftable(r)
 	if err != nil {
 		return err
 	}
-	chosen, err := chooser(r)
+	chosen, err := display.Chooser(r)
 	if err != nil {
 		return err
 	}
 	began, found, inDoubt := time.Now().Truncate(time.Millisecond), false, 0
 	time.Sleep(time.Millisecond) // arrival times are in milliseconds, and a retried message may come straight back
 	err = o.move(ctx, func() error {
-		if c := o.Channels.Get(r.Name); c != nil {
+		if c := o.channels.Get(r.Name); c != nil {
 			if !r.DryRun {
 				defer c.Pause()() // or it could be holding a chosen message, to offer it once more
 			}
@@ -68,7 +70,7 @@ func (o *Operator) sift(ctx context.Context, r Request, v *mover, visit func(*xm
 }
 
 // remove takes the chosen messages off their queue. keep may store each elsewhere, in the same unit of work.
-func (o *Operator) remove(ctx context.Context, r Request, v *mover, verb string, keep func(*xmitq.Message) error) (Outcome, error) {
+func (o *Mover) remove(ctx context.Context, r command.Request, v *tally, verb string, keep func(*xmitq.Message) error) (command.Outcome, error) {
 	err := o.sift(ctx, r, v, func(m *xmitq.Message) error {
 		if !r.DryRun && !v.unit.Claim(m) {
 			return nil
@@ -86,48 +88,51 @@ func (o *Operator) remove(ctx context.Context, r Request, v *mover, verb string,
 	return outcome, err
 }
 
-func (o *Operator) purge(ctx context.Context, r Request, progress Progress) (Outcome, error) {
-	return o.remove(ctx, r, o.newMover(progress), "deleted", func(*xmitq.Message) error { return nil })
+// Purge deletes the messages that a request chooses.
+func (o *Mover) Purge(ctx context.Context, r command.Request, progress command.Progress) (command.Outcome, error) {
+	return o.remove(ctx, r, o.newTally(progress), "deleted", func(*xmitq.Message) error { return nil })
 }
 
-func (o *Operator) deadLetter(ctx context.Context, r Request, progress Progress) (Outcome, error) {
-	if _, err := o.channel(r.Name); err != nil {
-		return Outcome{}, err
+// DeadLetter moves the messages that a request chooses to the dead-letter queue.
+func (o *Mover) DeadLetter(ctx context.Context, r command.Request, progress command.Progress) (command.Outcome, error) {
+	if _, err := o.view.Channel(r.Name); err != nil {
+		return command.Outcome{}, err
 	}
-	v := o.newMover(progress)
-	return o.remove(ctx, r, v, "dead-lettered", func(m *xmitq.Message) error { return channel.Bury(o.Store, v.unit, m, mq.ByOperator) })
+	v := o.newTally(progress)
+	return o.remove(ctx, r, v, "dead-lettered", func(m *xmitq.Message) error { return channel.Bury(o.store, v.unit, m, mq.ByOperator) })
 }
 
-func (o *Operator) retry(ctx context.Context, r Request, progress Progress) (Outcome, error) {
-	switch _, err := o.storedQueue(r.Name); {
+// Retry queues dead letters, or an orphan's messages, again.
+func (o *Mover) Retry(ctx context.Context, r command.Request, progress command.Progress) (command.Outcome, error) {
+	switch _, err := o.view.StoredQueue(r.Name); {
 	case err != nil:
-		return Outcome{}, err
+		return command.Outcome{}, err
 	case !o.isLeftover(r.Name):
-		return Outcome{}, fmt.Errorf("%s is in the routing file; retry works on %s and on orphaned queues, and swing moves a live backlog", r.Name, mq.DeadLetterQueue)
-	case r.Name != mq.DeadLetterQueue && r.choosesMessages():
-		return Outcome{}, errors.New("an orphan's messages move together, to keep their order; leave out --msg-id, --remote-queue and --older-than")
+		return command.Outcome{}, fmt.Errorf("%s is in the routing file; retry works on %s and on orphaned queues, and swing moves a live backlog", r.Name, mq.DeadLetterQueue)
+	case r.Name != mq.DeadLetterQueue && r.ChoosesMessages():
+		return command.Outcome{}, errors.New("an orphan's messages move together, to keep their order; leave out --msg-id, --remote-queue and --older-than")
 	case r.Name != mq.DeadLetterQueue:
-		return o.swing(ctx, r, progress)
+		return o.Swing(ctx, r, progress)
 	}
-	v := o.newMover(progress)
+	v := o.newTally(progress)
 	err := o.sift(ctx, r, v, func(m *xmitq.Message) error { return o.revive(v, m) })
 	return v.outcome("queued again"), err
 }
 
 // revive takes the header off a dead letter and queues it again.
-func (o *Operator) revive(v *mover, m *xmitq.Message) error {
+func (o *Mover) revive(v *tally, m *xmitq.Message) error {
 	body, head := m.Open(), make([]byte, mq.DeadLetterHeaderLength)
 	defer body.Close()
 	n, _ := io.ReadFull(body, head) // too short a body is no dead letter
 	descriptor := m.Descriptor
 	header, dead := descriptor.Unbury(head[:n])
-	resolved := o.Gateway.Table().ResolveOrigin(m.Origin)
+	resolved := o.view.Gateway.Table().ResolveOrigin(m.Origin)
 	if !dead || resolved.Remote == nil {
 		v.stays(m.Origin, "it was not put to a queue that the routing file routes", 1)
 		return nil
 	}
 	route := o.routeBack(resolved.Remote, &header)
-	to := xmitq.Target{Queue: o.Store.Queue(route.Xmitq), Address: xmitq.Address{Queue: cmp.Or(route.RemoteQueue, resolved.Name), QMgr: route.RemoteQMgr}}
+	to := xmitq.Target{Queue: o.store.Queue(route.Xmitq), Address: xmitq.Address{Queue: cmp.Or(route.RemoteQueue, resolved.Name), QMgr: route.RemoteQMgr}}
 	if !v.unit.Claim(m) {
 		return nil
 	}
@@ -136,11 +141,11 @@ func (o *Operator) revive(v *mover, m *xmitq.Message) error {
 }
 
 // routeBack prefers the target that refused the message, since the rest of its group is there.
-func (o *Operator) routeBack(q *routing.Queue, header *mq.DeadLetterHeader) *routing.Route {
+func (o *Mover) routeBack(q *routing.Queue, header *mq.DeadLetterHeader) *routing.Route {
 	for _, r := range q.Routes {
 		if r.RemoteQueue == header.Queue.String() && r.RemoteQMgr == header.QMgr.String() {
 			return r
 		}
 	}
-	return q.Choose(RouteState(o.Channels))
+	return q.Choose(o.channels.RouteState)
 }

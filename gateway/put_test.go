@@ -1,0 +1,111 @@
+package gateway_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/ops/command"
+	"github.com/zmqdr/zmqdr/internal/protocol/client"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
+	"github.com/zmqdr/zmqdr/internal/stage"
+)
+
+func TestHowLongAChoiceOfRouteHolds(t *testing.T) {
+	for bind, want := range map[string]string{
+		"open": "[[a b c d] [] []]", "put": "[[a d] [b] [c]]", "commit": "[[a b] [c] [d]]", "group": "[[a] [b c] [d]]",
+	} {
+		t.Run(bind, func(t *testing.T) {
+			stage.Play(t, func(s *stage.Stage) {
+				n := s.Start("GW", routes("bind: "+bind, ""))
+				c := n.Call()
+				h := c.Open("RQ", mq.OpenOutput)
+				c.Put(h, inUnit, "a")
+				c.Put(h, inUnit, "b", inGroup(1, 1, mq.FlagInGroup))
+				c.Commit()
+				c.Put(h, 0, "c", inGroup(1, 2, mq.FlagLastInGroup))
+				c.Put(h, 0, "d")
+				s.Same("routed", routed(n), want)
+			})
+		})
+	}
+}
+
+func TestAnOpensBindOptionAndSegmentsOverrideTheFile(t *testing.T) {
+	stage.Play(t, func(s *stage.Stage) {
+		n := s.Start("GW", routes("", ""))
+		c := n.Call()
+		h := c.Open("RQ", mq.OpenOutput|mq.OpenBindNotFixed)
+		c.Put(h, mq.PutLogicalOrder, "a1", flags(mq.FlagSegment))
+		c.Put(h, mq.PutLogicalOrder, "a2", flags(mq.FlagLastSegment))
+		c.Put(h, 0, "b")
+		put1(c, queue("RQ"), 0, "c")
+		c.Put(h, mq.PutLogicalOrder|inUnit, "backed out", flags(mq.FlagInGroup))
+		s.Same("a message outside the group", c.Put(h, mq.PutLogicalOrder|inUnit, ""), mq.IncompleteGroup)
+		c.BackOut()
+		s.Same("routed", routed(n), "[[a1 a2] [b] [c]]")
+		c.Put(h, mq.PutLogicalOrder, "half", flags(mq.FlagInGroup))
+		s.Same("the close", c.Close(h), mq.IncompleteGroup)
+	})
+}
+
+func TestAHandleFollowsASwingARebindAndAReload(t *testing.T) {
+	stage.Play(t, func(s *stage.Stage) {
+		n := s.Start("GW", routes("", ""))
+		c := n.Call()
+		h := c.Open("RQ", mq.OpenOutput|mq.OpenInquire)
+		c.Put(h, 0, "a")
+		c.Put(h, inUnit, "b")
+		n.Command(command.Request{Command: "swing", Name: "X1", To: "X3"})
+		c.Commit()
+		_, _, words := c.Inquire(h, mq.AttrXmitQ, mq.AttrRemoteQMgr)
+		s.Same("after the swing", []any{routed(n), words, n.Display().Applications[0].Handles}, "[[[] [] [a b]] [X3 T3] [{RQ false X3 EVENTS T3}]]")
+		n.Reload(strings.Replace(routes("", ""), "RQ:", "RENAMED:", 1))
+		s.Same("a bound handle, and a new one", []any{c.Put(h, 0, "c"), c.TryOpen("RQ", mq.OpenOutput).Reason}, []any{mq.OK, mq.UnknownObjectName})
+		n.Reload(withOther)
+		s.Same("once its transmission queue has gone too", c.Put(h, 0, "d"), mq.QDeleted)
+	})
+}
+
+func TestWhatAPutFillsIn(t *testing.T) {
+	stage.Play(t, func(s *stage.Stage) {
+		n := s.Start("GW", routes("", "local_queues: {OTHER: {default_priority: 3}}\nremote_queues: {FIXED: {xmitq: X1, remote_queue: FAR, remote_qmgr: T1}}"))
+		c := n.Call()
+		h := c.Open("OTHER", inAndOut|mq.OpenSetAll|mq.OpenPassAll)
+		c.Put(h, 0, "plain")
+		d := c.Get(h, 0).Descriptor
+		s.Same("defaults", []any{d.Priority, d.Persistence, d.CCSID, d.ReplyToQMgr, mq.Trim(d.Origin.ApplName[:]), string(d.MsgID[:6])}, []any{3, 1, 819, "GW", "caller", "AMQ GW"})
+		c.Put(h, mq.PutSetAll, "set", func(d *mq.Descriptor) { mq.Pad(d.Identity.User[:], "another"); d.ReplyToQ = mq.NameOf("FIXED") })
+		d = c.Get(h, 0).Descriptor
+		s.Same("set, with a remote queue to reply to", []any{mq.Trim(d.Identity.User[:]), d.ReplyToQ, d.ReplyToQMgr}, "[another FAR T1]")
+		passed := client.NewPut(mq.NewDescriptor(), mq.PutPassAll, 0)
+		passed.Options.Context = h
+		c.Do(wire.TypePut, h, passed, "")
+		s.Same("passed", mq.Trim(passed.Descriptor.Identity.User[:]), "another")
+		s.Same("too high a priority", c.Put(h, 0, "", func(d *mq.Descriptor) { d.Priority = 12 }), mq.PriorityExceedsMaximum)
+	})
+}
+
+func TestUnitsOfWork(t *testing.T) {
+	stage.Play(t, func(s *stage.Stage) {
+		n := s.Start("GW", "local_queues: {OTHER: {max_message_size: 20}}")
+		c := n.Call()
+		h := c.Open("OTHER", inAndOut)
+		c.Put(h, inUnit|mq.PutAsyncResponse, "fine")
+		c.Put(h, inUnit|mq.PutAsyncResponse, strings.Repeat("too long", 10_000))
+		s.Same("MQSTAT, and the commit", []any{stat(c), c.Commit(), stat(c)}, []any{[]int{1, 1, 2030}, mq.BackedOut, []int{0, 0, 0}})
+		c.Put(h, inUnit, "disconnected")
+		c.Do(wire.TypeDisconnect, 0, nil, "")
+		s.Same("after MQDISC", c.Commit(), mq.HconnError)
+		c = n.Call()
+		h = c.Open("OTHER", inAndOut)
+		c.Put(h, inUnit, "cut")
+		c.Get(h, inUnit)
+		c.Link.Close()
+		s.Pass(time.Second)
+		c = n.Call()
+		got := c.Get(c.Open("OTHER", inAndOut), 0)
+		s.Same("what is left", []any{got, got.Descriptor.BackoutCount, n.Depth("OTHER")}, "[disconnected 1 0]")
+	})
+}

@@ -1,0 +1,103 @@
+// Package command is what an operator asks of a running gateway, and what comes back.
+package command
+
+import (
+	"fmt"
+	"strings"
+	"time"
+)
+
+// Request is a command with its arguments. Each command reads only its own.
+type Request struct {
+	Command     string        `json:"command"`
+	Name        string        `json:"name,omitempty"` // of a queue, or a directory for movemsgs
+	All         bool          `json:"all,omitempty"`
+	Wait        bool          `json:"wait,omitempty"`
+	Timeout     time.Duration `json:"timeout,omitempty"`
+	To          string        `json:"to,omitempty"`
+	DryRun      bool          `json:"dry_run,omitempty"`
+	Commit      bool          `json:"commit,omitempty"`
+	Batch       time.Time     `json:"batch,omitzero"` // when the batch that was shown went into doubt
+	Limit       int           `json:"limit,omitempty"`
+	MsgID       string        `json:"msg_id,omitempty"`
+	RemoteQueue string        `json:"remote_queue,omitempty"`
+	OlderThan   time.Duration `json:"older_than,omitempty"`
+	Bodies      bool          `json:"bodies,omitempty"`
+	Cancel      bool          `json:"cancel,omitempty"`
+	Exit        bool          `json:"exit,omitempty"`
+	Peers       []string      `json:"peers,omitempty"`
+}
+
+// chosenSuffix marks a command that chooses messages in a way that older gateways do not know.
+// They then refuse it, where they would otherwise ignore the choice and act on every message.
+const chosenSuffix = " of chosen messages"
+
+// ForGateway returns the request as it must be sent.
+func (r Request) ForGateway() Request {
+	if r.RemoteQueue != "" || r.OlderThan > 0 {
+		r.Command += chosenSuffix
+	}
+	return r
+}
+
+// Verb is the command's name, without what [Request.ForGateway] added.
+func (r Request) Verb() string { return strings.TrimSuffix(r.Command, chosenSuffix) }
+
+// ChoosesMessages reports whether the request means only some of a queue's messages.
+func (r Request) ChoosesMessages() bool {
+	return r.MsgID != "" || r.RemoteQueue != "" || r.OlderThan > 0
+}
+
+// Progress is told of a long command's course, a line at a time.
+type Progress func(line string)
+
+// Outcome is the result of a command that changes something.
+type Outcome struct {
+	Command string `json:"command"`
+	Name    string `json:"name,omitempty"`
+	Count   int    `json:"count"` // of the messages, handles, queues or applications concerned
+	Summary string `json:"summary"`
+	DryRun  bool   `json:"dry_run,omitempty"`
+	Moved   []Flow `json:"moved,omitempty"`
+	Stayed  []Flow `json:"stayed,omitempty"`
+}
+
+// Flow counts the messages of one logical queue that went one way, or that stayed for one reason.
+type Flow struct {
+	Queue       string `json:"queue,omitempty"`
+	Xmitq       string `json:"xmitq,omitempty"`
+	RemoteQueue string `json:"remote_queue,omitempty"`
+	RemoteQMgr  string `json:"remote_qmgr,omitempty"`
+	Reason      string `json:"reason,omitempty"`
+	Messages    int    `json:"messages"`
+}
+
+// Summary returns an outcome with no flows.
+func Summary(count int, format string, args ...any) Outcome {
+	return Outcome{Count: count, Summary: fmt.Sprintf(format, args...)}
+}
+
+// Counted writes "1 message" or "2 messages".
+func Counted(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// Unknown is the error for a name that is none of names.
+func Unknown(kind, name string, names []string) error {
+	const shown = 8
+	for _, other := range names {
+		if strings.EqualFold(other, name) {
+			return fmt.Errorf("there is no %s %q; names are case-sensitive, so write %s", kind, name, other)
+		}
+	}
+	switch {
+	case len(names) == 0:
+		return fmt.Errorf("there is no %s %q, nor any other; add one to the routing file", kind, name)
+	case len(names) > shown:
+		names = append(names[:shown:shown], "or another that zmqdr disp lists")
+	}
+	return fmt.Errorf("there is no %s %q; name one of %s", kind, name, strings.Join(names, ", "))
+}
