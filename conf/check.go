@@ -36,8 +36,11 @@ func (f *File) check(d *strict.Decoder) {
 	for _, name := range names(f.Xmitqs) {
 		c.channel("xmitqs."+name+".channel", &f.Xmitqs[name].Channel)
 	}
+	for _, name := range names(f.LocalQueues) {
+		c.localQueue(name, f.LocalQueues[name])
+	}
 	for _, name := range names(f.Aliases) {
-		c.alias("aliases."+name+".target", f.Aliases[name].Target)
+		c.target("aliases."+name+".target", f.Aliases[name].Target)
 	}
 	for _, name := range names(f.Users) {
 		c.user("users."+name, f.Users[name])
@@ -75,6 +78,8 @@ func (c checker) oneNamespace() {
 			switch owner := owners[name]; {
 			case name == mq.DeadLetterQueue && section != "local_queues":
 				c.Failf(section+"."+name, "this name is the dead-letter queue's; choose another")
+			case name == mq.HomeReportsQueue:
+				c.Failf(section+"."+name, "the gateway keeps reports for home under this name; choose another")
 			case owner != "" && (owner != "routed_queues" || section != "remote_queues"):
 				c.Failf(section+"."+name, "the name is also under %s; rename one of them", owner)
 			}
@@ -85,6 +90,7 @@ func (c checker) oneNamespace() {
 	claim("remote_queues", names(f.RemoteQueues))
 	claim("xmitqs", names(f.Xmitqs))
 	claim("local_queues", names(f.LocalQueues))
+	claim("model_queues", names(f.ModelQueues))
 	claim("aliases", names(f.Aliases))
 }
 
@@ -153,13 +159,25 @@ func (c checker) connection(path string, conn *Connection, speaksMQ bool) {
 	}
 }
 
-func (c checker) alias(path, target string) {
+func (c checker) localQueue(name string, q *LocalQueue) {
+	switch path := "local_queues." + name; {
+	case q.BackoutThreshold > 0 && q.BackoutQueue == "":
+		c.Failf(path+".backout_threshold", "its messages have nowhere to go; add backout_queue")
+	case q.BackoutQueue == name:
+		c.Failf(path+".backout_queue", "a message would come back for ever; name another queue")
+	case q.BackoutQueue != "":
+		c.target(path+".backout_queue", q.BackoutQueue)
+	}
+}
+
+// target checks a name that must be a queue's own, here or at home.
+func (c checker) target(path, target string) {
 	f := c.file
 	defined := f.RoutedQueues[target] != nil || f.RemoteQueues[target] != nil || f.LocalQueues[target] != nil || target == mq.DeadLetterQueue
 	switch {
 	case defined || c.Full():
-	case f.Aliases[target] != nil || f.Xmitqs[target] != nil:
-		c.Failf(path, "%s is an alias or a transmission queue; name a routed, remote or local queue", target)
+	case f.Aliases[target] != nil || f.Xmitqs[target] != nil || f.ModelQueues[target] != nil:
+		c.Failf(path, "%s is an alias, a model or a transmission queue; name a routed, remote or local queue", target)
 	case f.Home == nil:
 		queues := slices.Concat(names(f.RoutedQueues), names(f.RemoteQueues), names(f.LocalQueues))
 		c.Failf(path, "%q is not a queue in this file; %s", target, strict.Suggest(target, queues))

@@ -12,6 +12,7 @@ type File struct {
 	RemoteQueues map[string]*RemoteQueue `key:"remote_queues" name:"48" doc:"Names with one fixed route. One hides a routed queue of the same name."`
 	Xmitqs       map[string]*Xmitq       `key:"xmitqs" name:"48" doc:"Transmission queues, each with its channel."`
 	LocalQueues  map[string]*LocalQueue  `key:"local_queues" name:"48" doc:"Queues that applications can also get from."`
+	ModelQueues  map[string]*ModelQueue  `key:"model_queues" name:"48" doc:"Names whose opening makes a temporary queue in the gateway."`
 	Aliases      map[string]*Alias       `key:"aliases" name:"48" doc:"Other names for queues."`
 	Home         *Home                   `key:"home" doc:"The queue manager that serves every name not defined here."`
 	ReplyToQMgr  string                  `key:"reply_to_qmgr" name:"48" doc:"Fills a blank ReplyToQMgr. Without it, the home queue manager's name or else the gateway's."`
@@ -89,6 +90,16 @@ type LocalQueue struct {
 	Attributes
 	MaxDepth int  `key:"max_depth" default:"1000000" range:"1 999999999" doc:"MAXDEPTH: at this many messages, puts get 2053."`
 	Get      bool `key:"get" default:"enabled" doc:"When disabled, gets get 2016."`
+
+	BackoutThreshold int    `key:"backout_threshold" range:"0 999999999" doc:"BOTHRESH: after this many backouts, JMS moves a message to backout_queue."`
+	BackoutQueue     string `key:"backout_queue" name:"48" doc:"BOQNAME: where JMS puts a message that has reached backout_threshold."`
+}
+
+// ModelQueue is the pattern for temporary queues. Their messages are gone after a restart.
+type ModelQueue struct {
+	Description    string `key:"description" doc:"For the file's readers."`
+	MaxDepth       int    `key:"max_depth" default:"1000000" range:"1 999999999" doc:"MAXDEPTH: at this many messages, puts get 2053."`
+	MaxMessageSize int    `key:"max_message_size" default:"104857600" range:"1 104857600" unit:"bytes" doc:"MAXMSGL."`
 }
 
 // Alias is another name for a queue.

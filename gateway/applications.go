@@ -1,11 +1,9 @@
 package gateway
 
 import (
-	"cmp"
-	"maps"
-	"slices"
 	"time"
 
+	"github.com/zmqdr/zmqdr/gateway/internal/fleet"
 	"github.com/zmqdr/zmqdr/internal/mq"
 )
 
@@ -21,6 +19,8 @@ type Application struct {
 	Leaving       bool      `json:"leaving"`   // it is to be moved once it is between units of work
 	Dismissed     bool      `json:"dismissed"` // its socket is closing, and it may be connected elsewhere already
 	Handles       []Handle  `json:"handles"`
+	// Working is set during a put or a unit of work, here or at home, unless that began after the gateway was told to quiesce.
+	Working bool `json:"working"`
 }
 
 // Handle is an open queue. The route is empty unless the handle is bound to one.
@@ -32,72 +32,25 @@ type Handle struct {
 	RemoteQMgr  string `json:"remote_qmgr,omitempty"`
 }
 
-// family is one application's conversations, oldest first.
-type family []*conversation
-
-func (f family) sockets() (sockets []*socket) {
-	for _, c := range f {
-		if !slices.Contains(sockets, c.socket) {
-			sockets = append(sockets, c.socket)
-		}
-	}
-	return sockets
-}
-
-// families lists the oldest first. It needs Gateway.mu.
-func (g *Gateway) families() (families []family) {
-	type visit struct {
-		family    mq.ID
-		dismissed bool // an application can be back before its old socket has closed
-	}
-	index := map[visit]int{}
-	for _, c := range slices.SortedFunc(maps.Values(g.conversations), func(a, b *conversation) int { return a.since.Compare(b.since) }) {
-		v := visit{c.family, c.dismissed.Load()}
-		if _, known := index[v]; !known {
-			index[v], families = len(families), append(families, nil)
-		}
-		families[index[v]] = append(families[index[v]], c)
-	}
-	return families
-}
-
 // Applications lists who is connected, oldest first.
 func (g *Gateway) Applications() []Application {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	applications, families, leaving := []Application{}, g.families(), map[*conversation]bool{}
-	for _, family := range g.surplus(families) {
+	applications, families, leaving := []Application{}, g.fleet.Families(), map[*fleet.Member]bool{}
+	for _, family := range g.fleet.Surplus(families) {
 		leaving[family[0]] = true
 	}
 	for _, family := range families {
-		c := family[0]
+		first := family[0]
 		a := Application{
-			Name: c.application, Address: c.link.Peer(), User: cmp.Or(c.user, mq.Trim(c.context.User[:])), Channel: mq.Trim(c.agreed.Channel[:]),
-			Since: c.since, Conversations: len(family), Movable: c.movable, Leaving: leaving[c], Dismissed: c.dismissed.Load(), Handles: []Handle{},
+			Name: first.Application, Address: first.Conversation.Address(), User: first.User, Channel: mq.Trim(first.Conversation.Agreed().Channel[:]),
+			Since: first.Since, Conversations: len(family), Movable: first.Movable, Leaving: leaving[first], Dismissed: family.Dismissed(), Handles: []Handle{},
 		}
-		for _, c := range family {
-			a.Handles = c.appendHandles(a.Handles)
+		for _, m := range family {
+			a.Working = a.Working || m.Session.MayStore()
+			for _, h := range m.Session.Handles() {
+				a.Handles = append(a.Handles, Handle(h))
+			}
 		}
 		applications = append(applications, a)
 	}
 	return applications
-}
-
-func (c *conversation) appendHandles(handles []Handle) []Handle {
-	c.shown.Lock()
-	defer c.shown.Unlock()
-	for _, id := range slices.Sorted(maps.Keys(c.handles)) {
-		h := c.handles[id]
-		shown := Handle{Queue: h.name, Home: h.home != nil}
-		if h.routed != nil {
-			if b := h.routed.latest.Load(); b != nil {
-				to := b.Target()
-				shown.Queue, shown.Xmitq, shown.RemoteQueue, shown.RemoteQMgr = b.Origin(), to.Queue.Name(), to.Address.Queue, to.Address.QMgr
-			}
-		}
-		if h.isQueue() {
-			handles = append(handles, shown)
-		}
-	}
-	return handles
 }

@@ -1,26 +1,33 @@
 // Package gateway accepts MQ applications and gives each of their calls its meaning.
 //
-// Each socket has a goroutine that reads, and each conversation one that serves
-// its calls in order. [Gateway.Serve] owns the first kind, and they own the second.
+// This package only joins the parts in its internal folder. Start with session, which hands each call to its owner.
 package gateway
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"log/slog"
 	"net"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/zmqdr/zmqdr/internal/descriptors"
-	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/gateway/internal/auth"
+	"github.com/zmqdr/zmqdr/gateway/internal/fleet"
+	"github.com/zmqdr/zmqdr/gateway/internal/local"
+	"github.com/zmqdr/zmqdr/gateway/internal/mqi"
+	"github.com/zmqdr/zmqdr/gateway/internal/relay"
+	"github.com/zmqdr/zmqdr/gateway/internal/report"
+	"github.com/zmqdr/zmqdr/gateway/internal/routed"
+	"github.com/zmqdr/zmqdr/gateway/internal/session"
+	"github.com/zmqdr/zmqdr/gateway/internal/transport"
 	"github.com/zmqdr/zmqdr/internal/protocol/client"
 	"github.com/zmqdr/zmqdr/internal/protocol/link"
 	"github.com/zmqdr/zmqdr/routing"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
+
+// TemporaryPrefix starts the stored name of a temporary queue. No MQ name can.
+const TemporaryPrefix = local.TemporaryPrefix
 
 // Options are all required, except Log, Meter and Dial.
 type Options struct {
@@ -39,81 +46,62 @@ type Options struct {
 
 // Gateway is the server side of MQ's client protocol. It is safe for concurrent use.
 type Gateway struct {
-	qmgr, qmgrID string
-	store        *xmitq.Store
-	table        atomic.Pointer[routing.Table]
-	state        func(*routing.Route) routing.State
-	ready        <-chan struct{}
-	log          *slog.Logger
-	meter        *link.Meter
-	dial         client.Network
-
-	ids          *idSource
-	passwords    passwordChecker
-	certificates certificateCache
-	receiving    budget
-	refusals     refusalLog
-	home         homeWatch
-	quiescing    atomic.Bool
-	share        atomic.Pointer[share]
-	limitSet     chan struct{} // wakes the mover after quiescing or share has changed
-
-	// mu is taken before any socket's or conversation's, and is never held across I/O.
-	mu            sync.Mutex
-	sockets       map[*socket]struct{}
-	conversations map[mq.ID]*conversation // connected ones
-	locals        map[string]*localUse
-	doomedQueues  []*xmitq.Queue
+	site   *mqi.Site
+	fleet  *fleet.Fleet
+	home   *relay.Home
+	locals *local.Queues
+	server *transport.Server
 }
 
-// New returns a gateway that is not yet serving.
+// New returns a gateway that is not yet serving. From now on it makes the reports that the store's messages ask for.
 func New(o Options) *Gateway {
-	g := &Gateway{
-		qmgr: o.QMgr, store: o.Store, state: o.State, ready: o.Ready, dial: o.Dial,
-		log: cmp.Or(o.Log, slog.New(slog.DiscardHandler)), meter: cmp.Or(o.Meter, &link.Meter{}), ids: newIDSource(o.QMgr),
-		sockets: map[*socket]struct{}{}, conversations: map[mq.ID]*conversation{}, locals: map[string]*localUse{},
-		limitSet: make(chan struct{}, 1),
-	}
-	g.qmgrID = queueManagerID(o.QMgr, o.Store)
-	g.passwords.turn, g.home.tried = make(chan struct{}, 1), make(chan struct{})
-	g.home.meter = &link.Meter{Name: "home", Tap: g.meter.Tap}
-	g.table.Store(o.Table)
+	site, meter := mqi.NewSite(o.QMgr, o.Store, o.Table, cmp.Or(o.Log, slog.New(slog.DiscardHandler))), cmp.Or(o.Meter, &link.Meter{})
+	g := &Gateway{site: site, fleet: fleet.New(site), home: relay.NewHome(site, o.Dial, meter.Tap), locals: local.NewQueues(site)}
+	router := &routed.Router{Site: site, State: o.State, Ready: o.Ready}
+	sessions := &session.Shared{Site: site, Fleet: g.fleet, Passwords: auth.NewPasswords(), Router: router, Locals: g.locals, Home: g.home}
+	g.server = &transport.Server{Site: site, Meter: meter, Home: g.home.Manner, Accept: sessions.Accept}
+	o.Store.SetReporter((&report.Maker{Site: site, Router: router, Locals: g.locals}).Add)
 	return g
 }
-
-// Table returns the table in use.
-func (g *Gateway) Table() *routing.Table { return g.table.Load() }
-
-// SetTable puts a new table in use. Open handles keep their routes.
-func (g *Gateway) SetTable(t *routing.Table) { g.table.Store(t) }
 
 // Serve accepts applications until ctx ends. It then lets the calls in progress
 // finish, backs out what is uncommitted, and returns once every connection is gone.
 func (g *Gateway) Serve(ctx context.Context, listener net.Listener) error {
-	if err := g.dropTemporaryQueues(); err != nil {
+	if err := g.locals.DropTemporary(); err != nil {
 		return err
 	}
 	var workers sync.WaitGroup
 	defer workers.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	context.AfterFunc(ctx, func() { _ = listener.Close() })
-	guarded := descriptors.Guard(listener, func(cause error) { g.refused(cause) })
-	workers.Go(func() { g.watchHome(ctx) })
-	workers.Go(func() { g.moveApplications(ctx) })
-	for {
-		conn, err := guarded.Accept()
-		switch {
-		case err == nil:
-			workers.Go(func() { g.serveSocket(ctx, conn) })
-		case ctx.Err() != nil:
-			return nil
-		case errors.Is(err, net.ErrClosed):
-			return err
-		default:
-			// Probably out of file descriptors, which passes.
-			g.refused(mq.ResourceProblem.Because("accept a connection: %w", err))
-			time.Sleep(50 * time.Millisecond)
-		}
-	}
+	workers.Go(func() {
+		g.home.Watch(ctx, func(home *client.Conn) error { return report.SendHome(g.site.Store, home) })
+	})
+	workers.Go(func() { g.fleet.Run(ctx) })
+	return g.server.Serve(ctx, listener)
 }
+
+// Table returns the table in use.
+func (g *Gateway) Table() *routing.Table { return g.site.Table() }
+
+// SetTable puts a new table in use. Open handles keep their routes.
+func (g *Gateway) SetTable(t *routing.Table) { g.site.SetTable(t) }
+
+// Active reports whether a queue's routes are in use: it is not hidden, and does not yield to home.
+// Until home has been asked, it is taken to define the name.
+func (g *Gateway) Active(q *routing.Queue) bool { return g.home.Active(q) }
+
+// Home returns the home queue manager's name if it is known, and why the last look at it failed.
+func (g *Gateway) Home() (name, problem string) { return g.home.Name() }
+
+// Refusals counts refused calls by reason code. Under 0 are connections that were dropped.
+func (g *Gateway) Refusals() map[int]int64 { return g.site.Refusals() }
+
+// Quiesce turns new connections and new work away, and moves the applications that can move. false undoes it.
+func (g *Gateway) Quiesce(on bool) { g.fleet.Quiesce(on) }
+
+// Quiescing reports the state that [Gateway.Quiesce] set.
+func (g *Gateway) Quiescing() bool { return g.site.Quiescing.Load() }
+
+// Shed moves all but most of the movable applications away, and for a period does so with newcomers too.
+func (g *Gateway) Shed(most int, period time.Duration) { g.fleet.Shed(most, period) }

@@ -32,11 +32,16 @@ func (u *Unit) Commit() error {
 	if durable {
 		err = group.Wait()
 	}
+	u.finish()
+	return err
+}
+
+// finish wakes the readers of what u has committed, and empties it.
+func (u *Unit) finish() {
 	for _, p := range u.puts {
 		p.to.Queue.announce()
 	}
 	u.reset()
-	return err
 }
 
 func (u *Unit) needsDisk() bool {

@@ -2,8 +2,9 @@ package xmitq
 
 import (
 	"context"
-	"slices"
 	"time"
+
+	"github.com/zmqdr/zmqdr/internal/mq"
 )
 
 // Messages expire with no reader too, or they would fill a queue whose target is dead.
@@ -17,9 +18,44 @@ const (
 	expiryRevisit = 3 * time.Second
 )
 
-// expire counts the messages that it removed. It leaves those that a reader holds.
+// Reporter adds to u the report with this feedback code about m, which has asked for it.
+type Reporter func(u *Unit, m *Message, feedback int32) error
+
+// SetReporter says how reports are made. With none, they are not.
+func (s *Store) SetReporter(r Reporter) { s.reporter.Store(&r) }
+
+// Report adds a report about m, if m asks for one with this feedback code. One that
+// cannot be stored is logged and left out, so that it never holds up its message.
+func (u *Unit) Report(m *Message, feedback int32) {
+	report := u.store.reporter.Load()
+	if _, wanted := m.Descriptor.WantsReport(feedback); !wanted || report == nil {
+		return
+	}
+	if err := (*report)(u, m, feedback); err != nil {
+		u.store.logger.Error("a report could not be made", "msg_id", m.Descriptor.MsgID, "feedback", feedback, "error", err)
+	}
+}
+
+// expire removes messages and stores their reports in one write, and counts them. It leaves those that a reader holds.
+// It need not wait for the disk, since whatever takes a report is logged after it.
 func (q *Queue) expire(messages ...*Message) int {
-	n := q.store.discard(slices.DeleteFunc(messages, func(m *Message) bool { return !q.store.lockMessage(m.ref) })...)
+	s, u := q.store, q.store.Begin()
+	defer u.Release()
+	for _, m := range messages {
+		if u.Claim(m) {
+			u.Report(m, mq.FeedbackExpiration)
+		}
+	}
+	n := len(u.taken)
+	if n == 0 || s.lockForCommit(u) != nil {
+		return 0
+	}
+	group, hidden := s.record(u, false)
+	s.mu.Unlock()
+	if hidden {
+		_ = group.Wait() // the store reports its own failure
+	}
+	u.finish()
 	q.expired.Add(int64(n))
 	return n
 }

@@ -11,9 +11,9 @@ import (
 
 // Message is a stored message as a reader sees it.
 type Message struct {
-	Descriptor mq.Descriptor // its Expiry is what remains
-	Origin     string        // the name that the application put to
-	Size       int           // of the body
+	Descriptor Descriptor // its Expiry is what remains
+	Origin     string     // the name that the application put to
+	Size       int        // of the body
 	Address    Address
 	Arrived    time.Time
 	Binding    uint64 // the id of its [Binding], or 0

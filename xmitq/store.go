@@ -69,6 +69,8 @@ type Store struct {
 	unswept     atomic.Int64  // bytes that are committed and not yet in the vault
 	freed       atomic.Int64  // bytes deleted from the vault and not yet reclaimed
 
+	reporter atomic.Pointer[Reporter]
+
 	failed   context.Context
 	fail     context.CancelCauseFunc
 	stop     context.CancelFunc

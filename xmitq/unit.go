@@ -1,6 +1,7 @@
 package xmitq
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"iter"
@@ -59,12 +60,22 @@ type Target struct {
 	Address Address
 }
 
+// Descriptor is a message's MQMD.
+type Descriptor = mq.Descriptor
+
+// NewDescriptor returns that of a persistent datagram of priority 0, which never expires and has a new id.
+func NewDescriptor() Descriptor {
+	d := mq.NewDescriptor()
+	d.Persistence, d.Priority, d.CCSID, d.MsgID = mq.Persistent, 0, mq.CCSIDUTF8, mq.RandomID()
+	return d
+}
+
 // Put is a message to store.
 type Put struct {
 	To         Target
-	Binding    *Binding // optional; when it is redirected, an uncommitted message follows
-	MaxDepth   int      // 0 is no limit
-	Descriptor mq.Descriptor
+	Binding    *Binding   // optional; when it is redirected, an uncommitted message follows
+	MaxDepth   int        // 0 is no limit
+	Descriptor Descriptor // the zero value stands for [NewDescriptor], and an Expiry of 0 for none
 	Origin     string
 	Body       io.Reader
 	Size       int
@@ -91,13 +102,14 @@ func (u *Unit) Put(p *Put) error {
 		q.depth.Add(-1)
 		return fmt.Errorf("%w: %s holds its max_depth of %d messages", ErrFull, q.name, p.MaxDepth)
 	}
-	record, body, err := u.encode(p, replacement)
+	descriptor := p.stored()
+	record, body, err := u.encode(p, &descriptor, replacement)
 	if err != nil {
 		q.depth.Add(-1)
 		return err
 	}
 	pending := pendingPut{
-		to: p.To, binding: p.Binding, priority: lanePriority(p.Descriptor.Priority), persistent: p.Descriptor.Persistence == mq.Persistent,
+		to: p.To, binding: p.Binding, priority: lanePriority(descriptor.Priority), persistent: descriptor.Persistence == mq.Persistent,
 		slot: slot{tag: tag{arrived: uint64(time.Now().UnixMilli())}, record: record}, body: body,
 	}
 	if b := p.Binding; b != nil {
@@ -110,9 +122,18 @@ func (u *Unit) Put(p *Put) error {
 	return nil
 }
 
-func (u *Unit) encode(p *Put, replacement bool) (record []byte, body uint64, err error) {
-	p.Descriptor.Version = 2
-	head := recordHead{descriptor: &p.Descriptor, origin: p.Origin, size: uint64(p.Size)}
+// stored returns the descriptor as it is kept. p is left alone, so that a caller can use it again.
+func (p *Put) stored() Descriptor {
+	if p.Descriptor.Version == 0 && p.Descriptor == (Descriptor{}) {
+		return NewDescriptor()
+	}
+	d := p.Descriptor
+	d.Version, d.Expiry = 2, cmp.Or(d.Expiry, mq.ExpiryUnlimited)
+	return d
+}
+
+func (u *Unit) encode(p *Put, d *Descriptor, replacement bool) (record []byte, body uint64, err error) {
+	head := recordHead{descriptor: d, origin: p.Origin, size: uint64(p.Size)}
 	if p.Size > maxInlineBody {
 		record = newRecord(&head, 0)
 		body, err = u.store.writeBody(p.Body, p.Size, replacement)
@@ -146,6 +167,11 @@ func (u *Unit) Claim(m *Message) bool {
 	const addedHeaders = 512
 	u.taken, u.credit = append(u.taken, m.asTaken()), u.credit+m.Size+addedHeaders
 	return true
+}
+
+// Absorb moves what other has taken into u, with no moment in which a third reader could take it.
+func (u *Unit) Absorb(other *Unit) {
+	u.taken, other.taken = append(u.taken, other.taken...), other.taken[:0]
 }
 
 // SetNote stores a small value with the unit. An empty one deletes the note.

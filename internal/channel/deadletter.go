@@ -13,16 +13,21 @@ import (
 // buriedAtOnce bounds one unit of dead letters, and so the time for which it holds up the channel.
 const buriedAtOnce = 100
 
-// Bury adds to unit a copy of m for the dead-letter queue, behind an MQDLH. Removing m is left to the caller.
+// Bury adds to unit a copy of m for the dead-letter queue, behind an MQDLH, and any report that m asks for.
+// Removing m is left to the caller.
 func Bury(store *xmitq.Store, unit *xmitq.Unit, m *xmitq.Message, reason mq.Reason) error {
 	body := m.Open()
 	defer body.Close()
 	descriptor := m.Descriptor
 	header := descriptor.Bury(reason, m.Address.Queue, m.Address.QMgr, time.Now())
-	return unit.Put(&xmitq.Put{
+	err := unit.Put(&xmitq.Put{
 		To: xmitq.Target{Queue: store.Queue(mq.DeadLetterQueue)}, Descriptor: descriptor, Origin: m.Origin,
 		Body: io.MultiReader(bytes.NewReader(header), body), Size: len(header) + m.Size,
 	})
+	if err == nil {
+		unit.Report(m, int32(reason))
+	}
+	return err
 }
 
 // commitBuried moves messages, which s.unit may have taken, to the dead-letter queue.

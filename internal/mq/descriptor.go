@@ -9,6 +9,7 @@ import (
 // Values of descriptor fields.
 const (
 	TypeRequest  = 1
+	TypeReport   = 4
 	TypeDatagram = 8
 
 	NotPersistent     = 0
@@ -25,6 +26,8 @@ const (
 	FormatString     = "MQSTR"
 	FormatRFH2       = "MQHRF2"
 	FormatDeadLetter = "MQDEAD"
+	FormatExtension  = "MQHMDE"
+	FormatCommand    = "MQADMIN"
 
 	FlagSegmentationAllowed = 0x01
 	FlagSegment             = 0x02
@@ -134,10 +137,9 @@ func putDigits(dst []byte, n int) {
 }
 
 const (
-	reportNeedsReplyQueue = 0x07E03F03 // exception, expiry, COA, COD, PAN, NAN
-	reportKnown           = 0x0FE07FC7
-	reportRejectUnknown   = 0x101C0000 // MQRO_REJECT_UNSUP_MASK
-	flagsRejectUnknown    = 0x00000FFF // MQMF_REJECT_UNSUP_MASK
+	reportKnown         = 0x0FE07FC7
+	reportRejectUnknown = 0x101C0000 // MQRO_REJECT_UNSUP_MASK
+	flagsRejectUnknown  = 0x00000FFF // MQMF_REJECT_UNSUP_MASK
 )
 
 // CheckForPut applies MQ's rules for the descriptor of a message being put.
@@ -159,7 +161,7 @@ func (d *Descriptor) CheckForPut() error {
 		return ReportOptionsError.Because("report options %#x are unknown", d.Report)
 	case d.MsgFlags&flagsRejectUnknown&^(2*FlagLastInGroup-1) != 0:
 		return MsgFlagsError.Because("message flags %#x are unknown", d.MsgFlags)
-	case (d.MsgType == TypeRequest || d.Report&reportNeedsReplyQueue != 0) && d.ReplyToQ.String() == "":
+	case (d.MsgType == TypeRequest || d.Report&ReportAny != 0) && d.ReplyToQ.String() == "":
 		return MissingReplyToQ.Because("a request, or a message that asks for reports, needs a ReplyToQ")
 	}
 	return nil

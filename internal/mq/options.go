@@ -1,5 +1,7 @@
 package mq
 
+import "cmp"
+
 // Object types (MQOT).
 const (
 	ObjectQueue = 1
@@ -71,7 +73,10 @@ const (
 	GetAllMsgsAvailable      = 0x20000
 	GetAllSegmentsAvailable  = 0x40000
 
-	GetBrowse = GetBrowseFirst | GetBrowseNext | GetBrowseUnderCursor
+	GetNoProperties = 0x4000000
+
+	GetAnySyncpoint = GetSyncpoint | GetSyncpointIfPersistent
+	GetBrowse       = GetBrowseFirst | GetBrowseNext | GetBrowseUnderCursor
 
 	WaitUnlimited = -1
 )
@@ -84,6 +89,20 @@ const (
 	MatchSeqNumber = 0x8
 	MatchOffset    = 0x10
 	MatchToken     = 0x20
+)
+
+// Subscription options (MQSO).
+const (
+	SubAlter   = 0x1
+	SubCreate  = 0x2
+	SubResume  = 0x4
+	SubDurable = 0x8
+)
+
+// Platforms (MQPL).
+const (
+	PlatformZOS  = 1
+	PlatformUnix = 3
 )
 
 // Connect options (MQCNO).
@@ -102,6 +121,7 @@ const (
 	AttrDefinitionType     = 7
 	AttrInhibitGet         = 9
 	AttrInhibitPut         = 10
+	AttrMaxHandles         = 11
 	AttrUsage              = 12
 	AttrMaxMsgLength       = 13
 	AttrMaxPriority        = 14
@@ -121,6 +141,7 @@ const (
 
 	FirstText          = 2001
 	AttrBaseQueue      = 2002
+	AttrCommandQueue   = 2003
 	AttrDeadLetterQ    = 2006
 	AttrQueueDesc      = 2013
 	AttrQMgrDesc       = 2014
@@ -130,13 +151,23 @@ const (
 	AttrRemoteQueue    = 2018
 	AttrBackoutQueue   = 2019
 	AttrXmitQ          = 2024
+	AttrDefaultXmitQ   = 2025
 	AttrQMgrIdentifier = 2032
 )
 
-// TextLength is the width of a character attribute in an MQINQ reply.
-func TextLength(selector int32) int {
-	if selector == AttrQueueDesc || selector == AttrQMgrDesc {
-		return 64
-	}
-	return NameLength
+// IsSelector reports whether a number is in the ranges that MQ 9.4 uses for attributes, with some room to grow.
+func IsSelector(selector int32) bool {
+	return selector >= 1 && selector <= 300 || selector >= FirstText && selector <= 2200
 }
+
+// textLengths has the character attributes of queues and queue managers that are not as wide as a name.
+var textLengths = map[int32]int{
+	AttrQueueDesc: 64, AttrQMgrDesc: 64,
+	2004: 12, 2027: 12, 2037: 12, // creation, alteration and cluster date
+	2005: 8, 2028: 8, 2038: 8, // and time
+	2022: 8, 2023: 64, 2034: 32, // storage class, trigger data, cluster workload data
+	2039: 12, 2040: 4, // coupling facility structure, queue sharing group
+}
+
+// TextLength is the width of a character attribute in an MQINQ reply.
+func TextLength(selector int32) int { return cmp.Or(textLengths[selector], NameLength) }

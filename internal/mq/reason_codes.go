@@ -64,6 +64,7 @@ const (
 	XWaitCanceled           Reason = 2107
 	FormatError             Reason = 2110
 	SourceCCSIDError        Reason = 2111
+	TargetCCSIDError        Reason = 2115
 	NotConverted            Reason = 2119
 	OutcomeMixed            Reason = 2123
 	HeaderError             Reason = 2142
@@ -74,6 +75,7 @@ const (
 	ConnectionQuiescing     Reason = 2202
 	ConnectionStopping      Reason = 2203
 	MsgIDError              Reason = 2206
+	NoMsgLocked             Reason = 2209
 	MsgTooBigForChannel     Reason = 2218
 	IncompleteGroup         Reason = 2241
 	IncompleteMsg           Reason = 2242
@@ -90,6 +92,7 @@ const (
 	UOWMixNotSupported      Reason = 2355
 	SSLInitializationError  Reason = 2393
 	RFHFormatError          Reason = 2421
+	NoSubscription          Reason = 2428
 	SelectorSyntaxError     Reason = 2459
 	ChannelNotAvailable     Reason = 2537
 	HostNotAvailable        Reason = 2538

@@ -24,7 +24,7 @@ func (o *Operator) quiesce(ctx context.Context, r command.Request, progress comm
 	if o.Gateway.Quiesce(!r.Cancel); r.Cancel {
 		return command.Summary(0, "the gateway takes work again"), nil
 	}
-	if err := await(ctx, r.Timeout, progress, func() (string, error) { return workLeft(o.Display()) }); err != nil {
+	if err := await(ctx, r.Timeout, progress, func() (string, error) { return o.workLeft() }); err != nil {
 		return command.Outcome{}, fmt.Errorf("%w; the gateway stays quiesced until zmqdr quiesce --cancel", err)
 	}
 	if err := o.Store.Sync(); err != nil {
@@ -37,7 +37,9 @@ func (o *Operator) quiesce(ctx context.Context, r command.Request, progress comm
 }
 
 // workLeft fails once only what cannot drain by itself is left.
-func workLeft(d *display.Snapshot) (string, error) {
+func (o *Operator) workLeft() (string, error) {
+	// The applications are looked at first, so that what one stores just before it finishes is seen in the queues.
+	applications, d := o.Gateway.Applications(), o.Display()
 	var draining, stuck []string
 	note := func(c display.Contents, isStuck bool) {
 		if text := c.Name + " holds " + command.Counted(c.Depth, "message"); c.Depth > 0 && isStuck {
@@ -46,8 +48,13 @@ func workLeft(d *display.Snapshot) (string, error) {
 			draining = append(draining, text)
 		}
 	}
-	if n := movable(d.Applications); n > 0 {
+	if n := movable(applications); n > 0 {
 		draining = append(draining, command.Counted(n, "application")+" yet to move")
+	}
+	for _, a := range applications {
+		if a.Working && !a.Movable {
+			draining = append(draining, fmt.Sprintf("%q at %s is in a unit of work", a.Name, a.Address))
+		}
 	}
 	for _, x := range d.Xmitqs {
 		note(x.Contents, x.Orphaned)

@@ -23,47 +23,57 @@ const (
 // Properties are values by dotted path, such as usr.colour or jms.Cid.
 type Properties map[string]any
 
+// Header is one MQRFH2, with its folders as they came.
+type Header struct {
+	Version, Encoding, CCSID int32
+	Format                   [8]byte
+	Flags, FolderCCSID       int32
+	Folders                  [][]byte
+}
+
+// Fields lists the MQRFH2's layout.
+func (h *Header) Fields(c *field.Codec) {
+	length := int32(fixedLength)
+	for _, folder := range h.Folders {
+		length += int32(4 + len(folder))
+	}
+	c.Tag("RFH ")
+	c.Int32(&h.Version, &length, &h.Encoding, &h.CCSID)
+	c.Text(h.Format[:])
+	c.Int32(&h.Flags, &h.FolderCCSID)
+	left := int(length) - fixedLength
+	for i := 0; left > 0 && c.Err() == nil; i++ {
+		if !c.Writing() {
+			h.Folders = append(h.Folders, nil)
+		}
+		size := int32(len(h.Folders[i]))
+		c.Int32(&size)
+		c.Slice(&h.Folders[i], int(size))
+		left -= 4 + int(size)
+	}
+	if left != 0 || h.Version != 2 || h.FolderCCSID != mq.CCSIDUTF8 {
+		c.Failf("this is not version 2, with folders in CCSID 1208 that fill its %d bytes", length)
+	}
+}
+
 // Strip reads every MQRFH2 at the start of body. It changes d to describe what follows them, and returns that.
 func Strip(d *mq.Descriptor, body []byte) (properties Properties, payload []byte, err error) {
 	properties = Properties{}
 	for mq.Trim(d.Format[:]) == mq.FormatRFH2 {
-		var version, length, ccsid, flags, folderCCSID int32
-		format := d.BodyFormat()
-		c := field.Reader(body, format)
-		c.Tag("RFH ")
-		c.Int32(&version, &length, &d.Encoding, &ccsid)
-		c.Text(d.Format[:])
-		c.Int32(&flags, &folderCCSID)
-		var folders []byte
-		if c.Slice(&folders, int(length)-fixedLength); c.Err() != nil {
-			return nil, nil, mq.RFHError.Because("%w", c.Err())
+		var h Header
+		if body, err = field.Decode(body, d.BodyFormat(), &h); err != nil {
+			return nil, nil, mq.RFHError.Because("%w", err)
 		}
-		if version != 2 || folderCCSID != mq.CCSIDUTF8 {
-			return nil, nil, mq.RFHError.Because("version %d with folders in CCSID %d is not 2 with 1208", version, folderCCSID)
+		for _, folder := range h.Folders {
+			if err := properties.readFolder(xml.NewDecoder(bytes.NewReader(bytes.TrimRight(folder, "\x00")))); err != nil {
+				return nil, nil, mq.RFHFormatError.Because("%w", err)
+			}
 		}
-		if err := properties.readFolders(field.Reader(folders, format)); err != nil {
-			return nil, nil, mq.RFHFormatError.Because("%w", err)
-		}
-		if body = c.Output(); ccsid != ccsidInherit {
-			d.CCSID = ccsid
+		if d.Encoding, d.Format = h.Encoding, h.Format; h.CCSID != ccsidInherit {
+			d.CCSID = h.CCSID
 		}
 	}
 	return properties, body, nil
-}
-
-func (p Properties) readFolders(c *field.Codec) error {
-	for len(c.Output()) > 0 {
-		var length int32
-		var folder []byte
-		c.Int32(&length)
-		if c.Slice(&folder, int(length)); c.Err() != nil {
-			return c.Err()
-		}
-		if err := p.readFolder(xml.NewDecoder(bytes.NewReader(bytes.TrimRight(folder, "\x00")))); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (p Properties) readFolder(d *xml.Decoder) error {

@@ -28,7 +28,7 @@ type View struct {
 
 // IsLocal reports whether a stored queue is for applications to read, and so has no channel.
 func IsLocal(file *conf.File, name string) bool {
-	return file.LocalQueues[name] != nil || name == mq.DeadLetterQueue || strings.HasPrefix(name, gateway.TemporaryPrefix)
+	return file.LocalQueues[name] != nil || name == mq.DeadLetterQueue || name == mq.HomeReportsQueue || strings.HasPrefix(name, gateway.TemporaryPrefix)
 }
 
 // Channel returns a transmission queue's channel, or an error that lists the names.

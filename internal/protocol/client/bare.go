@@ -50,3 +50,6 @@ func DialBare(ctx context.Context, o Options, like *Likeness) (*Bare, error) {
 	}
 	return &Bare{Link: c.link, Header: c.header, Agreed: c.agreed, QMgr: c.QMgr, Platform: c.platform, ConnectionID: c.id}, nil
 }
+
+// End says what follows an MQDISC, before the socket is closed.
+func (b *Bare) End() { endConversation(b.Link, b.Header) }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/zmqdr/zmqdr/internal/field"
@@ -174,13 +175,13 @@ func (c *Conn) Ping() error {
 	return err
 }
 
-// Platform returns the queue manager's MQPL.
-func (c *Conn) Platform() (int32, error) {
-	numbers, _, err := c.self.Inquire(mq.AttrPlatform)
+// Describe returns the queue manager's MQPL, and the name of its dead-letter queue.
+func (c *Conn) Describe() (platform int32, deadLetters string, err error) {
+	numbers, text, err := c.self.Inquire(mq.AttrPlatform, mq.AttrDeadLetterQ)
 	if err != nil {
-		return 0, err
+		return 0, "", err
 	}
-	return numbers[0], nil
+	return numbers[0], strings.Trim(mq.Trim(text), "*"), nil
 }
 
 // Disconnect says goodbye, which commits, and closes.
@@ -204,11 +205,13 @@ func (c *Conn) Leave() {
 	}
 }
 
-func (c *Conn) endConversation() {
-	if c.header.Framing == wire.Plain {
+func (c *Conn) endConversation() { endConversation(c.link, c.header) }
+
+func endConversation(l *link.Conn, header wire.Header) {
+	if header.Framing == wire.Plain {
 		return
 	}
-	h := c.header.With(wire.TypeSocketAction, wire.FlagWhole|wire.FlagCloseChannel)
+	h := header.With(wire.TypeSocketAction, wire.FlagWhole|wire.FlagCloseChannel)
 	h.Framing = wire.Control
-	_ = c.link.Control(h, &wire.SocketAction{Conversation: c.header.Conversation, Action: wire.ActionEnd}) // the socket closes either way
+	_ = l.Control(h, &wire.SocketAction{Conversation: header.Conversation, Action: wire.ActionEnd}) // the socket closes either way
 }

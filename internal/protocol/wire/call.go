@@ -24,6 +24,17 @@ func (a *Call) Fields(c *field.Codec) {
 	c.Int32(&a.Completion, (*int32)(&a.Reason), &a.Handle)
 }
 
+// Outcome returns the API header of a reply.
+func Outcome(handle int32, failure, warning mq.Reason) *Call {
+	switch {
+	case failure != mq.OK:
+		return &Call{Completion: mq.Failed, Reason: failure, Handle: handle}
+	case warning != mq.OK:
+		return &Call{Completion: mq.Warning, Reason: warning, Handle: handle}
+	}
+	return &Call{Handle: handle}
+}
+
 // Connect is MQCONN's body. Its size varies with the level, and a reply has the request's.
 type Connect struct {
 	QMgr            mq.Name
@@ -100,6 +111,12 @@ func (n *Connect) Family() (family mq.ID) {
 	return family
 }
 
+// IsReconnection reports whether the request names an earlier connection. IBM's client ends it with part of that one's id.
+func (n *Connect) IsReconnection() bool {
+	const length = 20
+	return len(n.Rest) >= length && [length]byte(n.Rest[len(n.Rest)-length:]) != [length]byte{}
+}
+
 // Close is MQCLOSE's request.
 type Close struct{ Options int32 }
 
@@ -135,6 +152,15 @@ type Stat struct {
 	Queue, QMgr                 mq.Name
 	ResolvedQueue, ResolvedQMgr mq.Name
 	Rest                        Raw
+}
+
+// Add counts other's puts too, and keeps the first outcome of the worst kind.
+func (s *Stat) Add(other *Stat) {
+	s.Succeeded, s.Warned, s.Failed = s.Succeeded+other.Succeeded, s.Warned+other.Warned, s.Failed+other.Failed
+	if other.Completion > s.Completion {
+		s.Completion, s.Reason, s.ObjectType = other.Completion, other.Reason, other.ObjectType
+		s.Queue, s.QMgr, s.ResolvedQueue, s.ResolvedQMgr = other.Queue, other.QMgr, other.ResolvedQueue, other.ResolvedQMgr
+	}
 }
 
 // Fields lists the kind of status and the MQSTS.

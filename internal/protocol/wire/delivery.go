@@ -88,7 +88,7 @@ type Delivery struct {
 	Reason       mq.Reason
 	Sent, Length int32 // of the data in all segments, and of the whole message
 	Token        [16]byte
-	status       uint16
+	Status       uint16 // 1 from a real queue manager
 	Queue        []byte
 	padding      [3]byte // a real queue manager does not clear it
 	Descriptor   mq.Descriptor
@@ -99,7 +99,7 @@ func (d *Delivery) Fields(c *field.Codec) {
 	d.Piece.Fields(c)
 	c.Int32((*int32)(&d.Reason), &d.Sent, &d.Length)
 	c.Bytes(d.Token[:])
-	c.Uint16(&d.status)
+	c.Uint16(&d.Status)
 	length := byte(len(d.Queue))
 	c.Byte(&length)
 	c.TextSlice(&d.Queue, int(length))
@@ -112,13 +112,15 @@ func (d *Delivery) Fields(c *field.Codec) {
 const (
 	NoteGetInhibited       = 1
 	NoteGetAllowed         = 2
-	NoteConnectionState    = 3 // answered by the next code, as is NoteQueueState
+	NoteConnectionState    = 3 // answered by the next code, as are NoteQueueState and NoteTransactionRevoked
 	NoteQueueState         = 5
 	NoteQuiescing          = 7
 	NoteTransactionAllowed = 8
+	NoteTransactionRevoked = 9
 	NoteChecked            = 11 // ends the answer to a demand that does not wait
 	NoteFailure            = 14 // its value is a reason code
 	NoteEmpty              = 15
+	NoteReconnected        = 17 // the client has opened its handles again
 )
 
 // Notification is a small signal about a handle, or about the conversation when Handle is -1.

@@ -48,12 +48,14 @@ func (p *Put) Fields(c *field.Codec) {
 // Put1 is MQPUT1's body.
 type Put1 struct {
 	Object Object
+	Tail   []byte // the MQOD's strings or records, such as a topic string
 	Put
 }
 
 // Fields lists the MQOD and then a put.
 func (p *Put1) Fields(c *field.Codec) {
 	p.Object.Fields(c)
+	c.Slice(&p.Tail, p.Object.tailLength())
 	p.Put.Fields(c)
 }
 

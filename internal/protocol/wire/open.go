@@ -11,14 +11,16 @@ type Object struct {
 	Name, QMgr, DynamicName mq.Name
 	AlternateUser           [12]byte
 
-	Records, Known int32 // from version 2
-	distribution   [6]int32
+	Records, Known         int32 // from version 2
+	unknown, invalid       int32
+	objectsAt, responsesAt int32
+	pointers               [2]int32
 
 	securityID                  [40]byte // from version 3
 	ResolvedQueue, ResolvedQMgr mq.Name
 
 	strings      [3][5]int32 // from version 4: object, selection and resolved string
-	resolvedType int32
+	ResolvedType int32
 }
 
 // NewObject returns the descriptor that IBM's client sends.
@@ -31,6 +33,24 @@ func NewObject(objectType int32, name, qmgr string) Object {
 // HasSelector reports whether the open carries a message selector.
 func (o *Object) HasSelector() bool { return o.strings[1][3] != 0 }
 
+func (o *Object) length() int { return [...]int{168, 200, 336, 400}[min(max(o.Version, 1), 4)-1] }
+
+// tailLength is how much follows the MQOD and belongs to it: its strings, and a distribution list's records.
+func (o *Object) tailLength() int {
+	end := o.length()
+	reach := func(offset, size int) {
+		if offset > 0 && size > 0 {
+			end = max(end, offset+size)
+		}
+	}
+	for _, s := range o.strings {
+		reach(int(s[1]), int(max(s[2], s[3]))) // its offset, and its room or its length
+	}
+	reach(int(o.objectsAt), int(o.Records)*objectRecord)
+	reach(int(o.responsesAt), int(o.Records)*responseRecord)
+	return (end - o.length() + 3) &^ 3
+}
+
 // Fields lists the MQOD's layout: 168, 200, 336 or 400 bytes.
 func (o *Object) Fields(c *field.Codec) {
 	c.Tag("OD  ")
@@ -40,8 +60,8 @@ func (o *Object) Fields(c *field.Codec) {
 	c.Text(o.DynamicName[:])
 	c.Text(o.AlternateUser[:])
 	if o.Version >= 2 {
-		c.Int32(&o.Records, &o.Known)
-		ints(c, o.distribution[:])
+		c.Int32(&o.Records, &o.Known, &o.unknown, &o.invalid, &o.objectsAt, &o.responsesAt)
+		ints(c, o.pointers[:])
 	}
 	if o.Version >= 3 {
 		c.Bytes(o.securityID[:])
@@ -52,7 +72,7 @@ func (o *Object) Fields(c *field.Codec) {
 		for i := range o.strings {
 			ints(c, o.strings[i][:])
 		}
-		c.Int32(&o.resolvedType)
+		c.Int32(&o.ResolvedType)
 	}
 }
 
@@ -82,6 +102,7 @@ const PolicyRoom = 10240
 // Open is MQOPEN's body.
 type Open struct {
 	Object  Object
+	Tail    []byte // the MQOD's strings or records
 	Options int32
 
 	HasFOPA         bool
@@ -99,9 +120,15 @@ func NewOpen(object Object, options int32) *Open {
 	}
 }
 
+// Answer turns the request into a reply that holds no security policy.
+func (o *Open) Answer(defaults Defaults) {
+	o.Defaults, o.Protection.Offset, o.Protection.Length = defaults, o.Length, 0
+}
+
 // Fields lists the MQOD, the options and the FOPA.
 func (o *Open) Fields(c *field.Codec) {
 	o.Object.Fields(c)
+	c.Slice(&o.Tail, o.Object.tailLength())
 	c.Int32(&o.Options)
 	if c.OptionalTag(&o.HasFOPA, "FOPA") {
 		c.Int32(&o.Version, &o.Length)

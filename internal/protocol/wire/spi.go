@@ -113,6 +113,11 @@ type SPIOpen struct {
 	Rest                       Raw
 }
 
+// Answer turns the request into a reply that holds no security policy.
+func (o *SPIOpen) Answer(defaults Defaults) {
+	o.Defaults, o.Protection.Offset, o.Protection.Length = defaults, 0, 0
+}
+
 // Fields lists the open's layout.
 func (o *SPIOpen) Fields(c *field.Codec) {
 	c.Tag("LPOO")

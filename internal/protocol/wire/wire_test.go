@@ -43,7 +43,7 @@ func samples() (all [][]byte) {
 		all = append(all,
 			encode(as(TypeInitial), new(NewInitial())), encode(as(TypeCredentials), NewCredentials("user", "word", Level)),
 			encode(as(TypeConnect), &Call{}, NewConnect("QM", "app", new(NewInitial()))), encode(as(TypeOpen), &Call{}, NewOpen(object, mq.OpenOutput)),
-			encode(as(TypePut1), &Call{}, &Put1{object, put}), encode(as(TypeInquire), &Call{}, &Inquire{Selectors: []int32{1, 2}}),
+			encode(as(TypePut1), &Call{}, &Put1{Object: object, Put: put}), encode(as(TypeInquire), &Call{}, &Inquire{Selectors: []int32{1, 2}}),
 			encode(as(TypeSPI), &Call{}, NewSPI(VerbOpen, 2, 0, 'O', []byte("open"))), encode(as(TypeDemand), &Demand{Flags: DemandSelection}),
 			encode(as(TypeDelivery), &Delivery{Queue: []byte("Q "), Descriptor: put.Descriptor}))
 	}

@@ -1,0 +1,83 @@
+package auth
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/zmqdr/zmqdr/conf"
+	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
+)
+
+// Rights are what one user may reach.
+type Rights struct {
+	user   string
+	queues conf.Patterns // nil is no limit
+}
+
+// RightsOf goes by the file in use, so a user who has been removed can open nothing more.
+func RightsOf(file *conf.File, name string) Rights {
+	switch user := file.Users[name]; {
+	case user != nil:
+		return Rights{name, user.Queues}
+	case len(file.Users) > 0:
+		return Rights{name, conf.Patterns{}}
+	}
+	return Rights{}
+}
+
+// Open checks a queue's name.
+func (r Rights) Open(queue string) error {
+	if !r.queues.Allow(queue) {
+		return mq.NotAuthorized.Because("user %q may not open %q", r.user, queue)
+	}
+	return nil
+}
+
+// Unchecked allows a call whose reach the gateway cannot tell only to a user with no limits.
+func (r Rights) Unchecked(what string) error {
+	if r.queues != nil {
+		return mq.NotAuthorized.Because("user %q has a queues list, and %s could reach past it", r.user, what)
+	}
+	return nil
+}
+
+// commandQueues take messages that act on other objects.
+var commandQueues = conf.Patterns{"SYSTEM.ADMIN.COMMAND.*", "SYSTEM.COMMAND.*", "SYSTEM.BROKER.*", "SYSTEM.DDELAY.*"}
+
+// OpenAtHome checks the rest of an open whose name has passed [Rights.Open]. home is that queue manager's name.
+func (r Rights) OpenAtHome(o *wire.Object, options int32, home string) error {
+	switch qmgr, dynamic := o.QMgr.String(), o.DynamicName.String(); {
+	case r.queues == nil:
+	case o.Type != mq.ObjectQueue:
+		return r.Unchecked("a topic, or another object that is not a queue,")
+	case o.Records != 0:
+		return r.Unchecked("a distribution list")
+	case options&mq.OpenAlternateUser != 0:
+		return r.Unchecked("alternate user authority")
+	case commandQueues.Allow(o.Name.String()):
+		return r.Unchecked("a command")
+	case dynamic != "" && !strings.HasSuffix(dynamic, "*") && !r.queues.Allow(dynamic):
+		return r.Open(dynamic) // which a model queue would create
+	case qmgr != "" && qmgr != home:
+		return r.Open(qmgr) // home would put to the transmission queue of that name
+	}
+	return nil
+}
+
+// Put checks what a message can make home do: run it as a command, or send reports.
+func (r Rights) Put(d *mq.Descriptor, atHome bool, home string) error {
+	reports := d.Report & (mq.ReportException | mq.ReportExpiration) // all that the gateway itself makes
+	if atHome {
+		reports = d.Report & mq.ReportAny
+	}
+	switch qmgr := d.ReplyToQMgr.String(); {
+	case r.queues == nil:
+	case atHome && mq.Trim(d.Format[:]) == mq.FormatCommand:
+		return r.Unchecked("a command")
+	case reports == 0:
+	case qmgr != "" && qmgr != home && !r.queues.Allow(qmgr), !r.queues.Allow(d.ReplyToQ.String()), commandQueues.Allow(d.ReplyToQ.String()):
+		return r.Unchecked(fmt.Sprintf("a report to %s at %q", d.ReplyToQ, qmgr))
+	}
+	return nil
+}

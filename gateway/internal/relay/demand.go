@@ -1,0 +1,220 @@
+package relay
+
+import (
+	"bytes"
+	"fmt"
+	"time"
+
+	"github.com/zmqdr/zmqdr/internal/field"
+	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
+)
+
+// demandState is what a handle must remember to go on with its gets on another line.
+type demandState struct {
+	standing  *wire.Demand // the one that home has yet to answer, or nil
+	sent      bool         // on the present line
+	options   int32        // of the last one
+	selection *wire.Selection
+	selected  bool          // home has been told the selection
+	state     *wire.Segment // the client's last notification of the handle's state
+	stateSent bool
+	owed      error // a failure that the client must hear once more
+
+	index, base int32 // the client's count of the handle's deliveries, now and when it was last opened
+	last        int32 // the conversation's number of the last one
+}
+
+func (d *demandState) restart() {
+	d.sent, d.selected, d.stateSent, d.base = false, false, false, d.index
+}
+
+// outlasts reports whether a demand is one that the client does not repeat after a failure: a listener's, or one to read ahead.
+func outlasts(d *wire.Demand) bool { return d.Flags&wire.DemandGet == 0 || d.Wanted > 1 }
+
+// Demand carries a request for messages. If the client waits to be told that it has been dealt with, so does this.
+// An error with a reason code is the get's failure, and telling the client is then left to the caller.
+func (r *Relay) Demand(s wire.Segment, demand *wire.Demand) (checked bool, err error) {
+	h, checks := r.handles[demand.Handle], s.Flags&wire.FlagConfirm != 0
+	d := &h.demands
+	if err := r.drain(); err != nil {
+		return false, err
+	}
+	if demand.Flags&wire.DemandSelection != 0 {
+		d.selection, d.selected = &demand.Selection, false
+	}
+	owed, crossed := d.owed, demand.Seen-d.last < 0
+	switch d.standing, d.sent, d.owed = nil, false, nil; {
+	case checks && crossed && !r.isOpen(h):
+		return false, nil // the message that crossed it is the answer, and a new line would add a second
+	case checks && owed != nil:
+		return false, owed
+	case !checks && outlasts(demand):
+		if d.standing = demand; !r.isOpen(h) {
+			return false, nil // Poll sends it
+		}
+	default:
+		if err := r.reachHandle(h); err != nil {
+			return false, refusal(err, false)
+		} else if err := r.checkGet(h, demand.Options); err != nil && !crossed {
+			return false, err
+		}
+	}
+	before := d.last
+	if err = r.sendDemand(h, s.Header, demand); err == nil && checks {
+		err = r.awaitNotification(wire.NoteChecked)
+	} else if err == nil {
+		d.standing = demand
+	}
+	if isTrouble(err) && (d.standing != nil || crossed || d.last != before) {
+		return false, nil // it will be sent again, or has had its message
+	}
+	return checks && err == nil, refusal(err, r.getLasts(demand.Options))
+}
+
+func (r *Relay) sendDemand(h *handle, header wire.Header, demand *wire.Demand) error {
+	d, sent := &h.demands, *demand
+	if !d.stateSent {
+		if err := r.repeat(d.state); err != nil {
+			return beforeTheCall(err)
+		}
+	}
+	if d.selection != nil && !d.selected {
+		sent.Flags, sent.Selection = sent.Flags|wire.DemandSelection, *d.selection
+	}
+	if sent.Handle, sent.Seen = h.atHome, r.line.deliveries.atHome(demand.Seen); d.index == d.base {
+		sent.Received = 0
+	}
+	err := r.send(wire.Segment{Header: header, Body: field.Append(nil, header.Format(), &sent)})
+	d.options, d.sent, d.selected, d.stateSent = demand.Options, err == nil, err == nil, err == nil
+	return beforeTheCall(err)
+}
+
+// awaitNotification passes on what home sends, up to and including the answer to a segment that asked for one.
+func (r *Relay) awaitNotification(code int32) error {
+	s, err := r.await(0, func(s *wire.Segment) bool {
+		var note wire.Notification
+		return s.Type == wire.TypeNotification && s.ReadAt(0, &note) == nil && note.Code == code
+	})
+	if err != nil {
+		return err
+	}
+	return r.pass(s)
+}
+
+// passDelivery numbers a message for the client, and passes it on.
+func (r *Relay) passDelivery(first wire.Segment) error {
+	var delivery wire.Delivery
+	if err := first.ReadAt(0, &delivery); err != nil {
+		return r.lose(err, false)
+	}
+	h := r.line.handles[delivery.Handle]
+	if h == nil {
+		return r.lose(fmt.Errorf("it sent a message for handle %d, which is not open", delivery.Handle), false)
+	}
+	d := &h.demands
+	return r.forward(first, func(s *wire.Segment) {
+		if s.Flags&wire.FlagFirst != 0 {
+			d.index, d.last = d.base+delivery.Index, r.client.NextDelivery()
+			r.line.deliveries.add(d.last, delivery.Global)
+			if r.got(h, &delivery.Descriptor, d.options, delivery.Reason); d.standing != nil && d.standing.Wanted <= 1 {
+				d.standing = nil
+			}
+		}
+		var piece wire.Piece
+		if s.ReadAt(0, &piece) == nil {
+			piece.Handle, piece.Index, piece.Global = h.id, d.index, d.last
+			s.WriteAt(0, &piece)
+		}
+	})
+}
+
+const notifiedHandle = wire.Place(4)
+
+func (r *Relay) passNotification(s wire.Segment) error {
+	var note wire.Notification
+	if err := s.ReadAt(0, &note); err != nil {
+		return r.lose(err, false)
+	}
+	if h := r.line.handles[note.Handle]; h != nil {
+		if s.SetIntAt(notifiedHandle, h.id); note.Code == wire.NoteFailure {
+			h.demands.standing = nil
+		}
+	} else if note.Handle > 0 {
+		return nil // its handle has been closed, and the client may know another by that number
+	}
+	return r.client.Forward(s)
+}
+
+// failWaitingGet tells a get that waited on a lost line. If it may have taken a message, the check
+// with which the client follows a failure must say so too, or that would pass for an empty queue.
+func (r *Relay) failWaitingGet(h *handle, cause error) {
+	d := &h.demands
+	if d.standing == nil || outlasts(d.standing) {
+		return
+	}
+	failure := refusal(&trouble{cause: cause}, r.getLasts(d.options))
+	if d.standing = nil; mq.ReasonOf(failure) == mq.CallInterrupted {
+		d.owed = failure
+	}
+	r.client.Refused(failure, "call", "MQGET", "object", h.opening.name)
+	_ = r.client.FailDemand(h.id, failure) // a failure closes the socket
+}
+
+// Notify carries a notification from the client, and reports whether home has answered it.
+func (r *Relay) Notify(s wire.Segment, note *wire.Notification) (answered bool, err error) {
+	h, confirms := r.handles[note.Handle], s.Flags&wire.FlagConfirm != 0
+	if note.Code == wire.NoteReconnected {
+		r.reconnectingUntil = time.Time{}
+		return false, nil // home has seen no reconnection
+	}
+	r.remember(s, note, h)
+	if err := r.drain(); err != nil || r.line == nil || h != nil && !r.isOpen(h) {
+		return false, err
+	}
+	if h != nil {
+		s.SetIntAt(notifiedHandle, h.atHome)
+		h.demands.stateSent = h.demands.stateSent || note.Code == wire.NoteQueueState
+	}
+	if err = r.send(s); err == nil && confirms {
+		err = r.awaitNotification(note.Code + 1)
+	}
+	if isTrouble(err) {
+		return false, nil
+	}
+	return confirms, err
+}
+
+// remember keeps what a new line must be told. A client that stops a listener, and waits to hear so, demands again when it restarts.
+func (r *Relay) remember(s wire.Segment, note *wire.Notification, about *handle) {
+	kept := &wire.Segment{Header: s.With(s.Type, wire.FlagWhole), Body: bytes.Clone(s.Body)}
+	kept.Request = wire.RequestUnanswered
+	switch {
+	case note.Code == wire.NoteTransactionAllowed:
+		r.transactionAllowed = kept
+		return
+	case note.Code == wire.NoteConnectionState:
+		r.state = kept
+	case note.Code == wire.NoteQueueState && about != nil:
+		about.demands.state, about.demands.stateSent = kept, false
+	default:
+		return
+	}
+	for _, h := range r.handles {
+		if d := h.demands.standing; s.Flags&wire.FlagConfirm != 0 && (about == nil || about == h) && d != nil && d.Wanted <= 1 && outlasts(d) {
+			h.demands.standing = nil
+		}
+	}
+}
+
+// repeat sends a notification that was kept, if there is one.
+func (r *Relay) repeat(kept *wire.Segment) error {
+	if kept == nil {
+		return nil
+	}
+	s := wire.Segment{Header: kept.Header, Body: bytes.Clone(kept.Body)}
+	if h := r.handles[s.IntAt(notifiedHandle)]; h != nil {
+		s.SetIntAt(notifiedHandle, h.atHome)
+	}
+	return r.send(s)
+}

@@ -1,0 +1,77 @@
+package routed
+
+import (
+	"slices"
+
+	"github.com/zmqdr/zmqdr/conf"
+	"github.com/zmqdr/zmqdr/gateway/internal/mqi"
+	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/xmitq"
+)
+
+// maxOpenGroups bounds the groups of one handle that have a route each. Further ones share the handle's.
+const maxOpenGroups = 1000
+
+// ownChoice is the key of the handle's own choice of route. The other keys are group ids.
+var ownChoice mq.ID
+
+// affinity decides which of a handle's messages share a choice of route, and when a choice is over. It does no I/O.
+type affinity struct {
+	bind   conf.Bind
+	groups map[mq.ID]*xmitq.Binding
+	// The groups that the unit of work has begun and ended. Its outcome decides which of them lose their routes.
+	begun, ended []mq.ID
+	crowded      bool // there have been too many open groups
+	inUnit       bool // the handle has uncommitted puts
+}
+
+// keyFor says which choice a message goes by, if any.
+func (a *affinity) keyFor(d *mq.Descriptor, syncpoint bool) (key mq.ID, bound bool) {
+	grouped, segment := d.MsgFlags&mq.FlagInGroup != 0, d.MsgFlags&mq.FlagSegment != 0
+	switch {
+	case a.bind == conf.BindOpen:
+		return ownChoice, true
+	case a.groups[d.GroupID] != nil:
+		return d.GroupID, true
+	case a.bind == conf.BindCommit && (syncpoint || a.inUnit):
+		return ownChoice, true
+	case !segment && (!grouped || a.bind == conf.BindPut):
+		return ownChoice, false
+	}
+	// Segments stay together whatever the bind, since nobody could read them apart.
+	if a.crowded = a.crowded || len(a.groups)-len(a.ended) >= maxOpenGroups; a.crowded {
+		return ownChoice, true
+	}
+	return d.GroupID, true
+}
+
+// stored notes where a message leaves its group, and reports whether the group's choice is over at once.
+func (a *affinity) stored(key mq.ID, d *mq.Descriptor, first, syncpoint bool) (over bool) {
+	last := mqi.EndsGroup(d) || a.bind == conf.BindPut && d.MsgFlags&mq.FlagLastSegment != 0
+	switch a.inUnit = a.inUnit || syncpoint; {
+	case key == ownChoice:
+	case syncpoint:
+		if first {
+			a.begun = append(a.begun, key)
+		}
+		if last {
+			a.ended = append(a.ended, key)
+		}
+	case last:
+		return true
+	default:
+		a.begun = slices.DeleteFunc(a.begun, func(other mq.ID) bool { return other == key })
+	}
+	return false
+}
+
+// unitEnded returns the choices that are over. A handle that binds on commit chooses again, unless it is in the middle of a group.
+func (a *affinity) unitEnded(committed, midGroup bool) (over []mq.ID) {
+	if over = a.begun; committed {
+		over = a.ended
+	}
+	if a.begun, a.ended, a.inUnit = nil, nil, false; a.bind == conf.BindCommit && !midGroup && !a.crowded {
+		over = append(over, ownChoice)
+	}
+	return over
+}

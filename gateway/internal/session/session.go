@@ -1,0 +1,194 @@
+// Package session is one conversation: its login, its handles, and who serves each call.
+// Every handle has one owner: package routed, local or relay.
+package session
+
+import (
+	"fmt"
+	"sync"
+
+	"github.com/zmqdr/zmqdr/gateway/internal/auth"
+	"github.com/zmqdr/zmqdr/gateway/internal/fleet"
+	"github.com/zmqdr/zmqdr/gateway/internal/local"
+	"github.com/zmqdr/zmqdr/gateway/internal/mqi"
+	"github.com/zmqdr/zmqdr/gateway/internal/relay"
+	"github.com/zmqdr/zmqdr/gateway/internal/routed"
+	"github.com/zmqdr/zmqdr/gateway/internal/transport"
+	"github.com/zmqdr/zmqdr/gateway/internal/txn"
+	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/protocol/link"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
+	"github.com/zmqdr/zmqdr/xmitq"
+)
+
+// Shared is the parts of the gateway that every session uses.
+type Shared struct {
+	Site      *mqi.Site
+	Fleet     *fleet.Fleet
+	Passwords *auth.Passwords
+	Router    *routed.Router
+	Locals    *local.Queues
+	Home      *relay.Home
+
+	receiving budget
+}
+
+// owned is a handle of the gateway's own. Those at home are the relay's.
+type owned interface {
+	txn.Follower
+	Object() *mqi.Object
+	Put(p *xmitq.Put, syncpoint bool) (xmitq.Address, error)
+	Destination() xmitq.Address
+	Attributes() mqi.Attributes
+	Shown() mqi.Shown // any goroutine may call it
+	Close()
+}
+
+// Session is one conversation's [transport.Handler].
+type Session struct {
+	shared *Shared
+	site   *mqi.Site
+	client *transport.Conversation
+	login  auth.Login
+	call   transport.Call // the one being served
+	work   *txn.Work
+	reader *local.Reader
+	async  wire.Stat // what became of the asynchronous puts that were not carried home
+
+	// From MQCONN to MQDISC.
+	member *fleet.Member
+	user   string // under users, or ""
+	putter mqi.Putter
+	relay  *relay.Relay
+
+	handlesMu  sync.Mutex // held to change handles or relay, and by others to read them
+	handles    map[int32]owned
+	lastHandle int32
+}
+
+// Accept returns the session of a new conversation.
+func (shared *Shared) Accept(c *transport.Conversation) transport.Handler {
+	s := &Session{shared: shared, site: shared.Site, client: c, work: txn.NewWork(shared.Site), handles: map[int32]owned{}}
+	s.reader = local.NewReader(shared.Locals, c, s.work)
+	return s
+}
+
+// Take serves a segment.
+func (s *Session) Take(segment wire.Segment) error {
+	defer s.work.CallEnded()
+	switch t := segment.Type; {
+	case t == wire.TypeCredentials:
+		return s.takeCredentials(segment)
+	case t.IsCall():
+		return s.takeCall(segment)
+	case t.IsXA():
+		return s.refuseXA(segment)
+	case s.member == nil:
+		return fmt.Errorf("%s came before MQCONN", t)
+	case t == wire.TypeDemand:
+		return s.takeDemand(segment)
+	case t == wire.TypeNotification:
+		return s.takeNotification(segment)
+	}
+	return fmt.Errorf("the gateway does not know %s; channel exits are not supported", segment.Type)
+}
+
+// IsQuick is true for a whole put that cannot be for home.
+func (s *Session) IsQuick(segment *wire.Segment) bool {
+	return segment.Flags&wire.FlagWhole == wire.FlagWhole &&
+		(segment.Type == wire.TypePut && segment.IntAt(wire.HandlePlace) >= relay.FirstOwnHandle || segment.Type == wire.TypePut1 && s.site.File().Home == nil)
+}
+
+// Waits is part of [transport.Handler].
+func (s *Session) Waits() bool { return s.reader.Waits() || s.relay != nil && s.relay.Waits() }
+
+// Poll is part of [transport.Handler].
+func (s *Session) Poll() (pause transport.Pause, err error) {
+	if err := s.reader.Poll(&pause); err != nil {
+		return pause, err
+	}
+	err = s.relay.Poll(&pause)
+	return pause, err
+}
+
+// Busy is part of [transport.Handler].
+func (s *Session) Busy() bool {
+	return s.work.IsOpen() || s.member != nil && (s.member.PutsAsync.Load() || s.member.Movable && s.relay.Busy())
+}
+
+// calls has the server of each. One that returns an error with a reason code has refused the call.
+var calls = map[wire.Type]func(*Session, *transport.Call) error{
+	wire.TypeConnect:    (*Session).connect,
+	wire.TypeDisconnect: (*Session).disconnect,
+	wire.TypeOpen:       (*Session).open,
+	wire.TypeClose:      (*Session).close,
+	wire.TypePut:        (*Session).put,
+	wire.TypePut1:       (*Session).put,
+	wire.TypeGet:        (*Session).get,
+	wire.TypeInquire:    (*Session).inquire,
+	wire.TypeSet:        (*Session).onlyAtHome,
+	wire.TypeSubRequest: (*Session).onlyAtHome,
+	wire.TypeSubscribe:  (*Session).subscribe,
+	wire.TypeCommit:     (*Session).commit,
+	wire.TypeBackout:    (*Session).backOut,
+	wire.TypeStat:       (*Session).stat,
+	wire.TypeSPI:        (*Session).spi,
+}
+
+func (s *Session) takeCall(first wire.Segment) error {
+	call := &s.call
+	defer func() { *call = transport.Call{} }()
+	err := s.client.Begin(call, first)
+	switch {
+	case err != nil:
+		return err
+	case s.member == nil && first.Type != wire.TypeConnect:
+		err = mq.HconnError.Because("it came before MQCONN")
+	case s.client.Socket.Dismissed() && !first.IsPut(): // a put may want no answer
+		err = transport.ErrDismissed
+	default:
+		err = calls[first.Type](s, call)
+	}
+	if reason := mq.ReasonOf(err); reason != mq.OK && reason != mq.NoMsgAvailable && call.Object != policyQueue {
+		s.client.Refused(err, "call", first.Type.String(), "object", call.Object)
+	}
+	return call.Answer(err)
+}
+
+func (s *Session) rights() auth.Rights { return auth.RightsOf(s.site.File(), s.user) }
+
+// handle returns the gateway's own handle that a call names.
+func (s *Session) handle(id int32) (owned, error) {
+	h := s.handles[id]
+	if h == nil {
+		return nil, mq.HobjError.Because("handle %d is not open", id)
+	}
+	s.call.Object = h.Object().Name
+	return h, nil
+}
+
+// isAtHome reports whether a call's handle is the relay's.
+func (s *Session) isAtHome(call *transport.Call) bool {
+	if call.Handle >= relay.FirstOwnHandle {
+		return false
+	}
+	call.Object = s.relay.Name(call.Handle)
+	return s.relay.Holds(call.Handle)
+}
+
+// onlyAtHome serves the calls that the gateway's own queues do not have.
+func (s *Session) onlyAtHome(call *transport.Call) error {
+	if s.isAtHome(call) {
+		return s.relay.Call(call, call.Handle)
+	}
+	return mq.FunctionNotSupported.Because("the gateway's own queues have no publish/subscribe or MQSET")
+}
+
+func (s *Session) refuseXA(segment wire.Segment) error {
+	var call wire.XA
+	if _, err := segment.Decode(&call); err != nil {
+		return err
+	}
+	s.client.Refused(mq.FunctionNotSupported.Because("the gateway cannot take part in XA transactions"), "call", segment.Type.String())
+	call.Return, call.Length = wire.XAError, int32(segment.Length()+wire.CallLength)
+	return s.client.Send(link.Out{Header: segment.With(segment.Type.Reply(), wire.FlagWhole), Body: &call})
+}
