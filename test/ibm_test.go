@@ -17,7 +17,7 @@ import (
 type ibm struct {
 	*rig.Process
 	t     *testing.T
-	stdin io.Closer
+	stdin io.WriteCloser
 }
 
 func needsJava(t *testing.T) {
@@ -147,9 +147,7 @@ func TestIBMWithCCDT(t *testing.T) {
 	launch(t, rig.Usual, "JmsFeatures.everyday", writeCCDT(t, gateway), "qmgr=*GATEWAYS").passes()
 }
 
-func homeAt(home *rig.Node, more string) string {
-	return fmt.Sprintf("home: {channel: {svrconn: %s, conname: %q, password_without_tls: true}%s}\n", rig.Channel, home.Address, more)
-}
+func homeAt(home *rig.Node, more string) string { return homeAtAddress(home.Address, more) }
 
 func TestIBMThroughHome(t *testing.T) {
 	needsJava(t)

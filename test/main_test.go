@@ -77,10 +77,9 @@ func proxiedGatewayTo(t *testing.T, count int, routes *rig.Routes) (gateway *rig
 // actFor puts an actor in front of a server, and returns it with its address.
 func actFor(t *testing.T, server string, script stage.Script) (*stage.Actor, string) {
 	t.Helper()
-	listener, err := net.Listen("tcp", rig.FreeAddress())
-	rig.Must(t, err)
+	listener, address := listen(t)
 	dial := func(ctx context.Context) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "tcp", server) }
-	return stage.NewActor(t, listener, dial, script), listener.Addr().String()
+	return stage.NewActor(t, listener, dial, script), address
 }
 
 func same[T any](t *testing.T, what string, got, want T) {

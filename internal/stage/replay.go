@@ -1,6 +1,7 @@
 package stage
 
 import (
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -83,4 +84,36 @@ func replay(client *link.Conn, segments []capture.Segment, compare func(ours, re
 			}
 		}
 	}
+}
+
+// Impersonate answers every connection from one recorded connection, until the test ends. A request gets the answers
+// to the first recorded one like it that the connection has not had, so the client may make its calls in another order.
+func Impersonate(t Cleaner, listener net.Listener, segments []capture.Segment) {
+	serveEach(t, listener, func(client *link.Conn) {
+		left := slices.Clone(segments)
+		for request, err := client.Read(); err == nil; request, err = client.Read() {
+			like := func(s capture.Segment) bool {
+				return !s.FromServer && s.Type == request.Type && s.Verb() == request.Verb()
+			}
+			at := slices.IndexFunc(left, func(s capture.Segment) bool {
+				return like(s) && slices.Equal(selectors(&s.Segment), selectors(&request))
+			})
+			if at < 0 {
+				if at = slices.IndexFunc(left, like); at < 0 {
+					return
+				}
+			}
+			for left = slices.Delete(left, at, at+1); at < len(left) && left[at].FromServer; left = slices.Delete(left, at, at+1) {
+				_ = client.Forward(left[at].Segment) // the next read fails too
+			}
+		}
+	})
+}
+
+func selectors(s *wire.Segment) []int32 {
+	var inquiry wire.Inquire
+	if s.Type == wire.TypeInquire {
+		_ = s.ReadAt(wire.CallLength, &inquiry)
+	}
+	return inquiry.Selectors
 }

@@ -7,7 +7,6 @@ import (
 	"github.com/zmqdr/zmqdr/gateway/internal/mqi"
 	"github.com/zmqdr/zmqdr/gateway/internal/transport"
 	"github.com/zmqdr/zmqdr/gateway/internal/txn"
-	"github.com/zmqdr/zmqdr/internal/field"
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 )
@@ -52,14 +51,11 @@ func (r *Relay) Call(call *transport.Call, id int32) error {
 // Interrupt carries the call that ends another conversation's waiting get, which home knows by id.
 // If home is out of reach, that get has ended anyway.
 func (r *Relay) Interrupt(call *transport.Call, id mq.ID) error {
-	var spi wire.SPI
 	var interruption wire.Interruption
-	first := call.First
-	first.Body = bytes.Clone(first.Body)
-	if first.ReadAt(wire.CallLength, &spi) == nil { // the caller has read both
-		_, _ = field.Decode(spi.Own.Content, first.Format(), &interruption)
+	first := wire.Segment{Header: call.First.Header, Body: bytes.Clone(call.First.Body)}
+	if first.ReadAt(wire.SPIContentPlace, &interruption) == nil {
 		interruption.Connection = id
-		copy(spi.Own.Content, field.Append(nil, first.Format(), &interruption))
+		first.WriteAt(wire.SPIContentPlace, &interruption)
 	}
 	if _, err := r.carry(call, nil, first, 0); mq.ReasonOf(refusal(err, false)) == mq.OK {
 		return err

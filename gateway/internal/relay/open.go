@@ -171,7 +171,9 @@ func (h *handle) closing(s wire.Segment) wire.Segment {
 // Release closes a handle from [Relay.Reserve].
 func (r *Relay) Release(id int32) {
 	h := r.handles[id]
-	if r.isOpen(h) {
+	if h == nil {
+		return // the relay has been closed
+	} else if r.isOpen(h) {
 		_, _ = r.askForOurselves(wire.TypeClose, wire.Call{Handle: h.atHome}, &wire.Close{}, 0) // a lost line closes it too
 	}
 	r.remove(h)

@@ -27,8 +27,12 @@ func (s *Session) inquire(call *transport.Call) error {
 		return err
 	}
 	attributes := h.Attributes()
-	if q, is := h.(*queueManager); is && s.site.File().Home != nil && slices.ContainsFunc(asked.Selectors, func(n int32) bool { return attributes[n] == nil }) {
-		return s.relay.Call(call, q.atHome())
+	unknown := slices.DeleteFunc(slices.Clone(asked.Selectors), func(n int32) bool { return attributes[n] != nil })
+	if q, is := h.(*queueManager); is && s.site.File().Home != nil && len(unknown) > 0 {
+		// A client that we have not met may ask for more as it connects. With home down, part of an answer lets it go on.
+		if err := s.relay.Call(call, q.atHome()); mq.ReasonOf(err) != mq.ResourceProblem || len(unknown) == len(asked.Selectors) {
+			return err
+		}
 	}
 	if err := mqi.CheckInquiry(&asked); err != nil {
 		return err

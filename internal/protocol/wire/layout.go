@@ -29,8 +29,11 @@ func (i *Int) Fields(c *field.Codec) { c.Int32((*int32)(i)) }
 // Place is where a record lies in a segment's body.
 type Place int
 
-// HandlePlace is that of a call's object handle.
-const HandlePlace Place = handleAt
+// The places of a call's object handle, and of what an SPI open, subscription or interruption holds.
+const (
+	HandlePlace     Place = handleAt
+	SPIContentPlace Place = spiContentAt
+)
 
 // ReadAt fills r from its place.
 func (s *Segment) ReadAt(at Place, r field.Record) error {

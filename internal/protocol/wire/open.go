@@ -44,7 +44,7 @@ func (o *Object) tailLength() int {
 		}
 	}
 	for _, s := range o.strings {
-		reach(int(s[1]), int(max(s[2], s[3]))) // its offset, and its room or its length
+		reach(int(s[1]), int(s[3])) // its offset and length; room for an answer is not sent
 	}
 	reach(int(o.objectsAt), int(o.Records)*objectRecord)
 	reach(int(o.responsesAt), int(o.Records)*responseRecord)

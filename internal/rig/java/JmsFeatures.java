@@ -148,6 +148,51 @@ class JmsFeatures extends Jms {
         }
     }
 
+    /** What the gateway's own queues must do. OTHER has a backout threshold of 3, and POISON as its backout queue. */
+    static void ownQueues() throws Exception {
+        for (int mode : new int[] {JMSContext.AUTO_ACKNOWLEDGE, JMSContext.DUPS_OK_ACKNOWLEDGE}) {
+            try (JMSContext context = factory().createContext(mode)) {
+                Queue queue = context.createQueue("OTHER");
+                context.createProducer().send(queue, "first").send(queue, "second");
+                JMSConsumer in = context.createConsumer(queue);
+                try {
+                    in.receiveBody(byte[].class, PATIENCE);
+                    throw new AssertionError("text was taken for bytes");
+                } catch (MessageFormatRuntimeException stays) {
+                    same("first", in.receiveBody(String.class, PATIENCE), "after the wrong type");
+                }
+                same("second", in.receiveBodyNoWait(String.class), "with no wait");
+                same(null, in.receiveBody(String.class, 50), "from an empty queue");
+            }
+        }
+        com.ibm.mq.jms.MQConnectionFactory factory = factory();
+        factory.setTemporaryModel("DEV.APP.MODEL.QUEUE");
+        try (Connection connection = factory.createConnection()) {
+            connection.start();
+            Session session = plain(connection);
+            Queue ahead = session.createQueue("queue:///OTHER?readAheadAllowed=1");
+            Queue converted = session.createQueue("queue:///OTHER?receiveConversion=2&receiveCCSID=500");
+            for (Queue queue : new Queue[] {ahead, converted, session.createTemporaryQueue()}) {
+                try (MessageConsumer in = session.createConsumer(queue)) {
+                    for (int n = 0; n < 3; n++) {
+                        session.createProducer(queue).send(session.createTextMessage("héllo" + n), DeliveryMode.NON_PERSISTENT, 4, 0);
+                    }
+                    for (int n = 0; n < 3; n++) {
+                        Message m = in.receive(PATIENCE);
+                        same("héllo" + n, text(m), "from " + queue);
+                        same(queue == converted, m.getStringProperty("JMS_IBM_Character_Set").contains("500"), "converted");
+                    }
+                }
+            }
+            session.createProducer(session.createQueue("OTHER")).send(session.createTextMessage("poison"));
+            Session listening = plain(connection);
+            listening.createConsumer(listening.createQueue("OTHER")).setMessageListener(m -> {
+                throw new IllegalArgumentException("cannot be handled");
+            });
+            same("poison", text(session.createConsumer(session.createQueue("POISON")).receive(PATIENCE)), "set aside");
+        }
+    }
+
     static void refusals() throws Exception {
         try (Connection connection = connect()) {
             Session session = plain(connection);
@@ -156,6 +201,11 @@ class JmsFeatures extends Jms {
             refused(2045, "a get from a routed queue", () -> session.createConsumer(session.createQueue("RQ")).receiveNoWait());
             refused(2459, "a selector", () -> session.createConsumer(session.createQueue("OTHER"), "colour = 'teal'").receiveNoWait());
             refused(2298, "publish", () -> session.createProducer(session.createTopic("news")).send(m));
+            refused(2298, "a JMS 2.0 publish", () -> {
+                try (JMSContext context = factory().createContext()) {
+                    context.createProducer().send(context.createTopic("news"), "never");
+                }
+            });
             refused(2298, "subscribe", () -> session.createConsumer(session.createTopic("news")));
             refused(2030, "5 MiB", () -> session.createProducer(session.createQueue("RQ")).send(session.createTextMessage("x".repeat(5 << 20))));
             refused(2298, "delivery delay", () -> {
