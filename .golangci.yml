@@ -4,6 +4,12 @@ linters:
   default: standard
   enable: [bodyclose, copyloopvar, errorlint, gocognit, intrange, misspell, nilnesserr, revive, unconvert, unparam, usestdlibvars, wastedassign]
   settings:
+    errcheck:
+      exclude-functions: # a reason code is an error; tests look at what these calls did instead
+        - (*github.com/zmqdr/zmqdr/internal/stage.Caller).Put
+        - (*github.com/zmqdr/zmqdr/internal/stage.Caller).Commit
+        - (*github.com/zmqdr/zmqdr/internal/stage.Caller).BackOut
+        - (*github.com/zmqdr/zmqdr/internal/stage.Caller).Close
     gocognit:
       min-complexity: 30
     misspell:

@@ -28,8 +28,8 @@ func TestAGroupIsGotInLogicalOrder(t *testing.T) {
 	stage.Play(t, func(s *stage.Stage) {
 		c := s.Start("GW", withOther).Call()
 		h := c.Open("OTHER", inAndOut)
-		c.Put(h, 0, "second", inGroup(1, 2, mq.FlagLastInGroup))
-		c.Put(h, 0, "first", inGroup(1, 1, mq.FlagInGroup))
+		c.Put(h, 0, "second", inGroup(2, mq.FlagLastInGroup))
+		c.Put(h, 0, "first", inGroup(1, mq.FlagInGroup))
 		const logical = mq.GetLogicalOrder | inUnit
 		s.Same("got", c.Get(h, logical), "first")
 		c.BackOut()

@@ -27,10 +27,10 @@ type estate struct {
 	actor         *stage.Actor
 }
 
-func newEstate(s *stage.Stage, queueKeys, homeKeys, rest string) estate {
+func newEstate(s *stage.Stage, homeKeys, rest string) estate {
 	e := estate{home: s.Start("HOME", homeQueues)}
 	e.actor = s.Act("FRONT:1414", e.home, stage.Script{})
-	e.gateway = s.Start("GW", routes(queueKeys, homeAt("FRONT:1414", homeKeys)+"local_queues: {NEAR: }\n"+rest))
+	e.gateway = s.Start("GW", routes("", homeAt("FRONT:1414", homeKeys)+"local_queues: {NEAR: }\n"+rest))
 	return e
 }
 
@@ -52,7 +52,7 @@ func (e estate) breakAt(t wire.Type) {
 
 func TestCallsCrossToHome(t *testing.T) {
 	stage.Play(t, func(s *stage.Stage) {
-		e := newEstate(s, "", "", "aliases: {SHORT: {target: FAR}, SHUT: {target: FAR, put: disabled}}")
+		e := newEstate(s, "", "aliases: {SHORT: {target: FAR}, SHUT: {target: FAR, put: disabled}}")
 		c, long := e.gateway.Call(), strings.Repeat("long", 500_000)
 		far, near := c.Open("SHORT@GW", inAndOut|mq.OpenPassAll), c.Open("NEAR", inAndOut|mq.OpenPassAll)
 		c.Put(far, 0, long)
@@ -79,7 +79,7 @@ func TestCallsCrossToHome(t *testing.T) {
 
 func TestAGetWaitsAtHome(t *testing.T) {
 	stage.Play(t, func(s *stage.Stage) {
-		e := newEstate(s, "", "", "")
+		e := newEstate(s, "", "")
 		var demands atomic.Int32
 		e.actor.Follow(stage.Script{Request: func(s wire.Segment) {
 			if s.Type == wire.TypeDemand {
@@ -110,7 +110,7 @@ func TestHomesReasonsForLeavingAreNotPassedOn(t *testing.T) {
 	for reason, want := range map[mq.Reason]mq.Reason{2009: 2549, 2161: 2102, 2162: 2549, 2202: 2102, 2203: 2549} {
 		t.Run(fmt.Sprint(int(reason)), func(t *testing.T) {
 			stage.Play(t, func(s *stage.Stage) {
-				e := newEstate(s, "", "", "")
+				e := newEstate(s, "", "")
 				c := e.gateway.Call()
 				h, routed := c.Open("FAR", mq.OpenOutput), c.Open("RQ", mq.OpenOutput)
 				e.actor.Follow(stage.Script{Put: func(stage.Put) mq.Reason { return reason }})
@@ -124,7 +124,7 @@ func TestHomesReasonsForLeavingAreNotPassedOn(t *testing.T) {
 
 func TestABreakHidesNoLoss(t *testing.T) {
 	stage.Play(t, func(s *stage.Stage) {
-		e := newEstate(s, "", "", "")
+		e := newEstate(s, "", "")
 		c := e.gateway.Call()
 		h, model := c.Open("FAR", inAndOut), c.Open("HOME.MODEL", inAndOut)
 		c.Put(h, inUnit, "lost")
@@ -157,7 +157,7 @@ func TestABreakHidesNoLoss(t *testing.T) {
 
 func TestAListenerOutlastsHome(t *testing.T) {
 	stage.Play(t, func(s *stage.Stage) {
-		e := newEstate(s, "", "", "")
+		e := newEstate(s, "", "")
 		c := e.gateway.Call()
 		h, routed := c.Open("FAR", inAndOut), c.Open("RQ", mq.OpenOutput)
 		put := func(body string, correlation byte) {
@@ -192,7 +192,7 @@ func TestAListenerOutlastsHome(t *testing.T) {
 
 func TestASilentHomeHoldsUpOnlyItsOwnCalls(t *testing.T) {
 	stage.Play(t, func(s *stage.Stage) {
-		e := newEstate(s, "", "", "")
+		e := newEstate(s, "", "")
 		c, listener := e.gateway.Call(), e.gateway.Call()
 		h, routed := c.Open("FAR", mq.OpenOutput), listener.Open("RQ", mq.OpenOutput)
 		listener.Demand(listener.Open("FAR", inAndOut), inUnit, wire.DemandListener)
@@ -207,7 +207,7 @@ func TestASilentHomeHoldsUpOnlyItsOwnCalls(t *testing.T) {
 
 func TestAReconnectingClientGetsItsHandlesBackWhileHomeIsDown(t *testing.T) {
 	stage.Play(t, func(s *stage.Stage) {
-		e := newEstate(s, "", "", "")
+		e := newEstate(s, "", "")
 		e.home.Stop()
 		c := e.gateway.Call()
 		s.Same("a new client", c.TryOpen("FAR", mq.OpenOutput).Reason, mq.ResourceProblem)
@@ -225,7 +225,7 @@ func TestAReconnectingClientGetsItsHandlesBackWhileHomeIsDown(t *testing.T) {
 
 func TestALongMessageThatBreaksOff(t *testing.T) {
 	stage.Play(t, func(s *stage.Stage) {
-		e := newEstate(s, "", "", "")
+		e := newEstate(s, "", "")
 		e.home.Put("FAR", strings.Repeat("x", 1<<20))
 		for _, after := range []uint16{3, 20} {
 			e.actor.Follow(stage.Script{Answer: func(segment *wire.Segment) {
@@ -248,7 +248,7 @@ func TestALongMessageThatBreaksOff(t *testing.T) {
 
 func TestMixedUnits(t *testing.T) {
 	stage.Play(t, func(s *stage.Stage) {
-		e := newEstate(s, "", "mixed_units: at_least_once", "")
+		e := newEstate(s, "mixed_units: at_least_once", "")
 		c := e.gateway.Call()
 		far, near := c.Open("FAR", inAndOut), c.Open("NEAR", inAndOut)
 		e.home.Put("FAR", "a", "b")
@@ -270,7 +270,7 @@ func TestAQueueIsHandedOverWithNoCallRefused(t *testing.T) {
 		home := s.Start("HOME", "local_queues: {RQ: }")
 		n := s.Start("GW", routes("yield_to_home: true", homeAt(home.Address(), "")))
 		c := n.Call()
-		put1(c, queue("RQ"), 0, "a")
+		_ = put1(c, queue("RQ"), 0, "a")
 		c.Put(c.Open("RQ", mq.OpenOutput), 0, "b")
 		s.Same("at home", home.Bodies("RQ"), "[a b]")
 		home.Reload(withOther)
@@ -280,7 +280,7 @@ func TestAQueueIsHandedOverWithNoCallRefused(t *testing.T) {
 
 func TestQuiesceWaitsForAUnitThatIsOpenOnlyAtHome(t *testing.T) {
 	stage.Play(t, func(s *stage.Stage) {
-		e := newEstate(s, "", "mixed_units: at_least_once", "")
+		e := newEstate(s, "mixed_units: at_least_once", "")
 		c := e.gateway.Call()
 		far, near := c.Open("FAR", inAndOut), c.Open("NEAR", inAndOut)
 		e.home.Put("FAR", "a", "b")

@@ -123,7 +123,7 @@ func expiring(report int32, queue, qmgr string) func(*mq.Descriptor) {
 func TestReports(t *testing.T) {
 	const withData, withFullData = mq.ReportExpiration * 3, mq.ReportExpiration * 7
 	stage.Play(t, func(s *stage.Stage) {
-		e := newEstate(s, "", "", "")
+		e := newEstate(s, "", "")
 		c, body := e.gateway.Call(), strings.Repeat("x", 200_000)
 		h, near := c.Open("RQ", mq.OpenOutput), c.Open("NEAR", inAndOut)
 		for _, report := range []int32{0, mq.ReportExpiration, withData, withFullData} {

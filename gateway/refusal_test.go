@@ -9,11 +9,21 @@ import (
 
 	"golang.org/x/crypto/bcrypt"
 
+	"github.com/zmqdr/zmqdr/internal/field"
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/protocol/client"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 	"github.com/zmqdr/zmqdr/internal/stage"
 )
+
+func withSelector(c *stage.Caller) *wire.Raw {
+	const selectorLength = 368
+	open := wire.NewOpen(queue("OTHER"), mq.OpenInputShared)
+	open.Object.Version = 4
+	s := wire.Segment{Header: c.Header, Body: field.Append(nil, c.Header.Format(), open)}
+	s.SetIntAt(selectorLength, 1)
+	return (*wire.Raw)(&s.Body)
+}
 
 func TestEachRefusal(t *testing.T) {
 	stage.Play(t, func(s *stage.Stage) {
@@ -41,7 +51,8 @@ func TestEachRefusal(t *testing.T) {
 			{"a distribution list", open(func(o *wire.Open) { o.Object.Version, o.Object.Records = 2, 2 }), 2298},
 			{"MQSET", c.Do(wire.TypeSet, h, &wire.Inquire{}, "").Reason, 2298},
 			{"MQSUB", c.Do(wire.TypeSubscribe, 0, &wire.Raw{0, 0, 0, 0, 0, 0, 0, 0}, "").Reason, 2298},
-			{"delivery delay", c.Do(wire.TypeSPI, h, &wire.SPI{Verb: wire.VerbPut}, "").Reason, 2298},
+			{"delivery delay", c.Do(wire.TypeSPI, h, &wire.SPI{Verb: wire.VerbPut, Rest: field.Append(make([]byte, 12), c.Header.Format(), client.NewPut(mq.NewDescriptor(), 0, 0))}, "").Reason, 2298},
+			{"a selector", c.Do(wire.TypeOpen, 0, withSelector(c), "").Reason, 2459},
 			{"a handle that is not open", c.Put(12345, 0, ""), 2019},
 			{"a put with no MQOO_OUTPUT", c.Put(inquiry, 0, ""), 2039},
 			{"a get with no MQOO_INPUT", get(inquiry, 0), 2037},

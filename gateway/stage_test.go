@@ -22,8 +22,8 @@ func routed(n *stage.Node) [][]string {
 
 func flags(value int32) func(*mq.Descriptor) { return func(d *mq.Descriptor) { d.MsgFlags = value } }
 
-func inGroup(group byte, number, value int32) func(*mq.Descriptor) {
-	return func(d *mq.Descriptor) { d.GroupID, d.MsgSeqNumber, d.MsgFlags = mq.ID{group}, number, value }
+func inGroup(number, value int32) func(*mq.Descriptor) {
+	return func(d *mq.Descriptor) { d.GroupID, d.MsgSeqNumber, d.MsgFlags = mq.ID{1}, number, value }
 }
 
 const (
@@ -47,6 +47,6 @@ func stat(c *stage.Caller) []any {
 	return []any{s.Succeeded, s.Failed, int(s.Reason)}
 }
 
-func reconnecting(s *stage.Stage, n *stage.Node, change ...func(*client.Likeness)) *stage.Caller {
-	return s.Call(client.Options{Address: n.Address(), ConnectOptions: mq.ConnectReconnect}, change...)
+func reconnecting(s *stage.Stage, n *stage.Node) *stage.Caller {
+	return s.Call(client.Options{Address: n.Address(), ConnectOptions: mq.ConnectReconnect})
 }

@@ -16,7 +16,7 @@ func (r *Relay) Waits() bool {
 // parked returns the handles whose listeners wait for home to return.
 func (r *Relay) parked() (parked []*handle) {
 	for _, h := range r.handles {
-		if d := &h.demands; d.standing != nil && !(d.sent && r.isOpen(h)) {
+		if d := &h.demands; d.standing != nil && (!d.sent || !r.isOpen(h)) {
 			parked = append(parked, h)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/zmqdr/zmqdr/gateway"
 	"github.com/zmqdr/zmqdr/internal/channel"
+	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/ops/command"
 	"github.com/zmqdr/zmqdr/internal/ops/display"
 	"github.com/zmqdr/zmqdr/xmitq"
@@ -80,7 +81,7 @@ func (o *Mover) adopt(v *tally, from *xmitq.Store, q *xmitq.Queue) error {
 	}
 	copyOne := func(m *xmitq.Message) error {
 		to := xmitq.Target{Queue: o.store.Queue(name), Address: m.Address}
-		if m.Address == (xmitq.Address{}) {
+		if m.Address == (xmitq.Address{}) || q.Name() == mq.HomeReportsQueue {
 			to.Queue = o.store.Queue(q.Name())
 		}
 		switch err := cmp.Or(o.store.Writable(), v.unit.Copy(m, to)); {
