@@ -12,8 +12,8 @@ type Binding struct {
 	queued atomic.Int64 // uncommitted, waiting or in doubt
 
 	started     bool // guarded by Store.mu
-	uncommitted int
-	closed      bool
+	closed      bool // the same
+	uncommitted atomic.Int64
 }
 
 // Bind returns a new binding for messages put to origin. Its id is greater than any that this store gave before.
@@ -33,8 +33,21 @@ func (b *Binding) ID() uint64 { return b.id }
 // Target is where the next message goes.
 func (b *Binding) Target() Target { return *b.target.Load() }
 
-// Redirect sends later and uncommitted messages elsewhere. Call it inside [Queue.Freeze].
-func (b *Binding) Redirect(to Target) { b.target.Store(&to) }
+// Redirect sends later, uncommitted and prepared messages elsewhere. Call it inside [Queue.Freeze].
+// For the prepared ones that is durable with the next commit.
+func (b *Binding) Redirect(to Target) {
+	s := to.Queue.store
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if b.target.Store(&to); b.uncommitted.Load() == 0 {
+		return
+	}
+	for _, p := range s.prepared {
+		if p.followBindings() {
+			p.save(s.Begin(), nil, false)
+		}
+	}
+}
 
 // Origin is the name that its messages are put to.
 func (b *Binding) Origin() string { return b.origin }
@@ -56,12 +69,12 @@ func (b *Binding) Close() {
 
 // settle counts puts as committed or undone. It needs Store.mu.
 func (b *Binding) settle(puts int) {
-	b.uncommitted -= puts
+	b.uncommitted.Add(int64(-puts))
 	b.retire()
 }
 
 func (b *Binding) retire() {
-	if b.closed && b.uncommitted == 0 {
+	if b.closed && b.uncommitted.Load() == 0 {
 		delete(b.Target().Queue.store.bindings, b.id)
 	}
 }

@@ -66,7 +66,7 @@ func (s *Store) lockForCommit(u *Unit) error {
 			return nil
 		}
 		s.mu.Unlock()
-		if timeout == nil {
+		if timeout == nil && !u.assured {
 			timeout = time.After(admissionTimeout)
 		}
 		select {
@@ -87,7 +87,7 @@ func (s *Store) obstacle(u *Unit) <-chan struct{} {
 		default:
 		}
 	}
-	if used >= s.logSize && slices.ContainsFunc(u.puts, func(p pendingPut) bool { return p.link == nil }) {
+	if used >= s.logSize && !u.assured && (u.needsRoom || slices.ContainsFunc(u.puts, func(p pendingPut) bool { return p.link == nil })) {
 		return s.turned
 	}
 	for _, p := range u.puts {
@@ -139,18 +139,14 @@ func (s *Store) record(u *Unit, durable bool) (*groupcommit.Group, bool) {
 // place gives a put its lane and sequence number.
 func (s *Store) place(p *pendingPut) (op putOp, behindUnsynced bool) {
 	if b := p.binding; b != nil {
-		to, n := b.Target(), messagesIn(p.link)
-		if to.Queue != p.to.Queue {
-			to.Queue.depth.Add(int64(n))
-			p.to.Queue.depth.Add(int64(-n))
-		}
+		p.follow()
 		if p.link == nil {
 			p.slot.first = !b.started
 		} else if !b.started {
 			p.link.flipped = 1 << bits.TrailingZeros64(p.link.live)
 		}
-		p.to, b.started = to, true
-		b.settle(n)
+		b.started = true
+		b.settle(messagesIn(p.link))
 	}
 	l := p.to.Queue.laneFor(p.to.Address, p.priority)
 	op = putOp{ref: ref{l.id, l.next}, key: l.key, slot: p.slot, body: p.body, size: uint64(len(p.slot.record)), link: p.link}

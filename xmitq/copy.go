@@ -15,7 +15,7 @@ func (u *Unit) Copy(m *Message, to Target) (err error) {
 		}
 	}
 	p := pendingPut{
-		to: to, priority: lanePriority(m.Descriptor.Priority), persistent: true, body: m.body,
+		to: to, origin: m.Origin, priority: lanePriority(m.Descriptor.Priority), persistent: true, body: m.body,
 		slot: slot{tag: tag{arrived: uint64(m.Arrived.UnixMilli()), binding: m.Binding, first: m.Opens}, record: m.record},
 	}
 	if m.queue.store == u.store {
@@ -70,7 +70,7 @@ func (u *Unit) link(p pendingPut, source *contents, index int) *contents {
 		if before.priority != p.priority || before.to != p.to && (p.binding == nil || before.binding != p.binding) {
 			continue // p need not come after it
 		}
-		sameWay := before.to == p.to && before.binding == p.binding && before.persistent == p.persistent
+		sameWay := before.to == p.to && before.binding == p.binding && before.persistent == p.persistent && before.origin == p.origin
 		if sameWay && before.link != nil && before.link.blob == source.blob && before.link.count <= uint64(index) {
 			link = before.link
 		}
@@ -79,7 +79,7 @@ func (u *Unit) link(p pendingPut, source *contents, index int) *contents {
 	if link == nil {
 		link = &contents{blob: source.blob, packed: source.packed}
 		u.store.blobs[link.blob]++
-		u.add(pendingPut{to: p.to, binding: p.binding, priority: p.priority, persistent: p.persistent, link: link})
+		u.add(pendingPut{to: p.to, binding: p.binding, origin: p.origin, priority: p.priority, persistent: p.persistent, link: link})
 	}
 	link.include(index, &p.slot, p.body)
 	return link

@@ -3,6 +3,7 @@ package xmitq
 import (
 	"cmp"
 	"flag"
+	"maps"
 	"os"
 	"slices"
 	"testing"
@@ -31,8 +32,10 @@ type machine struct {
 	lastID int
 
 	stored  []*modelled
-	pending [2][]*modelled
+	pending map[int][]*modelled
 	doubts  map[string]bool
+	// prepared is by holder, which counts on from the units' indexes.
+	prepared map[int]*Prepared
 }
 
 var (
@@ -45,6 +48,33 @@ func (m *machine) reopen(t *rapid.T) {
 	for i := range m.units {
 		m.units[i] = m.store.Begin()
 		m.end(i, false)
+	}
+	found := m.store.ClaimPrepared()
+	if len(found) != len(m.prepared) {
+		t.Fatalf("%d units are prepared, want %d", len(found), len(m.prepared))
+	}
+	for _, p := range found {
+		m.prepared[int(p.Note()[0])] = p
+	}
+}
+
+func (m *machine) PrepareOrDecide(t *rapid.T) {
+	holder := rapid.IntRange(len(m.units), len(m.units)+2).Draw(t, "holder")
+	if p := m.prepared[holder]; p != nil {
+		commit := rapid.Bool().Draw(t, "commit")
+		must(t, p.Decide(commit, nil, nil))
+		m.end(holder, commit)
+		delete(m.prepared, holder)
+		return
+	}
+	unit := anyUnit.Draw(t, "unit")
+	p, err := m.store.Prepare(m.units[unit], []byte{byte(holder)})
+	must(t, err)
+	m.prepared[holder], m.pending[holder], m.pending[unit] = p, m.pending[unit], nil
+	for _, x := range m.stored {
+		if x.holder == unit {
+			x.holder = holder
+		}
 	}
 }
 
@@ -158,7 +188,7 @@ func (m *machine) Check(t *rapid.T) {
 		for _, x := range m.visible(queue) {
 			want = append(want, x.id)
 		}
-		depth := len(slices.DeleteFunc(slices.Concat(m.stored, m.pending[0], m.pending[1]), func(x *modelled) bool { return x.queue != queue }))
+		depth := len(slices.DeleteFunc(slices.Concat(append(slices.Collect(maps.Values(m.pending)), m.stored)...), func(x *modelled) bool { return x.queue != queue }))
 		q := m.store.Queue(queue)
 		if got := readable(t, q, Selector{}); !slices.Equal(got, want) || q.Depth() != depth || (q.Doubt() != nil) != m.doubts[queue] {
 			t.Fatalf("%s holds %v at depth %d, want %v at depth %d", queue, got, q.Depth(), want, depth)
@@ -176,7 +206,7 @@ func TestStoreAgainstAModel(t *testing.T) {
 		dir, err := os.MkdirTemp(parent, "")
 		must(t, err)
 		defer os.RemoveAll(dir)
-		m := &machine{dir: dir, doubts: map[string]bool{}}
+		m := &machine{dir: dir, doubts: map[string]bool{}, pending: map[int][]*modelled{}, prepared: map[int]*Prepared{}}
 		m.reopen(t)
 		defer func() { crash(t, m.store) }()
 		t.Repeat(rapid.StateMachineActions(m))

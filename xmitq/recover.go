@@ -78,7 +78,7 @@ func (s *Store) examine() (e examination) {
 		}
 	}
 	s.recount()
-	found("a note cannot be read", s.restoreDoubts())
+	found("a note cannot be read", s.restoreUndecided())
 	e.saved.epoch++
 	e.saved.sealedFrom = cmp.Or(e.saved.sealedFrom, e.saved.epoch)
 	s.lastID.Store(e.saved.epoch << epochShift)
@@ -89,17 +89,25 @@ func (s *Store) examine() (e examination) {
 // unreachable counts, for each cause, the messages whose blobs are not where the index says.
 func (s *Store) unreachable() (findings []error) {
 	counts := map[string]int{}
+	check := func(p *page) {
+		if err := s.reach(p.blob); err != nil {
+			counts[err.Error()] += p.messages()
+			return
+		}
+		for index, body := range p.bodies {
+			if err := s.reach(body); err != nil && p.live>>index&1 != 0 {
+				counts[err.Error()]++
+			}
+		}
+	}
 	for _, l := range s.lanes {
 		for _, p := range l.pages {
-			if err := s.reach(p.blob); err != nil {
-				counts[err.Error()] += p.messages()
-				continue
-			}
-			for index, body := range p.bodies {
-				if err := s.reach(body); err != nil && p.live>>index&1 != 0 {
-					counts[err.Error()]++
-				}
-			}
+			check(p)
+		}
+	}
+	for _, p := range s.prepared {
+		for _, put := range p.puts() {
+			check(put.asPage())
 		}
 	}
 	for _, cause := range slices.Sorted(maps.Keys(counts)) {
@@ -221,7 +229,7 @@ func (s *Store) recount() {
 	}
 }
 
-func (s *Store) restoreDoubts() (err error) {
+func (s *Store) restoreUndecided() (err error) {
 	for key, value := range s.notes {
 		if name, ok := strings.CutPrefix(key, sentNote); ok {
 			_, err = field.Decode(value, stored, &s.queue(name).sent)
@@ -229,16 +237,22 @@ func (s *Store) restoreDoubts() (err error) {
 			q := s.queue(name)
 			q.doubt = &Doubt{queue: q}
 			_, err = field.Decode(value, stored, (*doubtRecord)(q.doubt))
-			for _, t := range q.doubt.taken {
-				s.lockMessage(t.ref)
-				if l := s.lanes[t.lane]; l != nil {
-					l.next = max(l.next, t.seq+1) // one that was set aside must not lend its number to a new message
-				}
-			}
+			s.lockAgain(q.doubt.taken)
+		} else if slot, ok := strings.CutPrefix(key, preparedNote); ok {
+			err = s.restorePrepared(slot, value)
 		}
 		if err != nil {
 			return fmt.Errorf("read note %q: %w", key, err)
 		}
 	}
 	return nil
+}
+
+func (s *Store) lockAgain(messages []taken) {
+	for _, t := range messages {
+		s.lockMessage(t.ref)
+		if l := s.lanes[t.lane]; l != nil {
+			l.next = max(l.next, t.seq+1) // one that was set aside must not lend its number to a new message
+		}
+	}
 }

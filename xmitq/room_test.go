@@ -171,3 +171,18 @@ func TestAMissingValueIsNotGivenUp(t *testing.T) {
 		same(t, "once it is back", readable(t, s.Queue("Q"), Selector{}), []int{0, 1, 2})
 	})
 }
+
+func TestAPreparedUnitCommitsInAFullStore(t *testing.T) {
+	simulate(t, func(t *testing.T, d *device, s *Store) {
+		u := s.Begin()
+		for id := range 300 { // enough to spill, and to leave some in memory
+			put(t, u, Target{Queue: s.Queue("P")}, id, 2000, 0)
+		}
+		p, err := s.Prepare(u, []byte("branch"))
+		must(t, err)
+		fillToTheBrim(t, d, s)
+		must(t, p.Decide(true, nil, nil))
+		awaitSweep()
+		same(t, "what it committed", readable(t, s.Queue("P"), Selector{}), every(0, 300, 1))
+	})
+}

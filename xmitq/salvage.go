@@ -8,7 +8,9 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"strconv"
 
+	"github.com/zmqdr/zmqdr/internal/field"
 	"github.com/zmqdr/zmqdr/xmitq/internal/local"
 	"github.com/zmqdr/zmqdr/xmitq/internal/seam"
 )
@@ -75,7 +77,12 @@ func (v *verifier) copyTo(ctx context.Context, to *Store) error {
 	if err := v.walk(ctx); err != nil {
 		return err
 	}
+	for slot, p := range v.from.prepared { // whose puts now name the new blobs
+		u.SetNote(preparedNote+strconv.Itoa(slot), field.Append(nil, stored, (*preparedRecord)(p)))
+	}
 	if err := c.flush(); err != nil {
+		return err
+	} else if err := u.Commit(); err != nil {
 		return err
 	}
 	return to.saveAll()
@@ -88,7 +95,7 @@ type pageCopier struct {
 	size  int
 }
 
-func (c *pageCopier) add(at ref, label pageIndex, slots []slot) error {
+func (c *pageCopier) add(at ref, label *pageIndex, slots []slot) error {
 	s := c.to
 	s.mu.Lock()
 	label.blob, label.packed = s.newID(), uint64(label.messages())
@@ -96,9 +103,11 @@ func (c *pageCopier) add(at ref, label pageIndex, slots []slot) error {
 		l := s.queue(label.key.queue).laneFor(label.key.address, label.key.priority)
 		at = ref{l.id, l.next}
 	}
-	s.apply(&entry{puts: []putOp{{ref: at, key: label.key, link: &label.contents}}})
+	if at.lane != noLane {
+		s.apply(&entry{puts: []putOp{{ref: at, key: label.key, link: &label.contents}}})
+	}
 	s.mu.Unlock()
-	value := s.sealing.packPage(nil, &label, slots)
+	value := s.sealing.packPage(nil, label, slots)
 	c.blobs = append(c.blobs, seam.Change{Key: seam.ChunkKey(label.blob, 0), Value: value})
 	if c.size += len(value); c.size < sweepWriteBytes {
 		return nil

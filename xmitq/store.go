@@ -64,10 +64,11 @@ type Store struct {
 	logger   *slog.Logger
 	sealing  sealing
 
-	lastID      atomic.Uint64 // the epoch in the high bits keeps ids unique across restarts
-	uncommitted atomic.Int64  // bytes that open units hold in memory
-	unswept     atomic.Int64  // bytes that are committed and not yet in the vault
-	freed       atomic.Int64  // bytes deleted from the vault and not yet reclaimed
+	lastID         atomic.Uint64 // the epoch in the high bits keeps ids unique across restarts
+	uncommitted    atomic.Int64  // bytes that open units hold in memory
+	preparedMemory atomic.Int64  // the part of that which is prepared
+	unswept        atomic.Int64  // bytes that are committed and not yet in the vault
+	freed          atomic.Int64  // bytes deleted from the vault and not yet reclaimed
 
 	reporter atomic.Pointer[Reporter]
 
@@ -80,17 +81,19 @@ type Store struct {
 
 	// mu guards the index: everything below, and all queues, lanes and pages.
 	// It is taken before the log's lock and is never held across I/O.
-	mu       sync.Mutex
-	queues   map[string]*Queue
-	lanes    map[uint64]*lane
-	notes    map[string][]byte
-	blobs    map[uint64]int32 // holders of each blob; at 0 it awaits deletion
-	bindings map[uint64]*Binding
-	cache    pageCache
-	unsaved  unsaved
-	turned   chan struct{} // closed when the log starts its next generation
-	expires  uint64        // no page's is earlier; 0 is never
-	thinned  bool          // a page in the vault has lost messages since the last repack
+	mu        sync.Mutex
+	queues    map[string]*Queue
+	lanes     map[uint64]*lane
+	notes     map[string][]byte
+	blobs     map[uint64]int32 // holders of each blob; at 0 it awaits deletion
+	bindings  map[uint64]*Binding
+	prepared  map[int]*Prepared // by slot
+	unclaimed []*Prepared
+	cache     pageCache
+	unsaved   unsaved
+	turned    chan struct{} // closed when the log starts its next generation
+	expires   uint64        // no page's is earlier; 0 is never
+	thinned   bool          // a page in the vault has lost messages since the last repack
 }
 
 // Open opens the store in dir, creating it if need be, and recovers it.
@@ -113,7 +116,7 @@ func newStore(backend seam.Backend, name string, opts Options) *Store {
 	s := &Store{
 		name: name, backend: backend, identity: backend.Identity(), vault: backend.Vault(), logSize: backend.Journal().Capacity(), logger: opts.logger(),
 		queues: map[string]*Queue{}, lanes: map[uint64]*lane{}, notes: map[string][]byte{},
-		blobs: map[uint64]int32{}, bindings: map[uint64]*Binding{},
+		blobs: map[uint64]int32{}, bindings: map[uint64]*Binding{}, prepared: map[int]*Prepared{},
 		sweepNow: make(chan struct{}, 1), turned: make(chan struct{}),
 	}
 	s.failed, s.fail = context.WithCancelCause(context.Background())

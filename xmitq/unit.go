@@ -24,12 +24,16 @@ type Unit struct {
 	memory  int64
 	credit  int     // bytes taken, less bytes put
 	ops     []putOp // scratch for a commit
+
+	needsRoom bool // its commit waits for room in the log, though it has no puts
+	assured   bool // it has been prepared, so its commit neither waits for room nor gives up
 }
 
 // pendingPut is one message in memory or, with link, several that are in the vault.
 type pendingPut struct {
 	to         Target
 	binding    *Binding
+	origin     string
 	priority   byte
 	persistent bool
 	slot       slot
@@ -44,6 +48,25 @@ func (p *pendingPut) blobs() iter.Seq[uint64] {
 		ids = append([]uint64{p.link.blob}, p.link.bodies...)
 	}
 	return slices.Values(slices.DeleteFunc(ids, func(id uint64) bool { return id == 0 }))
+}
+
+func (p *pendingPut) bind(b *Binding) {
+	n := int64(messagesIn(p.link))
+	p.binding = b
+	b.uncommitted.Add(n)
+	b.queued.Add(n)
+}
+
+// follow moves the put to where its binding has been redirected, and reports whether that is elsewhere.
+func (p *pendingPut) follow() bool {
+	if p.binding == nil || p.binding.Target() == p.to {
+		return false
+	}
+	to, n := p.binding.Target(), int64(messagesIn(p.link))
+	to.Queue.depth.Add(n)
+	p.to.Queue.depth.Add(-n)
+	p.to = to
+	return true
 }
 
 type taken struct {
@@ -109,13 +132,12 @@ func (u *Unit) Put(p *Put) error {
 		return err
 	}
 	pending := pendingPut{
-		to: p.To, binding: p.Binding, priority: lanePriority(descriptor.Priority), persistent: descriptor.Persistence == mq.Persistent,
+		to: p.To, origin: p.Origin, priority: lanePriority(descriptor.Priority), persistent: descriptor.Persistence == mq.Persistent,
 		slot: slot{tag: tag{arrived: uint64(time.Now().UnixMilli())}, record: record}, body: body,
 	}
 	if b := p.Binding; b != nil {
 		pending.slot.binding = b.id
-		b.uncommitted++
-		b.queued.Add(1)
+		pending.bind(b)
 	}
 	u.add(pending)
 	u.added, u.credit = u.added+1, u.credit-p.Size

@@ -73,7 +73,7 @@ type verifier struct {
 
 	// A salvage keeps what is whole. The lane of at is 0 for a page that the index has lost.
 	keepBody func(r io.Reader, size int) (blob uint64, err error)
-	keepPage func(at ref, label pageIndex, slots []slot) error
+	keepPage func(at ref, label *pageIndex, slots []slot) error
 }
 
 func beginVerifying(dir string, progress func(done, total int)) (*verifier, error) {
@@ -87,7 +87,7 @@ func beginVerifying(dir string, progress func(done, total int)) (*verifier, erro
 		from: newStore(backend, dir, Options{}), unindexed: backend.Unindexed(), progress: progress,
 		report: Report{Findings: []string{}, Queues: []QueueReport{}, Losses: []Loss{}}, queues: map[string]*QueueReport{},
 		keepBody: func(r io.Reader, _ int) (uint64, error) { _, err := io.Copy(io.Discard, r); return 0, err },
-		keepPage: func(ref, pageIndex, []slot) error { return nil },
+		keepPage: func(ref, *pageIndex, []slot) error { return nil },
 	}
 	e := v.from.examine()
 	if len(e.skipped) > 0 {
@@ -116,12 +116,38 @@ func (v *verifier) walk(ctx context.Context) error {
 			}
 		}
 	}
+	for _, p := range v.from.prepared {
+		if err := cmp.Or(ctx.Err(), v.checkPrepared(p)); err != nil {
+			return err
+		}
+	}
 	for _, blob := range v.unindexed {
 		if p := v.uncertainPage(blob); p != nil {
 			if err := cmp.Or(ctx.Err(), v.checkPage(p)); err != nil {
 				return err
 			}
 		}
+	}
+	return nil
+}
+
+// checkPrepared turns each of p's puts into a link to what has been kept of it.
+func (v *verifier) checkPrepared(p *Prepared) error {
+	keep := v.keepPage
+	defer func() { v.keepPage = keep }()
+	for _, put := range p.puts() {
+		page := put.asPage()
+		put.link, put.slot, put.body = nil, slot{}, 0
+		v.keepPage = func(at ref, label *pageIndex, slots []slot) error {
+			put.link = &label.contents
+			return keep(at, label, slots)
+		}
+		if err := v.checkPage(page); err != nil {
+			return err
+		}
+	}
+	for _, u := range []*Unit{p.commits, p.returns} {
+		u.puts = slices.DeleteFunc(u.puts, func(put pendingPut) bool { return put.link == nil })
 	}
 	return nil
 }
@@ -167,7 +193,7 @@ func (v *verifier) checkPage(p *page) (err error) {
 	if kept.flipped = p.flipped; kept.live == 0 {
 		return nil
 	}
-	return v.keepPage(ref{p.lane.id, p.first}, kept, slots)
+	return v.keepPage(ref{p.lane.id, p.first}, &kept, slots)
 }
 
 func (v *verifier) checkBody(m *Message) (blob uint64, unreadable bool, err error) {
