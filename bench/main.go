@@ -34,7 +34,7 @@ var scenarios = []struct {
 	{"puts", puts}, {"jms", jmsRate}, {"forward", forward}, {"drain", drainOverLongLinks},
 	{"device", deviceWrites}, {"backlog", backlogs}, {"large", largeMessages}, {"idle", idle}, {"many", many},
 	{"slow-target", slowTarget}, {"no-reader", stoppedConsumer}, {"dead-target", deadTarget}, {"reaction", reactionTimes},
-	{"dead-addresses", deadAddresses}, {"shallow", shallowQueue}, {"open-units", openUnits},
+	{"dead-addresses", deadAddresses}, {"shallow", shallowQueue}, {"open-units", openUnits}, {"transactions", transactions},
 }
 
 func main() {

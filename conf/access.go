@@ -26,6 +26,7 @@ type Limits struct {
 	Conversations int           `key:"conversations" default:"10" range:"1 1000" doc:"SHARECNV: conversations on one socket. Clients open another socket for more."`
 	Handles       int           `key:"handles" default:"4096" range:"1 1000000" doc:"MAXHANDS: open handles of one conversation. Past it, 2017."`
 	Uncommitted   int           `key:"uncommitted" default:"10000" range:"1 10000" doc:"MAXUMSGS: messages in one unit of work. Past it, 2024."`
+	Prepared      int           `key:"prepared" default:"1000" range:"1 100000" doc:"Prepared XA branches, and units that wait for home. Past it, a prepare is rolled back."`
 	Receiving     int           `key:"receiving" default:"134217728" range:"2097152 1073741824" unit:"bytes" doc:"Memory for calls that span segments, up to 1.25 MiB each. Past it, 2102."`
 	Handshake     time.Duration `key:"handshake" default:"10s" doc:"Time from a socket's opening to its MQCONN. Past it, the socket is closed."`
 }

@@ -52,7 +52,7 @@ func (f *File) check(d *strict.Decoder) {
 		c.Failf("limits.handshake", "write %s or more", minTimeout)
 	}
 	if f.Home != nil {
-		c.connection("home.channel", &f.Home.Channel, true)
+		c.home(f.Home)
 	}
 	if f.Inbound.TLS != nil {
 		_, err := f.Inbound.TLS.Load()
@@ -156,6 +156,20 @@ func (c checker) connection(path string, conn *Connection, speaksMQ bool) {
 	}
 	if _, err := conn.Password(); err != nil {
 		c.warnf(path, "%v", err)
+	}
+}
+
+func (c checker) home(h *Home) {
+	c.connection("home.channel", &h.Channel, true)
+	switch chosen := c.Has("home.mixed_units"); {
+	case h.SyncQueue != "" && !chosen:
+		h.MixedUnits = "atomic"
+	case h.SyncQueue == "" && h.MixedUnits == "atomic":
+		c.Failf("home.mixed_units", "atomic needs a queue at home for its markers; define one and add sync_queue: ZMQDR.SYNC")
+	case h.SyncQueue == "" && h.MixedUnits == "refuse":
+		c.warnf("home", "no sync_queue, so a unit of work that spans home and the gateway gets 2355; define a queue at home and add sync_queue: ZMQDR.SYNC")
+	case h.MixedUnits == "at_least_once":
+		c.warnf("home.mixed_units", "a failure between the two commits can repeat a message; use home.sync_queue in place of this key")
 	}
 }
 

@@ -113,5 +113,6 @@ type Alias struct {
 // Home is the queue manager that applications used before the gateway.
 type Home struct {
 	Channel    Connection `key:"channel" required:"svrconn and conname under it" doc:"How it is reached. An application's own credentials replace user and password."`
-	MixedUnits string     `key:"mixed_units" default:"refuse" oneof:"refuse at_least_once" doc:"What to do with a unit of work that spans home and the gateway."`
+	MixedUnits string     `key:"mixed_units" default:"refuse" oneof:"refuse at_least_once atomic" doc:"What to do with a unit of work that spans home and the gateway. With sync_queue, the default is atomic."`
+	SyncQueue  string     `key:"sync_queue" name:"48" doc:"A queue at home that makes a unit of work that spans both sides atomic."`
 }

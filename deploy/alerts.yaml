@@ -68,3 +68,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The routing file on disk is refused, and a restart would fail."
+      - alert: ZmqdrBranchWaits
+        expr: zmqdr_prepared_branch_oldest_seconds > 300
+        for: 0m
+        labels: {severity: warning}
+        annotations:
+          summary: "A prepared unit of work has waited five minutes for its transaction manager or for home."

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/zmqdr/zmqdr/gateway/internal/txn"
+
 	"github.com/zmqdr/zmqdr/gateway/internal/auth"
 	"github.com/zmqdr/zmqdr/gateway/internal/fleet"
 	"github.com/zmqdr/zmqdr/gateway/internal/local"
@@ -51,14 +53,18 @@ type Gateway struct {
 	home   *relay.Home
 	locals *local.Queues
 	server *transport.Server
+	lender *relay.Lender
+	work   *txn.Coordinator
 }
 
 // New returns a gateway that is not yet serving. From now on it makes the reports that the store's messages ask for.
 func New(o Options) *Gateway {
 	site, meter := mqi.NewSite(o.QMgr, o.Store, o.Table, cmp.Or(o.Log, slog.New(slog.DiscardHandler))), cmp.Or(o.Meter, &link.Meter{})
 	g := &Gateway{site: site, fleet: fleet.New(site), home: relay.NewHome(site, o.Dial, meter.Tap), locals: local.NewQueues(site)}
+	g.lender = relay.NewLender(g.home)
+	g.work = txn.NewCoordinator(site, g.lender.Use)
 	router := &routed.Router{Site: site, State: o.State, Ready: o.Ready}
-	sessions := &session.Shared{Site: site, Fleet: g.fleet, Passwords: auth.NewPasswords(), Router: router, Locals: g.locals, Home: g.home}
+	sessions := &session.Shared{Site: site, Fleet: g.fleet, Passwords: auth.NewPasswords(), Router: router, Locals: g.locals, Home: g.home, Work: g.work}
 	g.server = &transport.Server{Site: site, Meter: meter, Home: g.home.Manner, Accept: sessions.Accept}
 	o.Store.SetReporter((&report.Maker{Site: site, Router: router, Locals: g.locals}).Add)
 	return g
@@ -70,6 +76,7 @@ func (g *Gateway) Serve(ctx context.Context, listener net.Listener) error {
 	if err := g.locals.DropTemporary(); err != nil {
 		return err
 	}
+	defer g.lender.Close()
 	var workers sync.WaitGroup
 	defer workers.Wait()
 	ctx, stop := context.WithCancel(ctx)
@@ -78,6 +85,7 @@ func (g *Gateway) Serve(ctx context.Context, listener net.Listener) error {
 		g.home.Watch(ctx, func(home *client.Conn) error { return report.SendHome(g.site.Store, home) })
 	})
 	workers.Go(func() { g.fleet.Run(ctx) })
+	workers.Go(func() { g.work.Run(ctx) })
 	return g.server.Serve(ctx, listener)
 }
 

@@ -99,12 +99,10 @@ func TestIBMEveryday(t *testing.T) {
 func TestIBMRefusals(t *testing.T) {
 	needsJava(t)
 	gateway, targets := gatewayTo(t, 1, &rig.Routes{Rest: withLocalQueue})
-	p := launch(t, rig.Usual, "JmsFeatures.refusals", at(gateway))
-	p.passes()
-	contains(t, p.Output(), "'xa_open' has failed with errorCode '-3'") // XAER_RMERR
+	launch(t, rig.Usual, "JmsFeatures.refusals", at(gateway)).passes()
 	gateway.AwaitDrained()
 	same(t, "what arrived", targets[0].Run("get", "EVENTS"), "still connected\n")
-	contains(t, gateway.Output(), "publish/subscribe", "delivery delay", "XA transactions")
+	contains(t, gateway.Output(), "publish/subscribe", "delivery delay")
 	launch(t, rig.Usual, "JmsFeatures.send", at(gateway), "qmgr=ANOTHER").failsWith(2058)
 }
 

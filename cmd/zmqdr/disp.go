@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/zmqdr/zmqdr/gateway"
+
 	"github.com/spf13/cobra"
 
 	"github.com/zmqdr/zmqdr/internal/ops/display"
@@ -79,6 +81,24 @@ func (v view) write(w io.Writer) {
 		var section bytes.Buffer
 		if t.Write(&section); section.Len() > 0 {
 			fmt.Fprintf(w, "\n%s", &section)
+		}
+	}
+	if len(v.Branches) > 0 {
+		fmt.Fprintln(w)
+		showBranches(w, v.Branches, v.Time)
+	}
+}
+
+func showBranches(w io.Writer, branches []gateway.Branch, now time.Time) {
+	t, problems := table.New("BRANCH", "STATE", "AGE", "MESSAGES", "USER"), map[string]bool{"": true}
+	for _, b := range branches {
+		t.Row(b.ID, b.State, age(now.Sub(b.Since).Seconds()), b.Messages, b.User)
+	}
+	t.Write(w)
+	for _, b := range branches {
+		if !problems[b.Problem] {
+			problems[b.Problem] = true
+			table.Paragraph(w, "    ", b.ID+": "+b.Problem)
 		}
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/zmqdr/zmqdr/gateway"
+
 	"github.com/spf13/cobra"
 
 	"github.com/zmqdr/zmqdr/internal/ops/command"
@@ -97,20 +99,27 @@ func (c *control) confirmation() func(question string) error {
 }
 
 func resolveCommand() *cobra.Command {
-	c := newControl("resolve XMITQ [--commit | --backout]", "Decide a batch in doubt", takes(1, 1), xmitqNames)
+	c := newControl("resolve XMITQ|BRANCH [--commit | --backout | --forget]", "Decide a batch in doubt, or a prepared branch", takes(1, 1), xmitqNames)
 	c.Long = `With neither flag, it only shows what is at stake. A wrong --commit loses the batch, and a wrong
---backout doubles it. First end the channel's old connection on the target.`
+--backout doubles it. First end the channel's old connection on the target.
+
+A branch is named by the id that disp shows. Decide it as its transaction manager did for the other
+resources. That manager is told of a heuristic outcome, and the branch stays until one of you forgets it.`
 	confirm, backout := c.confirmation(), c.Flags().Bool("backout", false, "the target does not have the batch: send it again")
 	c.Flags().BoolVar(&c.request.Commit, "commit", false, "the target has the batch: delete it here")
-	c.MarkFlagsMutuallyExclusive("commit", "backout")
+	c.Flags().BoolVar(&c.request.Forget, "forget", false, "drop a branch that is decided")
+	c.MarkFlagsMutuallyExclusive("commit", "backout", "forget")
 	return c.runs(func() error {
-		if !c.request.Commit && !*backout {
+		if !c.request.Commit && !*backout && !c.request.Forget {
 			c.request.Command = "stake"
 			return ask(c, showStake)
 		}
 		var stake display.Stake
 		if err := c.call(command.Request{Command: "stake", Name: c.request.Name}, &stake); err != nil {
 			return err
+		}
+		if c.request.Forget && stake.Branch == nil { // which an older gateway would take for --backout
+			return errors.New("--forget is for a branch; a batch takes --commit or --backout")
 		}
 		w := c.OutOrStdout()
 		if c.request.Batch = stake.Since; c.asJSON {
@@ -125,6 +134,13 @@ func resolveCommand() *cobra.Command {
 }
 
 func showStake(w io.Writer, s *display.Stake) {
+	if s.Branch != nil {
+		showBranches(w, []gateway.Branch{*s.Branch}, time.Now())
+		if s.Branch.XID != "" {
+			fmt.Fprintln(w, "XID", s.Branch.XID)
+		}
+		return
+	}
 	if s.MissingMarker != "" {
 		table.Paragraph(w, "", fmt.Sprintf("%s misses its marker on %s. Either flag forgets the marker and lets the channel send. "+
 			"If this store is a restored copy, the target may already have what it sends.", s.Xmitq, s.MissingMarker))

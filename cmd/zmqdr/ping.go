@@ -20,15 +20,20 @@ import (
 
 func pingCommand() *cobra.Command {
 	var routes, record string
-	var full bool
+	var full, home bool
 	cmd := &cobra.Command{
-		Use: "ping XMITQ --routes FILE [--full [--record FILE]]", Short: "Try a channel against its real target", Args: takes(1, 1),
+		Use: "ping XMITQ|--home --routes FILE [--full [--record FILE]]", Short: "Try a channel against its real target", Args: takes(0, 1),
 		Long: `It connects, opens each remote queue, puts and backs out. Even such a put can fire a queue's trigger.
 With a sync queue, it also commits a message there and gets it back.
 
 With --full it touches only the sync queue, and there makes every exchange that exactly-once delivery
-relies on, two broken connections included. Either way it leaves nothing behind, and needs no running gateway.`,
-		PreRunE: func(*cobra.Command, []string) error {
+relies on, two broken connections included. Either way it leaves nothing behind, and needs no running gateway.
+
+With --home it tries the home queue manager and its sync queue in the same way, and then an XA branch there.`,
+		PreRunE: func(_ *cobra.Command, args []string) error {
+			if home == (len(args) == 1) {
+				return errors.New("name one transmission queue, or give --home")
+			}
 			if record != "" && !full {
 				return errors.New("--record saves what --full does; add that")
 			}
@@ -39,10 +44,13 @@ relies on, two broken connections included. Either way it leaves nothing behind,
 			if err != nil {
 				return err
 			}
-			if file.Xmitqs[args[0]] == nil {
-				return fmt.Errorf("%s has no transmission queue %q; it has: %s", routes, args[0], strings.Join(slices.Sorted(maps.Keys(file.Xmitqs)), ", "))
+			name := append(args, "")[0]
+			if home && file.Home == nil {
+				return fmt.Errorf("%s has no home section", routes)
+			} else if !home && file.Xmitqs[name] == nil {
+				return fmt.Errorf("%s has no transmission queue %q; it has: %s", routes, name, strings.Join(slices.Sorted(maps.Keys(file.Xmitqs)), ", "))
 			}
-			ping := channel.Ping{File: file, Xmitq: args[0], Seed: mq.RandomID(), Report: func(step string, err error) { showVerdict(cmd.OutOrStdout(), step, err) }}
+			ping := channel.Ping{File: file, Xmitq: name, Seed: mq.RandomID(), Report: func(step string, err error) { showVerdict(cmd.OutOrStdout(), step, err) }}
 			switch {
 			case record != "":
 				return advised(recordPing(cmd.Context(), ping, record))
@@ -53,6 +61,7 @@ relies on, two broken connections included. Either way it leaves nothing behind,
 		}),
 	}
 	cmd.Flags().StringVar(&routes, "routes", "", "the routing `FILE`")
+	cmd.Flags().BoolVar(&home, "home", false, "try the home queue manager")
 	cmd.Flags().BoolVar(&full, "full", false, "try every exchange that a channel relies on, on the sync queue alone")
 	cmd.Flags().StringVar(&record, "record", "", "save the segments in this `FILE`, without credentials")
 	required(cmd, "routes")

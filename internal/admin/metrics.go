@@ -48,6 +48,16 @@ func one(set bool) float64 {
 	return 0
 }
 
+func (e emitter) branches(d *display.Snapshot) {
+	var oldest, heuristic float64
+	for _, b := range d.Branches {
+		oldest, heuristic = max(oldest, d.Time.Sub(b.Since).Seconds()), heuristic+one(strings.HasPrefix(b.State, "heuristic"))
+	}
+	e.emit("prepared_branches", float64(len(d.Branches)), "XA branches and spanning units that wait in the store.")
+	e.emit("prepared_branch_oldest_seconds", oldest, "The age of the oldest of them.")
+	e.emit("heuristic_branches", heuristic, "Those that were decided without their transaction manager, and are not yet forgotten.")
+}
+
 func (display collector) Collect(out chan<- prometheus.Metric) {
 	d := display()
 	e := emitter{out: out}.with("qmgr", d.QMgr)
@@ -58,6 +68,7 @@ func (display collector) Collect(out chan<- prometheus.Metric) {
 	e.emit("store_writable", one(d.Store.Problem == ""), "0 while puts are refused for lack of space.")
 	e.emit("quiescing", one(d.Quiescing), "1 after zmqdr quiesce.")
 	e.emit("applications", float64(len(d.Applications)), "Connected applications.")
+	e.branches(d)
 	e.traffic("inbound", d.Inbound)
 	if d.Home != nil {
 		e.emit("home_up", one(d.Home.Problem == ""), "Whether the home queue manager answers.")

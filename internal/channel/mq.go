@@ -15,8 +15,7 @@ import (
 )
 
 const (
-	maxHandles   = 200 // MAXHANDS is 256 by default
-	markerBuffer = 4096
+	maxHandles = 200 // MAXHANDS is 256 by default
 )
 
 // mqDriver forwards as an MQ client.
@@ -176,7 +175,7 @@ func (d *mqDriver) Try(to xmitq.Address, persistence int32) error {
 }
 
 func (d *mqDriver) GetMarker(syncQueue string, id mq.ID) error {
-	_, err := d.getMarker(syncQueue, id, markerBuffer)
+	_, err := d.getMarker(syncQueue, id, client.MarkerBuffer)
 	return err
 }
 
@@ -185,19 +184,12 @@ func (d *mqDriver) getMarker(syncQueue string, id mq.ID, buffer int) (*client.Me
 	if err != nil {
 		return nil, err
 	}
-	m, err := q.Get(client.Wanted{Selection: client.ByMsgID(id), Options: mq.GetSyncpoint, Buffer: buffer})
-	// An answer that only echoes the request has the id too, but no marker is empty.
-	if err == nil && (m.Warning != mq.OK || m.Length == 0 || m.Descriptor.MsgID != id) {
-		err = mq.UnexpectedError.Because("the answer to the get of marker %s is not that marker: %d bytes with %s", id, m.Length, m.Warning.Error())
-	}
+	m, err := q.GetMarker(id, buffer)
 	return m, d.forgetIfStale(err)
 }
 
 func (d *mqDriver) PutMarker(syncQueue string, id mq.ID, text string, wait bool) error {
-	descriptor := mq.NewDescriptor()
-	descriptor.MsgID, descriptor.Persistence, descriptor.CCSID = id, mq.Persistent, mq.CCSIDLatin1
-	mq.Pad(descriptor.Format[:], mq.FormatString)
-	return d.put(syncHandle(syncQueue), descriptor, strings.NewReader(text), len(text), wait)
+	return d.put(syncHandle(syncQueue), client.MarkerDescriptor(id), strings.NewReader(text), len(text), wait)
 }
 
 func (d *mqDriver) Inquire(to xmitq.Address) (farEnd, error) {

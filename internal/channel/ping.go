@@ -7,7 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
+
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 
 	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/internal/mq"
@@ -22,7 +25,7 @@ const pingSize = 100 << 10
 // Ping tries a transmission queue's channel against its real target. It leaves nothing there.
 type Ping struct {
 	File  *conf.File
-	Xmitq string
+	Xmitq string // or "" for the home queue manager
 	// Report is told of each step. Its error may be [ErrSkipped], or a [Caution].
 	Report func(step string, err error)
 	// Seed decides the ids of the trial messages, so that a recording can be replayed. It must be fresh for a real target.
@@ -39,7 +42,12 @@ var ErrSkipped = errors.New("an earlier step failed")
 // Caution is a finding that does not stop the channel from delivering exactly once.
 type Caution struct{ error }
 
-func (p *Ping) config() *conf.Channel { return &p.File.Xmitqs[p.Xmitq].Channel }
+func (p *Ping) config() *conf.Channel {
+	if p.Xmitq == "" {
+		return &conf.Channel{Connection: p.File.Home.Channel, SyncQueue: p.File.Home.SyncQueue}
+	}
+	return &p.File.Xmitqs[p.Xmitq].Channel
+}
 
 func (p *Ping) newID() mq.ID {
 	p.ids++
@@ -98,6 +106,40 @@ func (p *Ping) Routes(ctx context.Context) error {
 			return inOrder(func() error { return d.putTrial(queue, id, pingSize, true) }, d.Commit)
 		})
 		do("get that back", func() error { return inOrder(func() error { return d.getTrial(queue, id, pingSize) }, d.Commit) })
+	}
+	if p.Xmitq == "" && err == nil {
+		var finding error
+		if failure := p.tryBranch(d); failure != nil {
+			finding = Caution{failure} // only applications that use XA need it
+		}
+		p.Report("prepare an XA branch and roll it back", finding)
+	}
+	return err
+}
+
+// tryBranch puts to the sync queue if there is one. Otherwise the branch is empty, and the vote is that it only read.
+func (p *Ping) tryBranch(d *mqDriver) error {
+	id := p.newID()
+	xid, vote := wire.XID{Format: 0x7A6D7170, Global: string(id[:]), Branch: "ping"}, mq.XAReadOnly // "zmqp"
+	call := func(t wire.Type, flags int32, wanted ...mq.XACode) func() error {
+		return func() error {
+			code, err := d.XA(t, flags, xid)
+			if vote = code; err == nil && !slices.Contains(wanted, code) {
+				return fmt.Errorf("%s gave %d", t, code)
+			}
+			return err
+		}
+	}
+	err := call(wire.TypeXAStart, 0, mq.XAOK)()
+	if queue := p.config().SyncQueue; queue != "" && err == nil {
+		err = d.putTrial(queue, id, 1, true)
+	}
+	if err == nil {
+		err = inOrder(call(wire.TypeXAEnd, mq.XASuccess, mq.XAOK), call(wire.TypeXAStart, mq.XAJoin, mq.XAOK), call(wire.TypeXAEnd, mq.XASuccess, mq.XAOK),
+			call(wire.TypeXAPrepare, 0, mq.XAOK, mq.XAReadOnly))
+	}
+	if err == nil && vote == mq.XAOK {
+		err = call(wire.TypeXARollback, 0, mq.XAOK)()
 	}
 	return err
 }

@@ -110,3 +110,17 @@ func TestRecordedPingsReplay(t *testing.T) {
 		t.Skip("ZMQDR_CAPTURES has no file from zmqdr ping --full --record")
 	}
 }
+
+func TestPingHome(t *testing.T) {
+	stage.Play(t, func(s *stage.Stage) {
+		home := s.Start("HOME", "local_queues: {SYNC: }")
+		for queue, want := range map[string]string{"SYNC": "prepare an XA branch and roll it back <nil>", "NOWHERE": "2085"} {
+			var steps strings.Builder
+			file := s.Parse(`home: {channel: {svrconn: S, conname: "HOME:1414"}, sync_queue: ` + queue + "}")
+			ping := channel.Ping{File: file, Seed: mq.RandomID(), Network: s.Network.Dial, Report: func(step string, err error) { fmt.Fprintln(&steps, step, err) }}
+			s.Same("it passed", ping.Routes(s.Context()) == nil, queue == "SYNC")
+			s.Contains(steps.String(), want)
+		}
+		s.Same("left behind", []any{home.Depth("SYNC"), home.Display().Branches}, "[0 []]")
+	})
+}

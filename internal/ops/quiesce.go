@@ -38,9 +38,12 @@ func (o *Operator) quiesce(ctx context.Context, r command.Request, progress comm
 
 // workLeft fails once only what cannot drain by itself is left.
 func (o *Operator) workLeft() (string, error) {
-	// The applications are looked at first, so that what one stores just before it finishes is seen in the queues.
-	applications, d := o.Gateway.Applications(), o.Display()
+	// Applications and branches are looked at first, so that what one stores just before it finishes is seen in the queues.
+	applications, branches, d := o.Gateway.Applications(), o.Gateway.Branches(), o.Display()
 	var draining, stuck []string
+	if len(branches) > 0 {
+		draining = append(draining, fmt.Sprintf("%s prepared, of which the oldest is %s (%s)", command.Counted(len(branches), "unit"), branches[0].ID, branches[0].State))
+	}
 	note := func(c display.Contents, isStuck bool) {
 		if text := c.Name + " holds " + command.Counted(c.Depth, "message"); c.Depth > 0 && isStuck {
 			stuck = append(stuck, text)

@@ -4,8 +4,10 @@ import (
 	"crypto/sha256"
 	"embed"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -26,6 +28,13 @@ var (
 	Newest  = Client{"com.ibm.mq.allclient", "10.0.1.0"}
 	Jakarta = Client{"com.ibm.mq.jakarta.client", "10.0.1.0"}
 )
+
+// frameworks come with the Jakarta client, and so do the programs in java/frameworks.
+var frameworks = []string{
+	"org.springframework:spring-jms:7.1.0", "org.springframework:spring-context:7.1.0",
+	"org.jboss.narayana.jta:narayana-jta:7.0.2.Final", "org.jboss.logging:jboss-logging:3.5.3.Final", "jakarta.transaction:jakarta.transaction-api:2.0.1",
+	"com.atomikos:transactions-jta:6.0.0:jakarta", "com.h2database:h2:2.3.232",
+}
 
 func (c Client) String() string { return c.Artifact + "-" + c.Version }
 
@@ -84,7 +93,7 @@ func cached(name string, fill func(dir string) *exec.Cmd) (string, error) {
 func (c Client) prepare() (classpath string, err error) {
 	preparing.Lock()
 	defer preparing.Unlock()
-	jars, err := cached(c.String(), func(dir string) *exec.Cmd {
+	jars, err := cached(fmt.Sprintf("%s-%.6x", c, sha256.Sum256(c.pom())), func(dir string) *exec.Cmd {
 		_ = os.WriteFile(filepath.Join(dir, "pom.xml"), c.pom(), 0o600) // mvn reports its absence
 		return exec.Command("mvn", "-B", "-q", "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies", "-DoutputDirectory=.")
 	})
@@ -94,7 +103,7 @@ func (c Client) prepare() (classpath string, err error) {
 	jars = filepath.Join(jars, "*")
 	sources := c.sources()
 	classes, err := cached(fmt.Sprintf("%s-classes-%.6x", c, sha256.Sum256(fmt.Append(nil, sources))), func(dir string) *exec.Cmd {
-		cmd := exec.Command("javac", "-nowarn", "-encoding", "UTF-8", "-cp", jars, "-d", ".")
+		cmd := exec.Command("javac", "-Xlint:all,-path,-classfile,-auxiliaryclass,-processing", "-Werror", "-proc:none", "-encoding", "UTF-8", "-cp", jars, "-d", ".")
 		for name, source := range sources {
 			_ = os.WriteFile(filepath.Join(dir, name), []byte(source), 0o600) // javac reports its absence
 			cmd.Args = append(cmd.Args, name)
@@ -105,29 +114,33 @@ func (c Client) prepare() (classpath string, err error) {
 }
 
 func (c Client) pom() []byte {
-	const dependency = "<dependency><groupId>%s</groupId><artifactId>%s</artifactId><version>%s</version></dependency>"
-	dependencies := fmt.Sprintf(dependency, "com.ibm.mq", c.Artifact, c.Version)
+	artifacts, dependencies := []string{"javax.jms:javax.jms-api:2.0.1"}, ""
 	if c == Jakarta {
-		dependencies += fmt.Sprintf(dependency, "org.springframework", "spring-jms", "7.1.0") + fmt.Sprintf(dependency, "org.springframework", "spring-context", "7.1.0")
-	} else {
-		dependencies += fmt.Sprintf(dependency, "javax.jms", "javax.jms-api", "2.0.1")
+		artifacts = frameworks
+	}
+	for _, artifact := range append([]string{"com.ibm.mq:" + c.Artifact + ":" + c.Version}, artifacts...) {
+		dependencies += "<dependency>"
+		for i, value := range strings.Split(artifact, ":") {
+			dependencies += fmt.Sprintf("<%s>%s</%[1]s>", []string{"groupId", "artifactId", "version", "classifier"}[i], value)
+		}
+		dependencies += "</dependency>"
 	}
 	return fmt.Appendf(nil, "<project><modelVersion>4.0.0</modelVersion><groupId>zmqdr</groupId><artifactId>test</artifactId>"+
 		"<version>0</version><dependencies>%s</dependencies></project>", dependencies)
 }
 
-// sources are written for JMS 2.0. Jakarta's differ only in their packages, and only they have Spring.
+// sources are written for JMS 2.0. Jakarta's differ only in their packages.
 func (c Client) sources() map[string]string {
-	sources := map[string]string{}
-	files, _ := javaSources.ReadDir("java") // embedded
+	sources, packages := map[string]string{}, strings.NewReplacer()
+	files, _ := fs.Glob(javaSources, "java/*.java") // embedded
+	if c == Jakarta {
+		more, _ := fs.Glob(javaSources, "java/frameworks/*.java")
+		files = append(files, more...)
+		packages = strings.NewReplacer("javax.jms", "jakarta.jms", "com.ibm.mq.jms", "com.ibm.mq.jakarta.jms", "com.ibm.msg.client.wmq", "com.ibm.msg.client.jakarta.wmq")
+	}
 	for _, file := range files {
-		source, _ := javaSources.ReadFile("java/" + file.Name())
-		if c == Jakarta {
-			sources[file.Name()] = strings.NewReplacer("javax.jms", "jakarta.jms", "com.ibm.mq.jms", "com.ibm.mq.jakarta.jms",
-				"com.ibm.msg.client.wmq", "com.ibm.msg.client.jakarta.wmq").Replace(string(source))
-		} else if file.Name() != "Spring.java" {
-			sources[file.Name()] = string(source)
-		}
+		source, _ := javaSources.ReadFile(file)
+		sources[path.Base(file)] = packages.Replace(string(source))
 	}
 	return sources
 }

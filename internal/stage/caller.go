@@ -247,3 +247,15 @@ func (c *Caller) Inquire(handle int32, selectors ...int32) (reason mq.Reason, in
 	reason = c.Do(wire.TypeInquire, handle, q, "").Reason
 	return reason, q.Ints, strings.Fields(string(q.Text))
 }
+
+// XA makes an XA call for the branch with a name, and returns the reply.
+func (c *Caller) XA(t wire.Type, flags int32, name string) wire.XA {
+	c.stage.Helper()
+	const room = 15 // for a recover, as IBM's client gives
+	c.stage.Must(c.Link.Forward(wire.XA{Type: t, Flags: flags, XID: wire.XID{Format: 1, Global: name, Branch: "b"}, Count: room}.Segment(c.Header)))
+	segment := c.Next()
+	c.stage.Same("the answer", segment.Type, t.Reply())
+	reply, err := segment.XA()
+	c.stage.Must(err)
+	return reply
+}

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"math"
 	"net"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -166,6 +167,16 @@ func (n *Node) Stop() {
 	if n.stop != nil {
 		n.stop()
 	}
+}
+
+// Crash stops a node that is at rest, and keeps its store as it was before, as a kill would leave it.
+func (n *Node) Crash() {
+	n.stage.Helper()
+	synctest.Wait()
+	image := n.stage.TempDir()
+	n.stage.Must(os.CopyFS(image, os.DirFS(n.Dir)))
+	n.Stop()
+	n.Dir = image
 }
 
 // Reload puts another routing file in use.

@@ -24,12 +24,13 @@ type Decoder struct {
 	File     string
 	Problems []error
 	nodes    map[string]*yaml.Node // by path
+	given    map[string]bool       // the keys that have a value, by path
 	values   int
 }
 
 // Decode fills the struct that into points to.
 func (d *Decoder) Decode(root *yaml.Node, into any) {
-	d.nodes = map[string]*yaml.Node{"": root}
+	d.nodes, d.given = map[string]*yaml.Node{"": root}, map[string]bool{}
 	d.decode("", root, reflect.ValueOf(into).Elem(), "")
 }
 
@@ -61,6 +62,9 @@ func (d *Decoder) add(problem string) {
 		d.Problems = append(d.Problems, fmt.Errorf("%s", problem))
 	}
 }
+
+// Has reports whether the file itself gives a value at path.
+func (d *Decoder) Has(path string) bool { return d.given[path] }
 
 // Full reports whether there are too many problems to look for more.
 func (d *Decoder) Full() bool { return len(d.Problems) >= maxProblems }
@@ -179,6 +183,7 @@ func (d *Decoder) decodeStruct(path string, n *yaml.Node, v reflect.Value) {
 		fallback, hasDefault := f.Tag.Lookup("default")
 		switch value := given[i]; {
 		case value != nil && (!isBlank(value) || isSection):
+			d.given[at] = true
 			d.decode(at, value, field, f.Tag)
 		case f.Tag.Get("required") != "":
 			if understood {

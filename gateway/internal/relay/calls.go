@@ -2,6 +2,7 @@ package relay
 
 import (
 	"bytes"
+	"errors"
 	"time"
 
 	"github.com/zmqdr/zmqdr/gateway/internal/mqi"
@@ -24,7 +25,7 @@ func (r *Relay) prepare(h *handle, first *wire.Segment) error {
 		return r.reach()
 	}
 	err := r.reachHandle(h)
-	if err == nil {
+	if err == nil && first != nil {
 		first.SetIntAt(wire.HandlePlace, h.atHome)
 	}
 	return err
@@ -34,7 +35,7 @@ func (r *Relay) prepare(h *handle, first *wire.Segment) error {
 func (r *Relay) Call(call *transport.Call, id int32) error {
 	t := call.First.Type
 	if t == wire.TypeSPI { // for all we know, it takes part in the unit of work
-		if err := r.work.Check(txn.PutsAtHome); err != nil {
+		if err := r.admit(txn.PutsAtHome); err != nil {
 			return err
 		}
 	}
@@ -63,12 +64,34 @@ func (r *Relay) Interrupt(call *transport.Call, id mq.ID) error {
 	return nil
 }
 
-// joins reports whether a put or a get with these options is part of the unit of work. On z/OS that is the default.
-func (r *Relay) joins(options int32) bool {
+// Joins reports whether a put or a get with these options is part of the unit of work. On z/OS that is the default.
+func (r *Relay) Joins(options int32) bool {
 	const syncpoint, noSyncpoint = mq.PutSyncpoint, mq.PutNoSyncpoint // the same bits for a get
 	terms := r.home.Terms()
 	onZOS := r.line != nil && r.line.Platform == mq.PlatformZOS || terms != nil && terms.Platform == mq.PlatformZOS
 	return options&syncpoint != 0 || onZOS && options&noSyncpoint == 0
+}
+
+// admit lets a call into the unit of work. That can take a call at home, and with it lose the line.
+func (r *Relay) admit(kind txn.Kind) error {
+	if err := r.work.Check(kind); err != nil {
+		return err
+	}
+	return r.work.EnterHome()
+}
+
+// prepareToJoin is prepare for a put or a get. first may be nil.
+func (r *Relay) prepareToJoin(h *handle, first *wire.Segment, joins bool, kind txn.Kind) error {
+	if err := r.prepare(h, first); err != nil || !joins {
+		return err
+	}
+	line := r.line
+	if err := r.admit(kind); err != nil {
+		return err
+	} else if r.line != line {
+		return beforeTheCall(&trouble{cause: errors.New("the connection broke")})
+	}
+	return nil
 }
 
 func (r *Relay) join(kind txn.Kind) {
@@ -89,7 +112,7 @@ func (r *Relay) Put(call *transport.Call, to Target) error {
 	}
 	var p reply
 	var err error
-	async, joins := options&mq.PutAsyncResponse != 0, r.joins(options)
+	async, joins := options&mq.PutAsyncResponse != 0, r.Joins(options)
 	if async {
 		err = r.sendCall(first, &call.Data)
 	} else {
@@ -116,7 +139,7 @@ func (r *Relay) Put(call *transport.Call, to Target) error {
 // preparePut checks a put, and rewrites what names the gateway or one of its handles.
 func (r *Relay) preparePut(h *handle, first *wire.Segment, put *wire.Put, at wire.Place) error {
 	before, options := *put, put.Options.Options
-	if err := r.prepare(h, first); err != nil {
+	if err := r.prepareToJoin(h, first, r.Joins(options), txn.PutsAtHome); err != nil {
 		return err
 	}
 	if options&(mq.PutPassIdentity|mq.PutPassAll) != 0 {
@@ -134,11 +157,6 @@ func (r *Relay) preparePut(h *handle, first *wire.Segment, put *wire.Put, at wir
 	}
 	if limit := r.line.Agreed.MaxMessage; first.Type != wire.TypeSPI && put.Length > limit {
 		return mq.DataLengthError.Because("%d bytes are more than the MAXMSGL of the channel to home, %d", put.Length, limit)
-	}
-	if r.joins(options) {
-		if err := r.work.Check(txn.PutsAtHome); err != nil {
-			return err
-		}
 	}
 	return r.checkGroup(h, options&mq.PutLogicalOrder != 0)
 }
@@ -181,19 +199,17 @@ func (r *Relay) checkGroup(h *handle, logical bool) error {
 
 // getJoins reports whether a get may become part of the unit of work.
 func (r *Relay) getJoins(options int32) bool {
-	return options&(mq.GetBrowse|mq.GetUnlock) == 0 && (r.joins(options) || options&mq.GetSyncpointIfPersistent != 0)
+	return options&(mq.GetBrowse|mq.GetUnlock) == 0 && (r.Joins(options) || options&mq.GetSyncpointIfPersistent != 0)
 }
 
 // getLasts reports whether a get may remove a message for good.
 func (r *Relay) getLasts(options int32) bool {
-	return options&mq.GetBrowse == 0 && (!r.joins(options) || options&mq.GetSyncpointIfPersistent != 0)
+	return options&mq.GetBrowse == 0 && (!r.Joins(options) || options&mq.GetSyncpointIfPersistent != 0)
 }
 
-func (r *Relay) checkGet(h *handle, options int32) error {
-	if r.getJoins(options) {
-		if err := r.work.Check(txn.GetsAtHome); err != nil {
-			return err
-		}
+func (r *Relay) prepareGet(h *handle, first *wire.Segment, options int32) error {
+	if err := r.prepareToJoin(h, first, r.getJoins(options), txn.GetsAtHome); err != nil {
+		return refusal(err, false)
 	}
 	return r.checkGroup(h, options&mq.GetLogicalOrder != 0 && options&mq.GetBrowseFirst == 0)
 }
@@ -221,9 +237,7 @@ func (r *Relay) Get(call *transport.Call) error {
 			patience = forever
 		}
 	}
-	if err := r.prepare(h, &first); err != nil {
-		return refusal(err, false)
-	} else if err := r.checkGet(h, options); err != nil {
+	if err := r.prepareGet(h, &first, options); err != nil {
 		return err
 	}
 	p, err := r.ask(first, &call.Data, patience)

@@ -2,6 +2,7 @@ package relay
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"time"
 
@@ -44,6 +45,8 @@ func (r *Relay) Demand(s wire.Segment, demand *wire.Demand) (checked bool, err e
 		d.selection, d.selected = &demand.Selection, false
 	}
 	owed, crossed := d.owed, demand.Seen-d.last < 0
+	// Until this check is answered, the get that it follows may have taken a message for good.
+	atRisk := checks && d.standing != nil && d.sent && r.isOpen(h) && r.getLasts(d.options)
 	switch d.standing, d.sent, d.owed = nil, false, nil; {
 	case checks && crossed && !r.isOpen(h):
 		return false, nil // the message that crossed it is the answer, and a new line would add a second
@@ -53,10 +56,8 @@ func (r *Relay) Demand(s wire.Segment, demand *wire.Demand) (checked bool, err e
 		if d.standing = demand; !r.isOpen(h) {
 			return false, nil // Poll sends it
 		}
-	default:
-		if err := r.reachHandle(h); err != nil {
-			return false, refusal(err, false)
-		} else if err := r.checkGet(h, demand.Options); err != nil && !crossed {
+	case !checks || !crossed && !atRisk:
+		if err := r.prepareGet(h, nil, demand.Options); err != nil {
 			return false, err
 		}
 	}
@@ -68,6 +69,9 @@ func (r *Relay) Demand(s wire.Segment, demand *wire.Demand) (checked bool, err e
 	}
 	if isTrouble(err) && (d.standing != nil || crossed || d.last != before) {
 		return false, nil // it will be sent again, or has had its message
+	}
+	if t, is := errors.AsType[*trouble](err); is && atRisk {
+		t.certain = false
 	}
 	return checks && err == nil, refusal(err, r.getLasts(demand.Options))
 }
@@ -113,7 +117,7 @@ func (r *Relay) passDelivery(first wire.Segment) error {
 		return r.lose(fmt.Errorf("it sent a message for handle %d, which is not open", delivery.Handle), false)
 	}
 	d := &h.demands
-	return r.forward(first, func(s *wire.Segment) {
+	err := r.forward(first, func(s *wire.Segment) {
 		if s.Flags&wire.FlagFirst != 0 {
 			d.index, d.last = d.base+delivery.Index, r.client.NextDelivery()
 			r.line.deliveries.add(d.last, delivery.Global)
@@ -127,6 +131,12 @@ func (r *Relay) passDelivery(first wire.Segment) error {
 			s.WriteAt(0, &piece)
 		}
 	})
+	// A listener would just go on, and never hear of a persistent message that home has given up.
+	if isTrouble(err) && d.standing != nil && r.getLasts(d.options) && !r.getJoins(d.options) && delivery.Descriptor.Persistence == mq.Persistent {
+		d.standing = nil
+		_ = r.client.FailDemand(h.id, refusal(err, true)) // a failure closes the socket
+	}
+	return err
 }
 
 const notifiedHandle = wire.Place(4)
@@ -192,6 +202,9 @@ func (r *Relay) remember(s wire.Segment, note *wire.Notification, about *handle)
 	switch {
 	case note.Code == wire.NoteTransactionAllowed:
 		r.transactionAllowed = kept
+		return
+	case note.Code == wire.NoteTransactionRevoked:
+		r.transactionAllowed = nil
 		return
 	case note.Code == wire.NoteConnectionState:
 		r.state = kept

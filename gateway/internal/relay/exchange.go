@@ -101,8 +101,8 @@ func (r *Relay) check(s *wire.Segment, open bool) error {
 		reason = mq.Reason(note.Value)
 	}
 	if endsConnection(reason) {
-		// Quiescing is a refusal. With the others, IBM's documents say that the call may have succeeded.
-		return r.lose(fmt.Errorf("it answered %s", reason.Error()), reason == mq.QMgrQuiescing || reason == mq.ConnectionQuiescing)
+		// Quiescing, in a call's own reply, is a refusal. With the others, IBM's documents say that the call may have succeeded.
+		return r.lose(fmt.Errorf("it answered %s", reason.Error()), s.Type.IsReply() && (reason == mq.QMgrQuiescing || reason == mq.ConnectionQuiescing))
 	}
 	return nil
 }
@@ -194,7 +194,7 @@ func (r *Relay) forward(first wire.Segment, change func(*wire.Segment)) error {
 			err = r.lose(fmt.Errorf("it sent %s in the middle of %s", s.Type, first.Type), false)
 		}
 		if r.midAnswer = false; err != nil && streaming {
-			return fmt.Errorf("the home queue manager failed in the middle of a long message: %s", err.Error())
+			return r.client.Drop(fmt.Errorf("the home queue manager failed in the middle of a long message: %s", err.Error()))
 		} else if err != nil {
 			return err
 		}

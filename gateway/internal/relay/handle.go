@@ -147,13 +147,20 @@ func (r *Relay) reachHandle(h *handle) error {
 
 func (r *Relay) askToOpen(o *opening, request wire.Segment, later *link.Data) (reply, error) {
 	if o.destination != nil {
-		if err := r.reachHandle(o.destination); err != nil {
+		if r.handles[o.destination.id] != o.destination {
+			return reply{}, mq.QDeleted.Because("the connection to the home queue manager broke, and the subscription's queue has been closed")
+		} else if err := r.reachHandle(o.destination); err != nil {
 			return reply{}, err
 		}
 		request.Body = bytes.Clone(request.Body)
 		request.SetIntAt(wire.HandlePlace, o.destination.atHome)
 	}
 	return r.ask(request, later, client.OpenExtra)
+}
+
+func isDurable(s *wire.Segment) bool {
+	_, at := s.Subscription()
+	return s.Subscribes() && at != 0 && s.IntAt(at)&mq.SubDurable != 0
 }
 
 // prepareToRepeat changes the request so that repeating it finds what it made, and never makes an empty successor.
@@ -169,7 +176,7 @@ func (o *opening) prepareToRepeat(p *reply) {
 			asked.Name = made.Name // a model queue was opened
 			request.WriteAt(at, &asked)
 		}
-	case at == 0 || request.IntAt(at)&mq.SubDurable == 0:
+	case !isDurable(request):
 		o.lost = errNotDurable
 	default:
 		request.SetIntAt(at, request.IntAt(at)&^(mq.SubCreate|mq.SubAlter)|mq.SubResume)

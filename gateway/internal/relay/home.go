@@ -10,9 +10,11 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
+	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/gateway/internal/auth"
 	"github.com/zmqdr/zmqdr/gateway/internal/mqi"
 	"github.com/zmqdr/zmqdr/gateway/internal/transport"
@@ -130,8 +132,9 @@ func (h *Home) learnTerms(change func(*Terms)) {
 	h.remember(termsNote, string(stored))
 }
 
-// dial tries each address with connect. It logs in as the application if that gave a password, and otherwise as the file says.
-func (h *Home) dial(as auth.Login, connect func(client.Options) (qmgr string, err error)) (failure error) {
+// dial tries first, if it is not "", and then each address in the file. connect returns the name to remember, or "".
+// It logs in as the application if that gave a password, and otherwise as the file says.
+func (h *Home) dial(as auth.Login, first conf.Address, connect func(client.Options) (qmgr string, err error)) (failure error) {
 	home := h.site.File().Home
 	if home == nil {
 		return mq.QDeleted.Because("the home queue manager left the routing file")
@@ -140,6 +143,9 @@ func (h *Home) dial(as auth.Login, connect func(client.Options) (qmgr string, er
 	if as.Password == "" {
 		account = h.accounts.For(&home.Channel)
 		addresses = account.Order(addresses)
+	}
+	if first != "" && !slices.Contains(addresses, first) {
+		addresses = append([]conf.Address{first}, addresses...)
 	}
 	for _, address := range addresses {
 		if err := account.Barred(address); err != nil {
@@ -153,7 +159,9 @@ func (h *Home) dial(as auth.Login, connect func(client.Options) (qmgr string, er
 		var qmgr string
 		if err == nil {
 			if qmgr, err = connect(o); err == nil {
-				h.remember(nameNote, qmgr)
+				if qmgr != "" {
+					h.remember(nameNote, qmgr)
+				}
 				return nil
 			}
 		}
@@ -166,7 +174,7 @@ func (h *Home) dial(as auth.Login, connect func(client.Options) (qmgr string, er
 
 // Connect makes a connection of the gateway's own. ctx bounds only that.
 func (h *Home) Connect(ctx context.Context) (conn *client.Conn, err error) {
-	err = h.dial(auth.Login{}, func(o client.Options) (string, error) {
+	err = h.dial(auth.Login{}, "", func(o client.Options) (string, error) {
 		o.Agreed = func(header wire.Header, agreed wire.Initial) {
 			h.learnTerms(func(t *Terms) { t.Manner = mannerOf(&header, &agreed) })
 		}

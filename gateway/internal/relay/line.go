@@ -26,6 +26,8 @@ type line struct {
 
 	handles    map[int32]*handle // by home's number
 	deliveries deliveryNumbers
+	xaOpen     bool
+	markers    *markerQueue // or nil
 }
 
 // startLine calls wake whenever there is something to receive.
@@ -84,6 +86,7 @@ func (l *line) close() {
 // They differ once it has had any from a local queue or an earlier line.
 type deliveryNumbers struct {
 	seen    int32      // home's number of the last one that the client is known to have
+	latest  int32      // and of the last one of all
 	pending [][2]int32 // the client's number and home's, for those after it
 }
 
@@ -94,7 +97,7 @@ func (n *deliveryNumbers) add(client, home int32) {
 	if len(n.pending) == maxPending {
 		n.atHome(n.pending[0][0])
 	}
-	n.pending = append(n.pending, [2]int32{client, home})
+	n.latest, n.pending = home, append(n.pending, [2]int32{client, home})
 }
 
 func (n *deliveryNumbers) atHome(seen int32) int32 {

@@ -55,11 +55,11 @@ func (r *Relay) open(call *transport.Call, o *opening, see func(*reply)) error {
 	if err == nil {
 		p, err = r.askToOpen(o, o.request, &call.Data)
 	}
-	if err = refusal(err, false); r.mayPutOff(call, err) {
+	if r.mayPutOff(call, refusal(err, false)) {
 		r.putOff(call, o)
 		return nil
 	} else if err != nil {
-		return err
+		return refusal(err, isDurable(&o.request))
 	}
 	if p.failed() {
 		see(&p)

@@ -50,12 +50,12 @@ func (r *Relay) Poll(pause *transport.Pause) error {
 		if err := r.finishDialling(); err != nil {
 			return r.giveUpOrRetry(pause, r.parked(), err)
 		}
-		r.retryAt = time.Time{}
+		return r.resume(pause, r.parked())
 	}
 	parked := r.parked()
 	switch {
 	case len(parked) == 0:
-	case time.Now().Before(r.retryAt):
+	case time.Now().Before(r.retryAt) && (r.line == nil || r.refused):
 		pause.EndBy(r.retryAt)
 	case r.line == nil:
 		r.startDialling()
@@ -66,6 +66,7 @@ func (r *Relay) Poll(pause *transport.Pause) error {
 }
 
 func (r *Relay) resume(pause *transport.Pause, parked []*handle) error {
+	r.refused = false
 	for _, h := range parked {
 		err := r.reachHandle(h)
 		if err == nil {
@@ -77,7 +78,9 @@ func (r *Relay) resume(pause *transport.Pause, parked []*handle) error {
 			}
 		}
 	}
-	if err := r.repeat(r.transactionAllowed); !isTrouble(err) {
+	if len(parked) == 0 {
+		return nil
+	} else if err := r.repeat(r.transactionAllowed); !isTrouble(err) {
 		return err
 	}
 	r.client.Wake()
@@ -91,7 +94,7 @@ func (r *Relay) giveUpOrRetry(pause *transport.Pause, parked []*handle, cause er
 	if reason == mq.OK {
 		return failure
 	}
-	r.retryAt = time.Now().Add(retryEvery)
+	r.retryAt, r.refused = time.Now().Add(retryEvery), true
 	pause.EndBy(r.retryAt)
 	for _, h := range parked {
 		r.client.Refused(failure, "call", "MQGET", "object", h.opening.name)

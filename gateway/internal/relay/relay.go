@@ -34,9 +34,10 @@ type Relay struct {
 	work        *txn.Work
 	application Application
 
-	line      *line    // or nil
-	dialling  *attempt // or nil
-	retryAt   time.Time
+	line      *line                 // or nil
+	dialling  *attempt              // or nil
+	retryAt   time.Time             // when to dial next for a listener, or after a refusal
+	refused   bool                  // home refused the last login
 	atHomeID  atomic.Pointer[mq.ID] // the line's connection id
 	midAnswer bool                  // part of a long answer has been passed on
 	asked     bool                  // for home's name
@@ -79,7 +80,7 @@ func (r *Relay) startDialling() {
 	go func() { // finishDialling waits for it
 		defer r.client.Wake()
 		defer close(a.done)
-		a.err = r.home.dial(r.application.Login, func(o client.Options) (string, error) {
+		a.err = r.home.dial(r.application.Login, "", func(o client.Options) (string, error) {
 			bare, err := client.DialBare(ctx, o, like)
 			if err != nil {
 				return "", err
@@ -98,11 +99,11 @@ func (r *Relay) finishDialling() error {
 	if reason := mq.ReasonOf(a.err); reason == mq.NotAuthorized || reason == mq.QDeleted {
 		return a.err
 	} else if a.err != nil {
-		return &trouble{cause: a.err, certain: true}
+		return beforeTheCall(&trouble{cause: a.err})
 	}
 	r.line = a.line
 	if ours, theirs := r.client.Agreed(), &r.line.Agreed; ours.MaxTransmission > theirs.MaxTransmission || ours.Sharing > 0 && theirs.Sharing == 0 {
-		return r.lose(errors.New("it takes shorter segments than this connection agreed to before home was seen, or shares no conversations; reconnect"), true)
+		return beforeTheCall(r.lose(errors.New("it takes shorter segments than this connection agreed to before home was seen, or shares no conversations; reconnect"), true))
 	}
 	r.atHomeID.Store(&r.line.ConnectionID)
 	return beforeTheCall(r.repeat(r.state))
@@ -123,6 +124,7 @@ func (r *Relay) reach() error {
 type trouble struct {
 	cause   error
 	certain bool // the call is known to have had no effect
+	unsent  bool // because home never had it
 }
 
 func (t *trouble) Error() string { return t.cause.Error() }
@@ -135,7 +137,7 @@ func isTrouble(err error) bool {
 // beforeTheCall marks trouble that came before the application's own call was sent.
 func beforeTheCall(err error) error {
 	if t, is := errors.AsType[*trouble](err); is {
-		t.certain = true
+		t.certain, t.unsent = true, true
 	}
 	return err
 }

@@ -15,8 +15,8 @@ func (r *Relay) Decide(call *transport.Call) (decided bool, err error) {
 	if err := r.drain(); err != nil || r.line == nil || !r.work.IsHomesAlone() {
 		return err != nil, err
 	}
-	t, atStake := call.First.Type, r.work.Has(txn.AtHome)
 	p, err := r.ask(call.First, &call.Data, 0)
+	t, atStake := call.First.Type, r.work.Has(txn.AtHome) // a listener's message may have joined meanwhile
 	r.work.End(t != wire.TypeBackout && err == nil && p.call.Reason == mq.OK)
 	switch {
 	case err == nil:
@@ -35,7 +35,7 @@ func (r *Relay) Decide(call *transport.Call) (decided bool, err error) {
 
 // commitRefusal never gives 2102, which would invite the application to commit again.
 func commitRefusal(err error) error {
-	if t, is := errors.AsType[*trouble](err); is && t.certain {
+	if t, is := errors.AsType[*trouble](err); is && t.unsent {
 		return mq.BackedOut.Because("the connection to the home queue manager broke: %s", t.Error())
 	}
 	return refusal(err, true)
@@ -72,6 +72,9 @@ func (r *Relay) Disconnect() {
 		r.line.End()
 	}
 }
+
+// Notice takes in what home has sent, which may be the end of the line.
+func (r *Relay) Notice() error { return r.drain() }
 
 // UnitBegan is part of [txn.Follower].
 func (r *Relay) UnitBegan() {}

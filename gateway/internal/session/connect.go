@@ -85,6 +85,9 @@ func (s *Session) join(request *wire.Connect, user string) error {
 // disconnect commits, as MQDISC does.
 func (s *Session) disconnect(call *transport.Call) error {
 	defer s.Close()
+	if s.work.InBranch() {
+		return nil // which is rolled back
+	}
 	err := s.commit(call)
 	if reason := mq.ReasonOf(err); reason != mq.OK {
 		s.client.Refused(err, "call", "MQDISC")
@@ -96,15 +99,21 @@ func (s *Session) disconnect(call *transport.Call) error {
 	return err
 }
 
+var errInBranch = mq.EnvironmentError.Because("the work is an XA branch's, which only its transaction manager can decide")
+
 func (s *Session) commit(call *transport.Call) error {
-	if decided, err := s.relay.Decide(call); decided {
+	if s.work.InBranch() {
+		return errInBranch
+	} else if decided, err := s.relay.Decide(call); decided {
 		return err
 	}
 	return s.work.Commit()
 }
 
 func (s *Session) backOut(call *transport.Call) error {
-	if decided, err := s.relay.Decide(call); decided {
+	if s.work.InBranch() {
+		return errInBranch
+	} else if decided, err := s.relay.Decide(call); decided {
 		return err
 	}
 	s.work.BackOut()
@@ -117,7 +126,7 @@ func (s *Session) Close() {
 		return
 	}
 	s.relay.Close()
-	s.work.BackOut()
+	s.work.Close()
 	for _, h := range s.handles {
 		s.closeHandle(h)
 	}

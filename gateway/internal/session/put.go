@@ -34,7 +34,7 @@ func (s *Session) put(call *transport.Call) error {
 	carried, err := s.dispatchPut(call, &request)
 	if options := request.Options.Options; options&mq.PutAsyncResponse != 0 {
 		call.NoReply = true
-		s.noteAsync(call, options, carried && err == nil, err)
+		s.noteAsync(call, options&mq.PutSyncpoint != 0 || carried && s.relay.Joins(options), carried && err == nil, err)
 	}
 	return err
 }
@@ -192,8 +192,8 @@ func (s *Session) setReplyTo(file *conf.File, d *mq.Descriptor) {
 }
 
 // noteAsync keeps an asynchronous put's outcome for MQSTAT, unless home keeps it. Its failure also dooms its unit of work.
-func (s *Session) noteAsync(call *transport.Call, options int32, carried bool, err error) {
-	if options&mq.PutSyncpoint == 0 {
+func (s *Session) noteAsync(call *transport.Call, inUnit, carried bool, err error) {
+	if !inUnit {
 		s.member.PutsAsync.Store(true)
 	} else if err != nil {
 		s.work.Doom(err)

@@ -15,7 +15,6 @@ import (
 	"github.com/zmqdr/zmqdr/gateway/internal/transport"
 	"github.com/zmqdr/zmqdr/gateway/internal/txn"
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/protocol/link"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
@@ -28,6 +27,7 @@ type Shared struct {
 	Router    *routed.Router
 	Locals    *local.Queues
 	Home      *relay.Home
+	Work      *txn.Coordinator
 
 	receiving budget
 }
@@ -67,7 +67,7 @@ type Session struct {
 
 // Accept returns the session of a new conversation.
 func (shared *Shared) Accept(c *transport.Conversation) transport.Handler {
-	s := &Session{shared: shared, site: shared.Site, client: c, work: txn.NewWork(shared.Site), handles: map[int32]owned{}}
+	s := &Session{shared: shared, site: shared.Site, client: c, work: shared.Work.NewWork(c.Context(), c.Wake), handles: map[int32]owned{}}
 	s.reader = local.NewReader(shared.Locals, c, s.work)
 	return s
 }
@@ -81,7 +81,7 @@ func (s *Session) Take(segment wire.Segment) error {
 	case t.IsCall():
 		return s.takeCall(segment)
 	case t.IsXA():
-		return s.refuseXA(segment)
+		return s.takeXA(segment)
 	case s.member == nil:
 		return fmt.Errorf("%s came before MQCONN", t)
 	case t == wire.TypeDemand:
@@ -99,10 +99,13 @@ func (s *Session) IsQuick(segment *wire.Segment) bool {
 }
 
 // Waits is part of [transport.Handler].
-func (s *Session) Waits() bool { return s.reader.Waits() || s.relay != nil && s.relay.Waits() }
+func (s *Session) Waits() bool {
+	return s.reader.Waits() || s.work.Waits() || s.relay != nil && s.relay.Waits()
+}
 
 // Poll is part of [transport.Handler].
 func (s *Session) Poll() (pause transport.Pause, err error) {
+	s.work.Poll()
 	if err := s.reader.Poll(&pause); err != nil {
 		return pause, err
 	}
@@ -112,7 +115,7 @@ func (s *Session) Poll() (pause transport.Pause, err error) {
 
 // Busy is part of [transport.Handler].
 func (s *Session) Busy() bool {
-	return s.work.IsOpen() || s.member != nil && (s.member.PutsAsync.Load() || s.member.Movable && s.relay.Busy())
+	return s.work.IsOpen() || s.work.HasBranches() || s.member != nil && (s.member.PutsAsync.Load() || s.member.Movable && s.relay.Busy())
 }
 
 // calls has the server of each. One that returns an error with a reason code has refused the call.
@@ -183,12 +186,19 @@ func (s *Session) onlyAtHome(call *transport.Call) error {
 	return mq.FunctionNotSupported.Because("the gateway's own queues have no publish/subscribe or MQSET")
 }
 
-func (s *Session) refuseXA(segment wire.Segment) error {
-	var call wire.XA
-	if _, err := segment.Decode(&call); err != nil {
+func (s *Session) takeXA(segment wire.Segment) error {
+	call, err := segment.XA()
+	switch {
+	case err != nil:
+	case s.member == nil:
+		call = wire.XA{Type: call.Type.Reply(), Return: mq.XAOutOfOrder}
+	default:
+		if err = s.relay.Notice(); err == nil {
+			err = s.work.XA(&call, s.user)
+		}
+	}
+	if err != nil {
 		return err
 	}
-	s.client.Refused(mq.FunctionNotSupported.Because("the gateway cannot take part in XA transactions"), "call", segment.Type.String())
-	call.Return, call.Length = wire.XAError, int32(segment.Length()+wire.CallLength)
-	return s.client.Send(link.Out{Header: segment.With(segment.Type.Reply(), wire.FlagWhole), Body: &call})
+	return s.client.Forward(call.Segment(segment.Header))
 }

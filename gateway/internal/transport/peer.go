@@ -41,6 +41,13 @@ func (c *Conversation) Refused(err error, attributes ...any) {
 	c.Socket.server.Site.Refused(err, append(attributes, "application", c.Application, "address", c.Address())...)
 }
 
+// Drop closes the socket, and returns the cause.
+func (c *Conversation) Drop(cause error) error {
+	c.Refused(cause)
+	c.Socket.close()
+	return cause
+}
+
 // Header returns one for a whole segment of the conversation.
 func (c *Conversation) Header(t wire.Type, request int32) wire.Header {
 	h := c.Socket.header.With(t, wire.FlagWhole)
@@ -72,6 +79,9 @@ func (c *Conversation) NextDelivery() int32 {
 	c.delivered++
 	return c.delivered
 }
+
+// Delivered returns the number of the latest delivery.
+func (c *Conversation) Delivered() int32 { return c.delivered }
 
 // KeepAlive is for calling each second while an MQGET waits. A client that shares no conversations expects
 // heartbeats then, and at no other time.

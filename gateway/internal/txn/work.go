@@ -1,12 +1,15 @@
-// Package txn is units of work, whose participants are the store and the home queue manager.
+// Package txn is units of work, whose participants are the store and the home queue manager: plain ones, XA branches, and those that span both sides.
 package txn
 
 import (
 	"cmp"
+	"context"
+	"maps"
 	"sync/atomic"
 
 	"github.com/zmqdr/zmqdr/gateway/internal/mqi"
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 	"github.com/zmqdr/zmqdr/routing"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
@@ -20,18 +23,13 @@ const (
 	GetsHere
 	PutsAtHome
 	GetsAtHome
+	branchAtHome // an XA branch has been started there
 
 	Here   = PutsHere | GetsHere
-	AtHome = PutsAtHome | GetsAtHome
+	AtHome = PutsAtHome | GetsAtHome | branchAtHome
 )
 
 func (k Kind) isMixed() bool { return k&Here != 0 && k&AtHome != 0 }
-
-// Home is the participant that holds a unit's work at the home queue manager.
-type Home interface {
-	Commit() error
-	BackOut()
-}
 
 // Follower is a handle whose state depends on how the unit of work ends.
 type Follower interface {
@@ -39,42 +37,86 @@ type Follower interface {
 	UnitEnded(committed bool)
 }
 
-// Work is a conversation's unit of work.
+// Work is a conversation's unit of work: its plain one, or the XA branch that it is in.
 type Work struct {
 	Home Home
 
-	site      *mqi.Site
-	unit      *xmitq.Unit
+	site        *mqi.Site
+	coordinator *Coordinator
+	life        context.Context
+	wake        func()
+
+	part      *part // plain, or the branch's
+	plain     part
 	single    *xmitq.Unit // for a call outside syncpoint
-	kinds     Kind
-	routes    []*routing.Route // one for each routed put
-	doomed    error            // why it can only be backed out
 	followers map[Follower]struct{}
+	behind    *branch // a span of its own that was in doubt when it was last seen, or nil
 	// admitted is set while the conversation has a put or a unit of work that began before the gateway was told to quiesce.
 	admitted atomic.Bool
+
+	xaOpen, closed bool
+	branch         *branch // that it is in, or nil
+	last           *branch // that it has left, if the followers have yet to hear how that ended
+	touched        map[*branch]struct{}
+	scan           []wire.XID // what xa_recover has yet to return
 }
 
-// NewWork returns an empty unit of work.
-func NewWork(site *mqi.Site) *Work {
-	return &Work{site: site, unit: site.Store.Begin(), single: site.Store.Begin(), followers: map[Follower]struct{}{}}
+// NewWork returns an empty unit of work. life ends with the conversation, and wake asks it to call [Work.Poll].
+func (c *Coordinator) NewWork(life context.Context, wake func()) *Work {
+	w := &Work{site: c.site, coordinator: c, life: life, wake: wake, single: c.site.Store.Begin(), followers: map[Follower]struct{}{}, touched: map[*branch]struct{}{}}
+	w.plain.unit, w.part = c.site.Store.Begin(), &w.plain
+	return w
 }
 
 // IsOpen reports whether there is anything to commit or back out.
-func (w *Work) IsOpen() bool { return w.kinds != 0 || w.doomed != nil }
+func (w *Work) IsOpen() bool { return w.part.kinds != 0 || w.part.doomed != nil || w.branch != nil }
+
+// InBranch reports whether its calls join an XA branch.
+func (w *Work) InBranch() bool { return w.branch != nil }
+
+// HasBranches reports whether a branch that it has worked on or prepared was undecided when it last looked.
+func (w *Work) HasBranches() bool { return len(w.touched) > 0 }
 
 // Has reports whether the unit holds any of kinds.
-func (w *Work) Has(kinds Kind) bool { return w.kinds&kinds != 0 }
+func (w *Work) Has(kinds Kind) bool { return w.part.kinds&kinds != 0 }
 
 // IsHomesAlone reports whether home can decide the unit with no more ado.
-func (w *Work) IsHomesAlone() bool { return !w.Has(Here) && w.doomed == nil }
+func (w *Work) IsHomesAlone() bool { return !w.Has(Here) && w.part.doomed == nil && w.branch == nil }
 
 // Doom makes the next commit a backout.
-func (w *Work) Doom(cause error) { w.doomed = cmp.Or(w.doomed, cause) }
+func (w *Work) Doom(cause error) { w.part.doomed = cmp.Or(w.part.doomed, cause) }
+
+// Waits reports whether another connection has decided one of its branches.
+func (w *Work) Waits() bool {
+	for b := range w.touched {
+		if b.outcome.Load() != nil {
+			return true
+		}
+	}
+	return false
+}
+
+// Poll lets go of the branches that have been decided.
+func (w *Work) Poll() {
+	if w.last != nil && w.last.outcome.Load() != nil {
+		w.catchUp()
+	}
+	maps.DeleteFunc(w.touched, func(b *branch, _ struct{}) bool { return b.outcome.Load() != nil })
+}
+
+// catchUp tells the followers how the branch that the conversation has left ended. If they are needed before that is known, they take it as committed.
+func (w *Work) catchUp() {
+	if w.last != nil {
+		outcome := w.last.outcome.Load()
+		w.last = nil
+		w.tellFollowers(outcome == nil || *outcome == committed)
+	}
+}
 
 // Admit reports whether the conversation may store a message, which while the gateway quiesces it may only in a unit that was open
 // before. It sets its mark before it looks, and quiesce does the reverse, so quiesce misses no put.
 func (w *Work) Admit() bool {
-	if !w.admitted.Swap(true) && w.site.Quiescing.Load() {
+	if w.catchUp(); !w.admitted.Swap(true) && w.site.Quiescing.Load() {
 		w.admitted.Store(false)
 	}
 	return w.admitted.Load()
@@ -92,26 +134,36 @@ func (w *Work) CallEnded() {
 
 // Check says why the unit cannot take one more call of a kind.
 func (w *Work) Check(more Kind) error {
-	file, all := w.site.File(), w.kinds|more
-	switch {
-	case all.isMixed() && (file.Home == nil || file.Home.MixedUnits == "refuse"):
-		return mq.UOWMixNotSupported.Because("one unit of work cannot span the home queue manager and the gateway; commit in between, or set home.mixed_units: at_least_once")
-	case all == Here|AtHome:
-		return mq.UOWMixNotSupported.Because("with gets and puts on both sides, no order of commits keeps every message; commit in between")
-	case more&Here != 0 && w.unit.Len() >= file.Limits.Uncommitted:
+	w.catchUp()
+	file, all := w.site.File(), w.part.kinds|more
+	switch mode := w.mixedUnits(); {
+	case more&Here != 0 && w.part.unit.Len() >= file.Limits.Uncommitted:
 		return mq.SyncpointLimitReached.Because("the unit of work holds limits.uncommitted, %d messages; commit sooner", file.Limits.Uncommitted)
+	case !all.isMixed() || w.branch != nil || mode == "atomic":
+	case mode == "refuse":
+		return mq.UOWMixNotSupported.Because("one unit of work cannot span the home queue manager and the gateway; set home.sync_queue, or commit in between")
+	case all == PutsHere|GetsHere|PutsAtHome|GetsAtHome:
+		return mq.UOWMixNotSupported.Because("with gets and puts on both sides, no order of commits keeps every message; use home.sync_queue, or commit in between")
 	}
 	return nil
+}
+
+func (w *Work) mixedUnits() string {
+	if home := w.site.File().Home; home != nil {
+		return home.MixedUnits
+	}
+	return "refuse"
 }
 
 // Join records a call that has become part of the unit.
 func (w *Work) Join(kind Kind) {
 	w.Admit()
-	w.kinds |= kind
+	w.part.kinds |= kind
 }
 
 // Follow tells f when the unit ends. Call it before the handle changes.
 func (w *Work) Follow(f Follower) {
+	w.catchUp()
 	if _, known := w.followers[f]; !known {
 		w.followers[f] = struct{}{}
 		f.UnitBegan()
@@ -121,21 +173,22 @@ func (w *Work) Follow(f Follower) {
 // Put adds a message to the unit, or commits it alone. route may be nil.
 func (w *Work) Put(p *xmitq.Put, route *routing.Route, syncpoint bool) error {
 	if !syncpoint {
-		err := w.single.Put(p)
+		err := mqi.StoreRefusal(w.single.Put(p))
 		if err == nil {
-			err = w.single.Commit()
+			err = w.commitHere(w.single, p.Binding != nil)
 		}
 		if err == nil && route != nil {
 			route.Count(1)
 		}
-		return mqi.StoreRefusal(err)
+		return err
 	}
-	if err := w.unit.Put(p); err != nil {
+	if err := w.part.unit.Put(p); err != nil {
 		return mqi.StoreRefusal(err)
 	}
 	if w.Join(PutsHere); route != nil {
-		w.routes = append(w.routes, route)
+		w.part.routes = append(w.part.routes, route)
 	}
+	w.part.bound = w.part.bound || p.Binding != nil
 	return nil
 }
 
@@ -144,19 +197,26 @@ func (w *Work) Remove(holder *xmitq.Unit, syncpoint bool) error {
 	if !syncpoint {
 		return mqi.StoreRefusal(holder.Commit())
 	}
-	w.unit.Absorb(holder)
+	w.part.unit.Absorb(holder)
 	w.Join(GetsHere)
 	return nil
 }
 
-// Commit takes a mixed unit's sides in the order that can repeat a message but not lose one: puts before gets.
+// Commit commits the plain unit.
 func (w *Work) Commit() error {
-	// A listener's message joins the unit unasked, so the rules are checked once more.
-	if cause := cmp.Or(w.doomed, w.Check(0)); cause != nil {
-		w.BackOut()
-		return mq.BackedOut.Because("%s", cause.Error())
+	// A listener's message joins the unit unasked, and the file may have changed, so the rules are checked once more.
+	if cause := cmp.Or(w.part.doomed, w.Check(0)); cause != nil {
+		return w.backOutBecause(cause)
 	}
-	first, second, mixed := w.commitAtHome, w.commitHere, w.kinds.isMixed()
+	if home := w.site.File().Home; w.part.kinds.isMixed() && home != nil && home.MixedUnits == "atomic" {
+		return w.commitSpanning(home.SyncQueue)
+	}
+	return w.commitInTurn()
+}
+
+// commitInTurn takes a mixed unit's sides in the order that can repeat a message but not lose one: puts before gets.
+func (w *Work) commitInTurn() error {
+	first, second, mixed := w.commitHomesPart, w.commitOurPart, w.part.kinds.isMixed()
 	if w.Has(GetsAtHome) && w.Has(PutsHere) {
 		first, second = second, first
 	}
@@ -174,38 +234,46 @@ func (w *Work) Commit() error {
 	return nil
 }
 
-func (w *Work) commitAtHome() error {
+func (w *Work) commitHomesPart() error {
 	if !w.Has(AtHome) {
 		return nil
 	}
 	return w.Home.Commit()
 }
 
-func (w *Work) commitHere() error {
-	if err := mqi.StoreRefusal(w.unit.Commit()); mq.ReasonOf(err) != mq.OK {
+func (w *Work) commitOurPart() error {
+	if err := w.commitHere(w.part.unit, w.part.bound); mq.ReasonOf(err) != mq.OK {
 		return mq.BackedOut.Because("%s", err.Error())
 	} else if err != nil {
 		return err
 	}
-	for _, route := range w.routes {
-		route.Count(1)
-	}
+	w.part.count()
 	return nil
 }
 
-// BackOut undoes the unit on both sides.
+func (w *Work) backOutBecause(cause error) error {
+	w.BackOut()
+	return mq.BackedOut.Because("%s", cause.Error())
+}
+
+// BackOut undoes the plain unit on both sides.
 func (w *Work) BackOut() {
-	if w.unit.Backout(); w.Has(AtHome) {
+	if w.part.unit.Backout(); w.Has(AtHome) {
 		w.Home.BackOut()
 	}
 	w.End(false)
 }
 
-// End starts the next unit, after this one has been decided.
+// End starts the next plain unit, after this one has been decided.
 func (w *Work) End(committed bool) {
+	w.catchUp()
+	w.tellFollowers(committed)
+	w.plain = part{unit: w.plain.unit, routes: w.plain.routes[:0]}
+}
+
+func (w *Work) tellFollowers(committed bool) {
 	for f := range w.followers {
 		f.UnitEnded(committed)
 	}
 	clear(w.followers)
-	w.kinds, w.routes, w.doomed = 0, w.routes[:0], nil
 }

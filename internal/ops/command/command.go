@@ -17,6 +17,7 @@ type Request struct {
 	To          string        `json:"to,omitempty"`
 	DryRun      bool          `json:"dry_run,omitempty"`
 	Commit      bool          `json:"commit,omitempty"`
+	Forget      bool          `json:"forget,omitempty"`
 	Batch       time.Time     `json:"batch,omitzero"` // when the batch that was shown went into doubt
 	Limit       int           `json:"limit,omitempty"`
 	MsgID       string        `json:"msg_id,omitempty"`

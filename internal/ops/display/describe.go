@@ -21,7 +21,7 @@ func (v *View) Snapshot() *Snapshot {
 		QMgr: v.QMgr, Version: v.Version, Started: v.Started, Time: time.Now(), Quiescing: v.Gateway.Quiescing(),
 		Config: *v.Config.Load(), Store: Store{ID: v.Store.ID(), FreeBytes: v.Store.FreeBytes()},
 		Queues: []Queue{}, RemoteQueues: []Queue{}, Xmitqs: []Xmitq{},
-		Applications: v.Gateway.Applications(), Inbound: trafficOf(v.Inbound), Refusals: map[int]int64{},
+		Applications: v.Gateway.Applications(), Branches: v.Gateway.Branches(), Inbound: trafficOf(v.Inbound), Refusals: map[int]int64{},
 	}
 	table := v.Gateway.Table() // after the digest, so never older than that
 	maps.Copy(d.Refusals, v.Gateway.Refusals())
@@ -55,6 +55,9 @@ func (v *View) Snapshot() *Snapshot {
 	}
 	for _, name := range locals {
 		d.LocalQueues = append(d.LocalQueues, contentsOf(v.Store.Queue(name), table.Resolve(name, "").Local.MaxDepth))
+	}
+	if reports := v.Store.Queue(mq.HomeReportsQueue); reports.Depth() > 0 {
+		d.LocalQueues = append(d.LocalQueues, contentsOf(reports, 0))
 	}
 	return d
 }
@@ -143,6 +146,7 @@ func (d *Snapshot) Only(name string) (*Snapshot, error) {
 	}
 	d.Xmitqs = slices.DeleteFunc(d.Xmitqs, func(x Xmitq) bool { return !wanted[x.Name] })
 	d.LocalQueues = slices.DeleteFunc(d.LocalQueues, func(c Contents) bool { return c.Name != name })
+	d.Branches = []gateway.Branch{}
 	d.Applications = slices.DeleteFunc(d.Applications, func(a gateway.Application) bool {
 		return !slices.ContainsFunc(a.Handles, func(h gateway.Handle) bool { return h.Queue == name || h.Xmitq == name })
 	})

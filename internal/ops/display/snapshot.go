@@ -24,6 +24,7 @@ type Snapshot struct {
 	Xmitqs       []Xmitq               `json:"xmitqs"`
 	LocalQueues  []Contents            `json:"local_queues"`
 	Applications []gateway.Application `json:"applications"`
+	Branches     []gateway.Branch      `json:"branches"`
 	Inbound      Traffic               `json:"inbound"`
 	Refusals     map[int]int64         `json:"refusals"` // by reason code
 }

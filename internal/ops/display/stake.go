@@ -4,25 +4,31 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/zmqdr/zmqdr/gateway"
+
 	"github.com/zmqdr/zmqdr/xmitq"
 )
 
-// Stake is what resolve would decide: a batch in doubt, or else a marker that is missing.
+// Stake is what resolve would decide: a branch, a batch in doubt, or else a marker that is missing.
 type Stake struct {
-	Xmitq          string    `json:"xmitq"`
-	Problem        string    `json:"problem"`
-	MissingMarker  string    `json:"missing_marker,omitempty"` // its queue manager and sync queue
-	Since          time.Time `json:"since,omitzero"`
-	Address        string    `json:"address,omitempty"`
-	QMgrID         string    `json:"qmgr_id,omitempty"`
-	SyncQueue      string    `json:"sync_queue,omitempty"`
-	PreviousMarker string    `json:"previous_marker,omitempty"`
-	NewMarker      string    `json:"new_marker,omitempty"`
-	Messages       []Message `json:"messages"`
+	Xmitq          string          `json:"xmitq"`
+	Problem        string          `json:"problem"`
+	MissingMarker  string          `json:"missing_marker,omitempty"` // its queue manager and sync queue
+	Since          time.Time       `json:"since,omitzero"`
+	Address        string          `json:"address,omitempty"`
+	QMgrID         string          `json:"qmgr_id,omitempty"`
+	SyncQueue      string          `json:"sync_queue,omitempty"`
+	PreviousMarker string          `json:"previous_marker,omitempty"`
+	NewMarker      string          `json:"new_marker,omitempty"`
+	Messages       []Message       `json:"messages"`
+	Branch         *gateway.Branch `json:"branch,omitempty"`
 }
 
-// Stake returns what resolve would decide on a transmission queue.
+// Stake returns what resolve would decide on a transmission queue, or of the branch with that id.
 func (v *View) Stake(name string) (*Stake, error) {
+	if b := v.Branch(name); b != nil {
+		return &Stake{Branch: b, Since: b.Since, Problem: b.Problem, Messages: []Message{}}, nil
+	}
 	c, err := v.Channel(name)
 	if err != nil {
 		return nil, err
@@ -47,4 +53,14 @@ func (v *View) Stake(name string) (*Stake, error) {
 		s.Messages = append(s.Messages, describeMessage(m))
 		return nil
 	})
+}
+
+// Branch returns the one with an id, or nil.
+func (v *View) Branch(id string) *gateway.Branch {
+	for _, b := range v.Gateway.Branches() {
+		if b.ID == id {
+			return &b
+		}
+	}
+	return nil
 }

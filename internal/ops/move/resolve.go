@@ -4,11 +4,18 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/zmqdr/zmqdr/gateway"
+
 	"github.com/zmqdr/zmqdr/internal/ops/command"
 )
 
 // Resolve acts only on the batch that the operator was shown.
 func (o *Mover) Resolve(ctx context.Context, r command.Request, _ command.Progress) (outcome command.Outcome, err error) {
+	if b := o.view.Branch(r.Name); b != nil {
+		return o.resolveBranch(b, r)
+	} else if r.Forget {
+		return outcome, fmt.Errorf("there is no branch %q to forget; zmqdr disp lists their ids", r.Name)
+	}
 	c, err := o.view.Channel(r.Name)
 	if err != nil {
 		return outcome, err
@@ -32,4 +39,15 @@ func (o *Mover) Resolve(ctx context.Context, r command.Request, _ command.Progre
 		return c.Resolve(r.Commit)
 	})
 	return outcome, err
+}
+
+func (o *Mover) resolveBranch(b *gateway.Branch, r command.Request) (command.Outcome, error) {
+	if r.Forget {
+		return command.Summary(0, "branch %s is forgotten", b.ID), o.view.Gateway.ForgetBranch(b.ID)
+	}
+	verb := "backed out"
+	if r.Commit {
+		verb = "committed"
+	}
+	return command.Summary(b.Messages, "branch %s is %s, with %s", b.ID, verb, command.Counted(b.Messages, "message")), o.view.Gateway.ResolveBranch(b.ID, r.Commit)
 }

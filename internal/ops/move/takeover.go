@@ -3,6 +3,7 @@ package move
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,8 +19,9 @@ import (
 
 // A takeover copies the other store's messages and deletes none. These notes, by adopted queue, say how far it has come.
 const (
-	copiedNote   = "takeover/copied/" // a cursor in the other store, saved with each unit of copies
-	doubtfulNote = "takeover/doubt/"  // the queue holds just a batch that has yet to be put back in doubt
+	copiedNote   = "takeover/copied/"   // a cursor in the other store, saved with each unit of copies
+	doubtfulNote = "takeover/doubt/"    // the queue holds just a batch that has yet to be put back in doubt
+	preparedNote = "takeover/prepared/" // by the other store and a prepared unit's note: it has been adopted
 )
 
 // TakeOver copies another store's messages into this one.
@@ -31,6 +33,10 @@ func (o *Mover) TakeOver(ctx context.Context, r command.Request, progress comman
 			return err
 		}
 		defer func() { err = errors.Join(err, from.Close()) }()
+		prepared := from.ClaimPrepared()
+		if err := o.store.ExpectPrepared(from, len(prepared) > 0); err != nil {
+			return err
+		}
 		if err := errors.Join(restoreAdoptedDoubts(from), restoreAdoptedDoubts(o.store), o.finishSwingsIn(from)); err != nil {
 			return err
 		}
@@ -42,7 +48,7 @@ func (o *Mover) TakeOver(ctx context.Context, r command.Request, progress comman
 				return fmt.Errorf("take over %s: %w; repeat the command to go on", q.Name(), err)
 			}
 		}
-		return nil
+		return o.adoptPrepared(v, from, prepared)
 	})
 	return v.outcome("taken over; " + r.Name + " is no longer needed"), err
 }
@@ -65,6 +71,12 @@ func (o *Mover) finishSwingsIn(from *xmitq.Store) error {
 		if err != nil {
 			return err
 		}
+		open, _ := from.Queue(name).Bindings() // of its prepared units
+		for id, b := range open {
+			if ways := p.Ways[b.Origin()]; len(ways) > 0 && p.allows(b.Origin(), id) {
+				b.Redirect(ways.pick(id).in(from))
+			}
+		}
 		if err := from.SetNote(swingNote+name, nil); err != nil {
 			return err
 		}
@@ -80,10 +92,7 @@ func (o *Mover) adopt(v *tally, from *xmitq.Store, q *xmitq.Queue) error {
 		v.unit.SetNote(copiedNote+name, saved)
 	}
 	copyOne := func(m *xmitq.Message) error {
-		to := xmitq.Target{Queue: o.store.Queue(name), Address: m.Address}
-		if m.Address == (xmitq.Address{}) || q.Name() == mq.HomeReportsQueue {
-			to.Queue = o.store.Queue(q.Name())
-		}
+		to := o.placeFor(from, q, m.Address)
 		switch err := cmp.Or(o.store.Writable(), v.unit.Copy(m, to)); {
 		case errors.Is(err, xmitq.ErrDamaged):
 			v.stays(m.Origin, "damaged, and set aside in the other store", 1)
@@ -104,13 +113,44 @@ func (o *Mover) adopt(v *tally, from *xmitq.Store, q *xmitq.Queue) error {
 		return err
 	}
 	err = v.each(q, xmitq.Selector{After: cursor}, copyOne)
-	for _, each := range []string{name, q.Name()} {
-		if o.store.Queue(each).Depth() > 0 && !display.IsLocal(o.view.Gateway.Table().File, each) {
-			o.channels.Add(each)
+	o.startChannels(from, q)
+	return err
+}
+
+// placeFor says where a message of the other store's queue belongs here.
+func (o *Mover) placeFor(from *xmitq.Store, q *xmitq.Queue, address xmitq.Address) xmitq.Target {
+	if address == (xmitq.Address{}) || q.Name() == mq.HomeReportsQueue {
+		return xmitq.Target{Queue: o.store.Queue(q.Name()), Address: address}
+	}
+	return xmitq.Target{Queue: o.store.Queue(channel.Adopted(q.Name(), from.ID())), Address: address}
+}
+
+func (o *Mover) startChannels(from *xmitq.Store, q *xmitq.Queue) {
+	for _, name := range []string{channel.Adopted(q.Name(), from.ID()), q.Name()} {
+		if o.store.Queue(name).Depth() > 0 && !display.IsLocal(o.view.Gateway.Table().File, name) {
+			o.channels.Add(name)
 		}
 	}
 	o.channels.Reconcile()
-	return err
+}
+
+// adoptPrepared comes last, so that a commit cannot overtake the older messages of its handle.
+func (o *Mover) adoptPrepared(v *tally, from *xmitq.Store, prepared []*xmitq.Prepared) error {
+	for _, p := range prepared {
+		done := fmt.Sprintf("%s%s/%x", preparedNote, from.ID(), sha256.Sum256(p.Note()))
+		if o.store.Note(done) != nil {
+			continue
+		}
+		place := func(q *xmitq.Queue, address xmitq.Address) xmitq.Target { return o.placeFor(from, q, address) }
+		if err := o.store.Adopt(p, place, map[string][]byte{done: {1}}); err != nil {
+			return fmt.Errorf("take over a prepared unit of work: %w; repeat the command to go on", err)
+		}
+		v.count += p.Len()
+	}
+	for _, q := range from.Queues() {
+		o.startChannels(from, q)
+	}
+	return o.store.ExpectPrepared(from, false)
 }
 
 // adoptDoubt copies a queue's markers and its batch in doubt, before any channel can read the copy.

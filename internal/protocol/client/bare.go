@@ -30,7 +30,8 @@ type Bare struct {
 	Link         *link.Conn
 	Header       wire.Header // for a segment of its one conversation
 	Agreed       wire.Initial
-	QMgr         string
+	QMgr, QMgrID string
+	Address      string
 	Platform     int32
 	ConnectionID mq.ID
 }
@@ -48,7 +49,7 @@ func DialBare(ctx context.Context, o Options, like *Likeness) (*Bare, error) {
 	if stop(); cmp.Or(err, c.Err()) != nil {
 		return nil, c.fail(cmp.Or(err, c.Err()))
 	}
-	return &Bare{Link: c.link, Header: c.header, Agreed: c.agreed, QMgr: c.QMgr, Platform: c.platform, ConnectionID: c.id}, nil
+	return &Bare{Link: c.link, Header: c.header, Agreed: c.agreed, QMgr: c.QMgr, QMgrID: c.QMgrID, Address: o.Address, Platform: c.platform, ConnectionID: c.id}, nil
 }
 
 // End says what follows an MQDISC, before the socket is closed.

@@ -33,6 +33,7 @@ type Conn struct {
 
 	self    *Queue
 	queried bool
+	xaOpen  bool
 	unread  *link.Data // of the last message got
 	seen    int32      // the last delivery's number
 }

@@ -173,15 +173,3 @@ func (s *Stat) Fields(c *field.Codec) {
 	}
 	s.Rest.Fields(c)
 }
-
-// XA is the start of an XA call or its reply.
-type XA struct{ Length, Return, Flags, ResourceManager int32 }
-
-// XAError is XAER_RMERR.
-const XAError = -3
-
-// Fields lists the XA header's layout.
-func (x *XA) Fields(c *field.Codec) {
-	c.BigInt32(&x.Length)
-	c.Int32(&x.Return, &x.Flags, &x.ResourceManager)
-}

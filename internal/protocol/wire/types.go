@@ -49,16 +49,16 @@ var typeNames = map[Type]string{
 	TypeConnect: "MQCONN", TypeDisconnect: "MQDISC", TypeOpen: "MQOPEN", TypeClose: "MQCLOSE", TypeGet: "MQGET",
 	TypePut: "MQPUT", TypePut1: "MQPUT1", TypeSet: "MQSET", TypeInquire: "MQINQ", TypeCommit: "MQCMIT", TypeBackout: "MQBACK",
 	TypeSPI: "SPI", TypeStat: "MQSTAT", TypeSubscribe: "MQSUB", TypeSubRequest: "MQSUBRQ",
+	TypeXAStart: "XA_START", TypeXAEnd: "XA_END", TypeXAOpen: "XA_OPEN", TypeXAClose: "XA_CLOSE", TypeXAPrepare: "XA_PREPARE",
+	TypeXACommit: "XA_COMMIT", TypeXARollback: "XA_ROLLBACK", TypeXAForget: "XA_FORGET", TypeXARecover: "XA_RECOVER", TypeXAComplete: "XA_COMPLETE",
 }
 
 func (t Type) String() string {
 	switch {
 	case typeNames[t] != "":
 		return typeNames[t]
-	case t.IsReply():
+	case t.IsReply() || (t - replyOffset).IsXA():
 		return (t - replyOffset).String() + "_REPLY"
-	case t.IsXA():
-		return fmt.Sprintf("XA_%02X", byte(t))
 	}
 	return fmt.Sprintf("type %02X", byte(t))
 }
@@ -70,7 +70,7 @@ func (t Type) IsCall() bool { return t >= TypeConnect && t <= TypeSubRequest }
 func (t Type) IsReply() bool { return (t - replyOffset).IsCall() }
 
 // IsXA reports whether t is an XA request.
-func (t Type) IsXA() bool { return t >= 0xA1 && t <= 0xAA }
+func (t Type) IsXA() bool { return t >= TypeXAStart && t <= TypeXAComplete }
 
 // Reply is the type that answers t.
 func (t Type) Reply() Type { return t + replyOffset }

@@ -1,4 +1,3 @@
-import com.ibm.mq.jms.MQXAConnectionFactory;
 import java.util.Collections;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.CompletableFuture;
@@ -214,12 +213,6 @@ class JmsFeatures extends Jms {
                 out.send(m);
             });
             session.createProducer(session.createQueue("RQ")).send(session.createTextMessage("still connected"));
-        }
-        try (XAConnection xa = configure(new MQXAConnectionFactory(), setting("address", null)).createXAConnection()) {
-            xa.createXASession().getXAResource();
-            throw new AssertionError("XA was not refused");
-        } catch (JMSException e) {
-            System.out.println("XA: " + e.getCause());
         }
     }
 

@@ -1,0 +1,31 @@
+package txn
+
+import (
+	"context"
+
+	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/protocol/client"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
+)
+
+// Place is a queue manager, and where it was reached. What was begun at one is finished there, whatever a reload says.
+type Place struct {
+	QMgrID  string `json:"qmgr_id"`
+	Address string `json:"address"`
+}
+
+// Home is an application's connection to the home queue manager, as a participant in its work.
+type Home interface {
+	// Place connects if need be.
+	Place() (Place, error)
+	// Commit fails with 2003 only if the unit is known to be backed out.
+	Commit() error
+	BackOut()
+	// SwapMarker gets one marker and puts another, in the unit of work. It fails with 2033 if it could not get the first.
+	SwapMarker(syncQueue string, previous, next mq.ID, text string) error
+	// XA makes a call if the connection is to that place. After an error the outcome is unknown.
+	XA(at Place, t wire.Type, flags int32, xid wire.XID) (mq.XACode, error)
+}
+
+// OwnConnection lends the gateway's own connection to a place, which is in no application's unit of work.
+type OwnConnection func(ctx context.Context, at Place, use func(*client.Conn) error) error

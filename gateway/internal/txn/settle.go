@@ -1,0 +1,107 @@
+package txn
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/protocol/client"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
+)
+
+// settleEvery is how often the coordinator tries to finish what waits for home.
+const settleEvery = time.Second
+
+// Run finishes what no transaction manager will, until ctx ends: it tells home of decisions, asks it about
+// units in doubt, and rolls back a one-phase commit that a crash caught before its decision.
+func (c *Coordinator) Run(ctx context.Context) {
+	for {
+		if err := c.settleAll(ctx); err != nil && ctx.Err() == nil {
+			c.site.Log.Error("a prepared unit of work could not be finished", "error", err)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(settleEvery):
+		}
+	}
+}
+
+func (c *Coordinator) settleAll(ctx context.Context) error {
+	// A place that cannot be reached is tried once in a round, however many wait for it.
+	unreached := map[Place]error{}
+	own := func(ctx context.Context, at Place, use func(*client.Conn) error) error {
+		if unreached[at] != nil {
+			return unreached[at]
+		}
+		reached := false
+		err := c.own(ctx, at, func(conn *client.Conn) error { reached = true; return use(conn) })
+		if !reached {
+			unreached[at] = err
+		}
+		return err
+	}
+	all := c.all()
+	for _, b := range all {
+		if err := cmp.Or(ctx.Err(), c.settle(ctx, b, own)); err != nil {
+			return err
+		}
+	}
+	return c.releaseOrphans(all)
+}
+
+// settle passes over a branch whose turn is taken, since whoever has it is seeing to it.
+func (c *Coordinator) settle(ctx context.Context, b *branch, own OwnConnection) error {
+	select {
+	case <-b.turn:
+	default:
+		return nil
+	}
+	r := &b.record
+	if b.state == stored && r.Span != nil {
+		b.unlock()
+		return c.askAbout(ctx, b, own)
+	}
+	defer b.unlock()
+	if b.state != stored {
+		return nil
+	}
+	if r.Decision == "" && r.XID == nil && r.Home != nil {
+		if err := c.decide(b, false, nil); err != nil {
+			return err
+		}
+	}
+	if r.Decision == "" {
+		return nil
+	}
+	return c.tellHome(b, func(at Place, t wire.Type, flags int32, xid wire.XID) (code mq.XACode, err error) {
+		err = own(ctx, at, func(conn *client.Conn) (err error) { code, err = conn.XA(t, flags, xid); return err })
+		return code, err
+	})
+}
+
+// releaseOrphans commits, in order, the units that waited behind a span before a restart, once that span is settled.
+func (c *Coordinator) releaseOrphans(all []*branch) error {
+	waiting := map[string]bool{}
+	for _, w := range c.Waiting() {
+		waiting[w.ID] = true
+	}
+	orphans := slices.DeleteFunc(all, func(b *branch) bool { return !b.found || b.record.Follows == "" || waiting[b.record.Follows] })
+	slices.SortFunc(orphans, func(a, b *branch) int { return cmp.Compare(a.record.Order, b.record.Order) })
+	if c.site.Store.AwaitsPrepared() {
+		return nil // their span may be yet to come
+	}
+	return c.release(orphans)
+}
+
+func (c *Coordinator) release(units []*branch) (err error) {
+	for _, b := range units {
+		if b.lock(); b.state == stored && err == nil {
+			err = c.decide(b, true, nil)
+		}
+		b.unlock()
+	}
+	return err
+}

@@ -1,0 +1,336 @@
+package txn
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math/bits"
+
+	"github.com/zmqdr/zmqdr/gateway/internal/mqi"
+	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
+)
+
+// This file is the XA calls of one connection. The branches are the coordinator's, so any connection can finish one.
+
+const (
+	// maxTouched bounds the undecided branches that one connection has begun or joined beyond those that may be prepared.
+	maxTouched = 1000
+	// maxRecovered is how many of the longest XIDs fit in a segment.
+	maxRecovered = 200
+)
+
+// XA serves a call for a user, and turns it into its reply. After an error the store has failed.
+func (w *Work) XA(call *wire.XA, user string) (err error) {
+	t, flags, xid := call.Type, call.Flags, call.XID
+	call.Type = t.Reply()
+	switch {
+	case flags&mq.XAAsyncFlag != 0:
+		call.Return = mq.XAAsync
+	case t == wire.TypeXAOpen:
+		w.xaOpen, call.Return = true, mq.XAOK
+	case t == wire.TypeXAClose && w.branch == nil:
+		w.xaOpen, call.Return = false, mq.XAOK
+	case !w.xaOpen || t == wire.TypeXAClose || t == wire.TypeXAComplete:
+		call.Return = mq.XAOutOfOrder
+	case t == wire.TypeXARecover:
+		call.Found, call.Return = w.recover(flags, int(call.Count), user)
+	case xid.Format == -1 || xid.Global == "" || max(len(xid.Global), len(xid.Branch)) > wire.MaxXIDPart || flags&^allowedFlags[t] != 0:
+		call.Return = mq.XAInvalid
+	case t == wire.TypeXAStart && flags&(mq.XAJoin|mq.XAResume) == 0:
+		call.Return = w.start(xid, user)
+	default:
+		call.Return, err = w.onBranch(t, flags, xid, user)
+	}
+	call.Count = 0
+	w.Poll()
+	return err
+}
+
+var allowedFlags = map[wire.Type]int32{
+	wire.TypeXAStart:  mq.XAJoin | mq.XAResume | mq.XANoWait,
+	wire.TypeXAEnd:    mq.XASuccess | mq.XASuspend | mq.XAFail,
+	wire.TypeXACommit: mq.XAOnePhase | mq.XANoWait,
+}
+
+// mayDecide is true of the user who made the branch. One that was made when there were no users is anyone's.
+func mayDecide(user, maker string) bool { return maker == "" || user == maker }
+
+func (w *Work) onBranch(t wire.Type, flags int32, xid wire.XID, user string) (mq.XACode, error) {
+	b, code := w.coordinator.find(xid)
+	if b == nil {
+		return code, nil
+	}
+	defer b.unlock()
+	switch {
+	case !mayDecide(user, b.record.User):
+		w.site.Refused(mq.NotAuthorized.Because("user %q may not act on a branch of user %q", user, b.record.User), "call", t.String())
+		return mq.XAUnavailable, nil // any other code would make its transaction manager give the branch up
+	case t == wire.TypeXAStart:
+		return w.rejoin(b, flags), nil
+	case t == wire.TypeXAEnd:
+		return w.end(b, flags), nil
+	case t == wire.TypeXAForget && b.record.Heuristic != 0:
+		b.record.Heuristic = 0
+		return mq.XAOK, cmp.Or(w.coordinator.update(b), w.site.Store.Sync())
+	case t == wire.TypeXAForget, b.state == active, w.branch != nil && b.home != nil:
+		return mq.XAOutOfOrder, nil
+	case b.state == stored && t != wire.TypeXAPrepare && flags&mq.XAOnePhase == 0:
+		return w.decide(b, t == wire.TypeXACommit)
+	case b.state != stored && t == wire.TypeXARollback:
+		w.abort(b)
+		return mq.XAOK, nil
+	case b.state == ended && t == wire.TypeXAPrepare:
+		return w.prepare(b, true)
+	case b.state == ended && flags&mq.XAOnePhase != 0:
+		return w.commitInOnePhase(b)
+	}
+	return mq.XAOutOfOrder, nil
+}
+
+func (w *Work) mayAssociate() mq.XACode {
+	switch {
+	case w.branch != nil:
+		return mq.XAOutOfOrder
+	case w.IsOpen():
+		return mq.XAOutside
+	}
+	return mq.XAOK
+}
+
+func (w *Work) start(xid wire.XID, user string) mq.XACode {
+	if code := w.mayAssociate(); code != mq.XAOK {
+		return code
+	} else if len(w.touched) >= maxTouched+w.site.File().Limits.Prepared {
+		return mq.XAError
+	}
+	b := newBranch(&xid)
+	defer b.unlock()
+	if b.record.User, b.part.unit = user, w.site.Store.Begin(); !w.coordinator.add(b) {
+		return mq.XADuplicate
+	}
+	w.associate(b)
+	return mq.XAOK
+}
+
+func (w *Work) rejoin(b *branch, flags int32) mq.XACode {
+	resumes := flags&mq.XAResume != 0
+	switch code := w.mayAssociate(); {
+	case resumes && flags&mq.XAJoin != 0:
+		return mq.XAInvalid
+	case code != mq.XAOK:
+		return code
+	case resumes && (b.state != suspended || b.holder != w), !resumes && b.state != ended:
+		return mq.XAOutOfOrder
+	case b.part.doomed != nil:
+		b.state, b.holder = ended, nil
+		return mq.XARolledBack
+	}
+	w.associate(b)
+	return mq.XAOK
+}
+
+func (w *Work) associate(b *branch) {
+	if w.last != b {
+		w.catchUp()
+	}
+	b.state, b.holder = active, w
+	w.branch, w.part, w.last = b, &b.part, nil
+	w.watch(b)
+	w.Admit()
+}
+
+func (w *Work) watch(b *branch) { b.watchers[w], w.touched[b] = struct{}{}, struct{}{} }
+
+// end always ends the association at home, also for a suspension. The next call for home then joins that branch again.
+func (w *Work) end(b *branch, flags int32) mq.XACode {
+	switch {
+	case bits.OnesCount32(uint32(flags)) != 1:
+		return mq.XAInvalid
+	case b.holder != w || b.state == suspended && flags == mq.XASuspend:
+		return mq.XAOutOfOrder
+	}
+	if b.atHome && b.part.doomed == nil {
+		if code, err := w.Home.XA(b.home.Place, wire.TypeXAEnd, mq.XASuccess, b.home.XID); code != mq.XAOK {
+			b.part.doomed = cmp.Or(b.part.doomed, err, fmt.Errorf("the home queue manager answered xa_end with %d", code))
+		}
+	} else if b.atHome {
+		_, _ = w.Home.XA(b.home.Place, wire.TypeXAEnd, mq.XAFail, b.home.XID) // it is rolled back either way
+	}
+	if b.atHome = false; b == w.branch {
+		w.branch, w.part, w.last = nil, &w.plain, b
+	}
+	if b.abandoned {
+		b.part.doomed = cmp.Or(b.part.doomed, errors.New("a connection that had worked on the branch broke"))
+	}
+	switch b.state, b.holder = ended, nil; {
+	case b.part.doomed != nil:
+		return mq.XARolledBack
+	case flags == mq.XAFail:
+		b.part.doomed = errors.New("the application ended its work as failed")
+	case flags == mq.XASuspend:
+		b.state, b.holder = suspended, w
+	}
+	return mq.XAOK
+}
+
+// EnterHome comes before each call that may join the work at home. In an XA branch, it makes that connection part of the gateway's branch there.
+func (w *Work) EnterHome() error {
+	b := w.branch
+	switch {
+	case b == nil:
+		return nil
+	case b.part.doomed != nil: // the call would otherwise be in no branch at all
+		return mq.BackedOut.Because("the branch can only be rolled back: %s", b.part.doomed.Error())
+	case b.atHome:
+		return nil
+	}
+	home, flags := b.home, int32(mq.XAJoin)
+	if home == nil {
+		at, err := w.Home.Place()
+		if err != nil {
+			return err
+		}
+		home, flags = newHomeBranch(at, w.site.Store.ID()), 0
+	}
+	if code, err := w.Home.XA(home.Place, wire.TypeXAStart, flags, home.XID); code != mq.XAOK {
+		if err = cmp.Or(err, fmt.Errorf("it answered xa_start with %d", code)); b.home != nil {
+			w.Doom(err)
+		}
+		return mq.ResourceProblem.Because("the home queue manager cannot take part in the branch: %s", err.Error())
+	}
+	b.home, b.atHome = home, true
+	w.Join(branchAtHome)
+	return nil
+}
+
+// abort rolls back a branch that is not stored. If home cannot be told, it rolls its half back when that connection ends.
+func (w *Work) abort(b *branch) {
+	if b.part.unit.Backout(); b.home != nil && !w.closed {
+		_, _ = w.Home.XA(b.home.Place, wire.TypeXARollback, 0, b.home.XID)
+	}
+	b.announce(rolledBack)
+	w.coordinator.remove(b)
+}
+
+func (w *Work) abortBecause(b *branch, cause error, code mq.XACode) (mq.XACode, error) {
+	w.site.Refused(mq.BackedOut.Because("an XA branch was rolled back: %s", cause.Error()))
+	w.abort(b)
+	return code, nil
+}
+
+// prepare votes yes only if both sides do. Home's XID is stored before home prepares, so no crash can leave a branch there that we do not know.
+// listed is false for the first half of a one-phase commit, which xa_recover must not show.
+func (w *Work) prepare(b *branch, listed bool) (mq.XACode, error) {
+	c, r := w.coordinator, &b.record
+	if b.part.doomed != nil {
+		return w.abortBecause(b, b.part.doomed, mq.XARolledBack)
+	} else if b.part.kinds == 0 {
+		b.announce(committed)
+		c.remove(b)
+		return mq.XAReadOnly, nil
+	}
+	if r.Home = b.home; listed {
+		r.XID = b.xid
+	}
+	if err := c.store(b, b.part.unit); mq.ReasonOf(err) != mq.OK {
+		return w.abortBecause(b, err, mq.XARolledBackOther)
+	} else if err != nil {
+		return mq.XAUnavailable, err
+	}
+	if w.watch(b); r.Home == nil {
+		return mq.XAOK, nil
+	}
+	switch code, err := w.Home.XA(r.Home.Place, wire.TypeXAPrepare, 0, r.Home.XID); {
+	case code == mq.XAOK:
+		b.untold = true
+		return mq.XAOK, nil
+	case code == mq.XAReadOnly && b.part.kinds&Here != 0:
+		r.Home = nil
+		return mq.XAOK, nil
+	case code == mq.XAReadOnly:
+		r.Home = nil
+		return mq.XAReadOnly, c.decide(b, true, nil)
+	default: // home may have prepared all the same, so it is told until it has heard
+		w.site.Refused(mq.BackedOut.Because("the home queue manager did not prepare an XA branch: %v", cmp.Or[any](err, code)))
+		return mq.XARolledBack, c.decide(b, false, nil)
+	}
+}
+
+// decide stores the decision before it confirms it. Home is told now if it can be, and otherwise by the coordinator.
+func (w *Work) decide(b *branch, commit bool) (mq.XACode, error) {
+	c, r := w.coordinator, &b.record
+	if r.Decision == "" {
+		if err := c.decide(b, commit, nil); err != nil {
+			return mq.XAUnavailable, err
+		} else if err := c.tellHome(b, w.Home.XA); err != nil {
+			return mq.XAUnavailable, err
+		}
+	}
+	if r.Heuristic == 0 && r.Decision != decisionOf(commit) {
+		return mq.XAOutOfOrder, nil
+	}
+	return r.Heuristic, nil
+}
+
+// commitInOnePhase is two phases inside if home has a part, so that the outcome is always known.
+func (w *Work) commitInOnePhase(b *branch) (mq.XACode, error) {
+	if b.home != nil || b.part.doomed != nil {
+		switch code, err := w.prepare(b, false); {
+		case code == mq.XAReadOnly:
+			return mq.XAOK, err
+		case code != mq.XAOK || err != nil:
+			return code, err
+		}
+		return w.decide(b, true)
+	}
+	if err := mqi.StoreRefusal(b.part.unit.Commit()); mq.ReasonOf(err) != mq.OK {
+		return w.abortBecause(b, err, mq.XARolledBackOther)
+	} else if err != nil {
+		return mq.XAUnavailable, err
+	}
+	b.part.count()
+	b.announce(committed)
+	w.coordinator.remove(b)
+	return mq.XAOK, nil
+}
+
+// recover answers from the gateway's records alone, so it works with home down and shows no stranger's branch.
+func (w *Work) recover(flags int32, room int, user string) ([]wire.XID, mq.XACode) {
+	if room < 0 || flags&^(mq.XAStartScan|mq.XAEndScan) != 0 {
+		return nil, mq.XAInvalid
+	}
+	if flags&mq.XAStartScan != 0 {
+		w.scan = nil
+		for _, b := range w.coordinator.all() {
+			if shown := b.shown.Load(); shown.listed && mayDecide(user, shown.User) {
+				w.scan = append(w.scan, *b.xid)
+			}
+		}
+	}
+	n := min(room, len(w.scan), maxRecovered)
+	found := w.scan[:n]
+	if w.scan = w.scan[n:]; flags&mq.XAEndScan != 0 {
+		w.scan = nil
+	}
+	return found, mq.XACode(n)
+}
+
+// Close rolls back what the connection has worked on and is not prepared. Its connection to home has ended already.
+func (w *Work) Close() {
+	w.closed = true
+	w.branch, w.part = nil, &w.plain
+	for b := range w.touched {
+		b.lock()
+		switch delete(b.watchers, w); {
+		case b.state == active && b.holder != w:
+			b.abandoned = true
+		case b.state < stored:
+			w.abort(b)
+		}
+		b.unlock()
+	}
+	clear(w.touched)
+	w.BackOut()
+	w.closed, w.xaOpen, w.behind = false, false, nil
+}
