@@ -61,7 +61,7 @@ groups:
         for: 0m
         labels: {severity: critical}
         annotations:
-          summary: "Puts are refused for lack of disk space."
+          summary: "Puts are refused, for lack of space or because the database is away."
       - alert: ZmqdrRoutingFileRefused
         expr: zmqdr_config_last_reload_successful == 0
         for: 5m
@@ -74,3 +74,27 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A prepared unit of work has waited five minutes for its transaction manager or for home."
+      - alert: ZmqdrLeaseExpired
+        expr: zmqdr_store_lease_seconds == 0
+        for: 0m
+        labels: {severity: critical}
+        annotations:
+          summary: "The database has not renewed the lease on the store."
+      - alert: ZmqdrDatabaseSlow
+        expr: avg_over_time(zmqdr_store_database_latency_seconds[5m]) > 0.1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Commits in the database take over 100 ms."
+      - alert: ZmqdrOneCopy
+        expr: zmqdr_store_copies < 2
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Commits wait for no standby, so a failover of the database can lose messages."
+      - alert: ZmqdrStoreLeftAlone
+        expr: zmqdr_pool_left_stores > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "A store of the pool has no owner and cannot be adopted. zmqdr disp says why."

@@ -30,13 +30,14 @@ spec:
     metadata:
       labels: {app: application}
     spec:
-      terminationGracePeriodSeconds: 150 # above the drain's timeout
+      terminationGracePeriodSeconds: 150 # the application's time to end, and then the drain's
       securityContext: {fsGroup: 65532, fsGroupChangePolicy: OnRootMismatch}
       initContainers:
         - name: zmqdr
           image: zmqdr
           restartPolicy: Always
-          args: [serve, --http, ":9414", --log-format, json]
+          # A sidecar gets SIGTERM only when the application has ended. A preStop hook would run before that, and refuse its last puts.
+          args: [serve, --http, ":9414", --log-format, json, --drain, 2m]
           ports:
             - {name: zmqdr-http, containerPort: 9414}
           startupProbe:
@@ -47,10 +48,6 @@ spec:
             httpGet: {path: /livez, port: 9414}
           readinessProbe:
             httpGet: {path: /readyz, port: 9414}
-          lifecycle:
-            preStop:
-              exec:
-                command: [zmqdr, quiesce, --timeout, 2m]
           resources:
             requests: {cpu: 100m, memory: 256Mi}
           securityContext: {readOnlyRootFilesystem: true, allowPrivilegeEscalation: false, runAsNonRoot: true}

@@ -28,3 +28,6 @@ func (g *Gateway) ResolveBranch(id string, commit bool) error { return g.work.Re
 
 // ForgetBranch drops one that is decided, without waiting for its transaction manager or for home.
 func (g *Gateway) ForgetBranch(id string) error { return g.work.Forget(id) }
+
+// ShareBranches makes those that the store has just taken over known to its pool, which otherwise happens within a second.
+func (g *Gateway) ShareBranches() error { return g.work.Share() }

@@ -11,8 +11,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/zmqdr/zmqdr/gateway/internal/txn"
-
 	"github.com/zmqdr/zmqdr/gateway/internal/auth"
 	"github.com/zmqdr/zmqdr/gateway/internal/fleet"
 	"github.com/zmqdr/zmqdr/gateway/internal/local"
@@ -22,6 +20,7 @@ import (
 	"github.com/zmqdr/zmqdr/gateway/internal/routed"
 	"github.com/zmqdr/zmqdr/gateway/internal/session"
 	"github.com/zmqdr/zmqdr/gateway/internal/transport"
+	"github.com/zmqdr/zmqdr/gateway/internal/txn"
 	"github.com/zmqdr/zmqdr/internal/protocol/client"
 	"github.com/zmqdr/zmqdr/internal/protocol/link"
 	"github.com/zmqdr/zmqdr/routing"
@@ -72,6 +71,7 @@ func New(o Options) *Gateway {
 
 // Serve accepts applications until ctx ends. It then lets the calls in progress
 // finish, backs out what is uncommitted, and returns once every connection is gone.
+// With no listener, it only sees through what the store has begun.
 func (g *Gateway) Serve(ctx context.Context, listener net.Listener) error {
 	if err := g.locals.DropTemporary(); err != nil {
 		return err
@@ -86,7 +86,17 @@ func (g *Gateway) Serve(ctx context.Context, listener net.Listener) error {
 	})
 	workers.Go(func() { g.fleet.Run(ctx) })
 	workers.Go(func() { g.work.Run(ctx) })
+	if listener == nil {
+		<-ctx.Done()
+		return nil
+	}
 	return g.server.Serve(ctx, listener)
+}
+
+// ClearMarkers removes the markers of a store that is retired from the home queue manager.
+func (g *Gateway) ClearMarkers(ctx context.Context) error {
+	defer g.lender.Close()
+	return g.work.ClearMarkers(ctx)
 }
 
 // Table returns the table in use.

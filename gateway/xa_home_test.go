@@ -170,9 +170,10 @@ func TestHomesHeuristicOutcomeIsReported(t *testing.T) {
 func TestNoBranchIsDeniedWhileATakeoverIsUnfinished(t *testing.T) {
 	stage.Play(t, func(s *stage.Stage) {
 		n, other := s.Start("GW", withOther), s.Start("OLD", withOther)
-		s.Must(n.Store.ExpectPrepared(other.Store, true))
+		s.Must(n.Store.ExpectPrepared(other.Store.ID(), true))
 		manage(s, restart(n).Call()).do("x", "commit=-7 rollback=-7")
-		s.Must(n.Store.ExpectPrepared(other.Store, false))
+		s.Same("recover", manage(s, n.Call()).XA(wire.TypeXARecover, mq.XAStartScan, "").Return, mq.XAUnavailable)
+		n.Command(command.Request{Command: "resolve", Name: other.Store.ID(), Forget: true})
 		manage(s, n.Call()).do("x", "commit=-4")
 	})
 }

@@ -92,7 +92,7 @@ func TestPowerCut(t *testing.T) {
 
 func TestPowerCutCatchesAMissingSync(t *testing.T) {
 	v := newVolume(t, "400M")
-	built := withBug(t, "xmitq/internal/local/disk/disk_linux.go",
+	built := withBug(t, "xmitq/internal/disk/disk_linux.go",
 		`return f, err
 }
 

@@ -43,7 +43,8 @@ func TestStatusPageInChromium(t *testing.T) {
 func TestDeployFilesAndDocsNameRealMetrics(t *testing.T) {
 	t.Parallel()
 	routes := &rig.Routes{Channel: "watch_remote: true", Rest: homeAt(node(t, "HOME", "{}"), "")}
-	gateway, _ := gatewayTo(t, 1, routes)
+	_, routes.Addresses = rig.Targets(t, binary, 1)
+	gateway := pooled(node(t, "GW", routes), startDatabase(t).Address).Start().AwaitRunning()
 	_, err := connect(t, gateway).Open("X1", "", mq.OpenOutput)
 	refused(t, err, mq.XmitQUsageError)
 	_, metrics := gateway.Fetch("/metrics")

@@ -79,15 +79,22 @@ func newTorture(t *testing.T, gatewayBinary, queueKeys string) *torture {
 // run applies faults under load, then heals, drains and counts.
 func (r *torture) run(faults []func(), leastFaults, leastMessages int) verdict {
 	r.atRest = resourcesOf(r.gateway.Start().AwaitRunning())
+	applied := r.underLoad([]*rig.Node{r.gateway}, faults, leastFaults, leastMessages)
+	r.gateway.AwaitDrained()
+	v := r.count(applied)
+	rig.Await(r.t, fmt.Sprintf("the gateway to hold no more than its first %+v", r.atRest), func() bool { return resourcesOf(r.gateway).within(r.atRest) })
+	return v
+}
+
+func (r *torture) underLoad(gateways []*rig.Node, faults []func(), leastFaults, leastMessages int) (applied int) {
 	ctx, stop := context.WithCancel(r.t.Context())
 	var producers sync.WaitGroup
 	defer producers.Wait()
 	defer stop()
 	for n := range 2 * len(binds) {
-		p := &producer{torture: r, bind: binds[n%len(binds)], random: rand.New(rand.NewPCG(r.random.Uint64(), 0)), address: r.gateway.Address}
+		p := &producer{torture: r, bind: binds[n%len(binds)], random: rand.New(rand.NewPCG(r.random.Uint64(), 0)), address: gateways[n%len(gateways)].Address}
 		producers.Go(func() { p.run(ctx) })
 	}
-	applied := 0
 	for ; applied < leastFaults || r.committed.Load() < int64(leastMessages); applied++ {
 		r.awaitProgress()
 		faults[r.random.IntN(len(faults))]()
@@ -97,7 +104,10 @@ func (r *torture) run(faults []func(), leastFaults, leastMessages int) verdict {
 	for _, p := range r.proxies {
 		p.Heal()
 	}
-	r.gateway.AwaitDrained()
+	return applied
+}
+
+func (r *torture) count(applied int) verdict {
 	arrivals := make([][]messageID, len(r.targets))
 	for i, target := range r.targets {
 		connect(r.t, target).takeEach("EVENTS", func(body string) { arrivals[i] = append(arrivals[i], parseID(body)) })
@@ -106,7 +116,6 @@ func (r *torture) run(faults []func(), leastFaults, leastMessages int) verdict {
 	v := judge(r.units, arrivals, r.deadLetters(arrivals))
 	r.countSwings()
 	r.t.Logf("%d faults and %d automatic swings: %v", applied, r.swings, v)
-	rig.Await(r.t, fmt.Sprintf("the gateway to hold no more than its first %+v", r.atRest), func() bool { return resourcesOf(r.gateway).within(r.atRest) })
 	return v
 }
 

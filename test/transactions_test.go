@@ -28,7 +28,7 @@ func TestIBMXACalls(t *testing.T) {
 			gateway, targets := gatewayTo(t, 1, &rig.Routes{Rest: rest})
 			proxy, calls := rig.NewProxy(t, gateway.Address), make(chan wire.Segment, 1000)
 			proxy.SetJudge(func(_ bool, s wire.Segment) rig.Verdict {
-				if s.Type.IsXA() {
+				if s.Type.IsXA() && s.Type != wire.TypeXARecover { // which the gateway never sends
 					calls <- wire.Segment{Header: s.Header, Body: bytes.Clone(s.Body)}
 				}
 				return rig.Pass
@@ -54,7 +54,7 @@ func weWriteXAAsIBMDoes(t *testing.T, calls chan wire.Segment) {
 		same(t, s.Type.String(), []any{len(ours), ours[:meaningful]}, []any{len(s.Body), s.Body[:meaningful]})
 		types[s.Type] = true
 	}
-	same(t, "at least seven kinds of call", len(types) >= 7, true)
+	same(t, "at least six kinds of call", len(types) >= 6, true)
 }
 
 // bookings is an application with a database and a transaction manager, behind a proxy that times the faults.
@@ -65,7 +65,8 @@ type bookings struct {
 	targets  []*rig.Node
 	proxy    *rig.Proxy
 	app      ibm
-	before   int // commits by earlier runs of the application
+	settled  func() // waits for what follows recovery; may be nil
+	before   int    // commits by earlier runs of the application
 }
 
 func newBookings(t *testing.T, manager, gatewayBinary string) *bookings {
@@ -114,7 +115,9 @@ func (b *bookings) run(least int, faults ...func()) (lost, extra int) {
 	progress()
 	b.app.Kill()
 	settling := launch(b.t, rig.Jakarta, "Bookings.settle", b.settings...)
-	settling.passes()
+	if settling.passes(); b.settled != nil {
+		b.settled()
+	}
 	balance := map[string]int{}
 	for _, row := range regexp.MustCompile(`(?m)^row (.*)`).FindAllStringSubmatch(settling.Output(), -1) {
 		balance[row[1]]++

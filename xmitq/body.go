@@ -44,7 +44,7 @@ func (s *Store) writeChunks(id uint64, r io.Reader, size int, replacement bool) 
 		if len(chunks) < chunksPerWrite && size > 0 {
 			continue
 		}
-		if err := s.admit(replacement); err != nil {
+		if err := s.awaitAdmission(replacement); err != nil {
 			return err
 		}
 		if err := s.write(chunks...); err != nil {

@@ -1,9 +1,15 @@
 package xmitq
 
-import "slices"
+import (
+	"slices"
 
-// foreignBinding keeps another store's binding ids apart from ours.
-const foreignBinding = 1 << 63
+	"github.com/zmqdr/zmqdr/xmitq/internal/seam"
+)
+
+// foreignBinding keeps a store's binding ids in their order, and apart from ours and from any third store's.
+func foreignBinding(id uint64, from *Store) uint64 {
+	return 1<<63 | (id + uint64(seam.Checksum(0, []byte(from.ID())))<<30)
+}
 
 // Copy adds a message to a queue, of this store or another, keeping its arrival time and binding.
 // It ignores the queue's greatest depth. Within one store, a message that is in the vault
@@ -49,7 +55,7 @@ func (u *Unit) copyWithin(m *Message, p pendingPut) error {
 
 func (u *Unit) copyAcross(m *Message, p pendingPut) (err error) {
 	if p.slot.binding != 0 {
-		p.slot.binding |= foreignBinding
+		p.slot.binding = foreignBinding(p.slot.binding, m.queue.store)
 	}
 	if m.body != 0 {
 		r := m.Open()

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"flag"
 	"maps"
-	"os"
 	"slices"
 	"testing"
 
@@ -26,7 +25,7 @@ const (
 
 // machine does each thing to a store and to a plain list, which must agree.
 type machine struct {
-	dir    string
+	open   func(fataler) *Store
 	store  *Store
 	units  [2]*Unit
 	lastID int
@@ -44,7 +43,7 @@ var (
 )
 
 func (m *machine) reopen(t *rapid.T) {
-	m.store = open(t, m.dir)
+	m.store = m.open(t)
 	for i := range m.units {
 		m.units[i] = m.store.Begin()
 		m.end(i, false)
@@ -201,14 +200,12 @@ func TestStoreAgainstAModel(t *testing.T) {
 	if checks := flag.Lookup("rapid.checks"); checks.Value.String() == checks.DefValue {
 		must(t, checks.Value.Set("25"))
 	}
-	parent := t.TempDir()
-	rapid.Check(t, func(t *rapid.T) {
-		dir, err := os.MkdirTemp(parent, "")
-		must(t, err)
-		defer os.RemoveAll(dir)
-		m := &machine{dir: dir, doubts: map[string]bool{}, pending: map[int][]*modelled{}, prepared: map[int]*Prepared{}}
-		m.reopen(t)
-		defer func() { crash(t, m.store) }()
-		t.Repeat(rapid.StateMachineActions(m))
+	onBothBackends(t, func(t *testing.T, newPlace func() func(fataler) *Store) {
+		rapid.Check(t, func(t *rapid.T) {
+			m := &machine{open: newPlace(), doubts: map[string]bool{}, pending: map[int][]*modelled{}, prepared: map[int]*Prepared{}}
+			m.reopen(t)
+			defer func() { crash(t, m.store) }()
+			t.Repeat(rapid.StateMachineActions(m))
+		})
 	})
 }

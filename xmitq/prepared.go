@@ -158,14 +158,14 @@ func (s *Store) ClaimPrepared() (found []*Prepared) {
 // adoptingNote, with the other store's id, is there from [Store.ExpectPrepared] until that store's last prepared unit is adopted.
 const adoptingNote = "\x00adopting/"
 
-// ExpectPrepared durably records that another store's prepared units are to be adopted, or that they all have been.
-func (s *Store) ExpectPrepared(from *Store, expected bool) error {
+// ExpectPrepared durably records that the prepared units of the store with an id are to be adopted, or that they all have been.
+func (s *Store) ExpectPrepared(from string, expected bool) error {
 	var value []byte
 	if expected {
 		value = []byte{1}
 	}
-	return s.SetNote(adoptingNote+from.ID(), value)
+	return s.SetNote(adoptingNote+from, value)
 }
 
-// AwaitsPrepared reports whether another store may hold prepared units that are this one's to decide.
-func (s *Store) AwaitsPrepared() bool { return len(s.NoteKeys(adoptingNote)) > 0 }
+// AwaitsPrepared names the stores that may hold prepared units which are this one's to decide.
+func (s *Store) AwaitsPrepared() []string { return s.NoteKeys(adoptingNote) }

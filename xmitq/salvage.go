@@ -28,10 +28,15 @@ const (
 // The new store has the old one's id and notes. The Report is what [Verify] gives. progress may be nil.
 // If messages may have been delivered that the store still holds, distrust is called before the new store is complete.
 func Salvage(ctx context.Context, dir, newDir string, progress func(done, total int), distrust func(*Store) error) (Report, error) {
-	v, err := beginVerifying(dir, progress)
+	v, err := verifierOfDirectory(dir, progress)
 	if err != nil {
 		return Report{}, err
 	}
+	return v.salvage(ctx, newDir, distrust, func() error { return nil })
+}
+
+// salvage calls supersede just before the new store becomes one that can be served.
+func (v *verifier) salvage(ctx context.Context, newDir string, distrust func(*Store) error, supersede func() error) (Report, error) {
 	defer v.from.release() //nolint:errcheck // it was only read
 	if files, _ := os.ReadDir(newDir); slices.ContainsFunc(files, func(f fs.DirEntry) bool { return f.Name() != "lost+found" }) {
 		return Report{}, fmt.Errorf("%s is not empty; name a new directory", newDir)
@@ -49,6 +54,9 @@ func Salvage(ctx context.Context, dir, newDir string, progress func(done, total 
 	err = v.copyTo(ctx, to)
 	if err == nil && len(v.report.Findings) > 0 {
 		err = distrust(to)
+	}
+	if err == nil {
+		err = supersede()
 	}
 	if err == nil {
 		err = to.SetNote(salvagingNote, nil)

@@ -19,6 +19,7 @@ import (
 
 	"github.com/zmqdr/zmqdr/xmitq/internal/groupcommit"
 	"github.com/zmqdr/zmqdr/xmitq/internal/local"
+	"github.com/zmqdr/zmqdr/xmitq/internal/postgres"
 	"github.com/zmqdr/zmqdr/xmitq/internal/seam"
 )
 
@@ -32,6 +33,10 @@ var (
 	ErrUnitsFull = errors.New("too much work is uncommitted")
 	// ErrLocked means that another process has the store open.
 	ErrLocked = seam.ErrLocked
+	// ErrAway refuses a put after a wait for the store's database. Nothing of it was stored.
+	ErrAway = seam.ErrAway
+	// ErrLeaseLost fails a store that another gateway has claimed, or whose database has gone back.
+	ErrLeaseLost = seam.ErrLeaseLost
 	// ErrDamaged means that a body failed its checksum, and its message was set aside.
 	ErrDamaged = errors.New("the stored message is damaged")
 )
@@ -53,10 +58,12 @@ type Options struct {
 
 const defaultLogSize = 16 << 20
 
-// Store is an open data directory. It is safe for concurrent use.
+// Store is an open data directory, or one of a [Pool]'s. It is safe for concurrent use.
 type Store struct {
 	name     string // of its place, for messages
 	backend  seam.Backend
+	member   *postgres.Store // the same if it is in a pool, and otherwise nil
+	pool     *postgres.Pool
 	identity seam.Identity
 	vault    seam.Vault
 	log      *groupcommit.Log
@@ -184,9 +191,23 @@ func (s *Store) admit(replacement bool) error {
 	return s.backend.Admit(s.owed(), replacement)
 }
 
+// awayWait is how long a put waits for the database.
+const awayWait = 10 * time.Second
+
+// awaitAdmission is admit, with that wait.
+func (s *Store) awaitAdmission(replacement bool) error {
+	const every = 20 * time.Millisecond
+	err := s.admit(replacement)
+	for waited := time.Duration(0); err != nil && errors.Is(err, ErrAway) && waited < awayWait; waited += every {
+		time.Sleep(every)
+		err = s.admit(replacement)
+	}
+	return err
+}
+
 func (s *Store) owed() int64 { return s.unswept.Load() + s.uncommitted.Load() }
 
-// FreeBytes is the free space on the store's volume.
+// FreeBytes is the free space on the store's volume, or what its limit leaves in a pool.
 func (s *Store) FreeBytes() int64 { return s.backend.Free() }
 
 // Sync returns once everything committed so far is on disk.

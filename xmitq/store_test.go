@@ -194,16 +194,16 @@ func TestNewerFormatIsNotTouched(t *testing.T) {
 }
 
 func TestOneAddressIsReadPastAnother(t *testing.T) {
-	s := open(t, t.TempDir())
-	defer crash(t, s)
-	u, q := s.Begin(), s.Queue("Q")
-	for id, queue := range []string{"FULL", "FREE", "FULL", "FREE"} {
-		put(t, u, Target{q, Address{Queue: queue}}, id, 10, 0)
-	}
-	must(t, u.Commit())
-	if ids := readable(t, q, Selector{Skip: func(a Address) bool { return a.Queue == "FULL" }}); fmt.Sprint(ids) != "[1 3]" {
-		t.Error("read", ids)
-	}
+	onBothBackends(t, func(t *testing.T, newPlace func() func(fataler) *Store) {
+		s := newPlace()(t)
+		defer crash(t, s)
+		u, q := s.Begin(), s.Queue("Q")
+		for id, queue := range []string{"FULL", "FREE", "FULL", "FREE"} {
+			put(t, u, Target{q, Address{Queue: queue}}, id, 10, 0)
+		}
+		must(t, u.Commit())
+		same(t, "read", readable(t, q, Selector{Skip: func(a Address) bool { return a.Queue == "FULL" }}), "[1 3]")
+	})
 }
 
 func FuzzEntry(f *testing.F) {

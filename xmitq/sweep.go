@@ -48,11 +48,13 @@ func (s *Store) sweep(ctx context.Context) {
 			return
 		case <-s.sweepNow:
 		case <-tick.C:
-			if err := s.backend.Refresh(); err != nil {
+			if err := s.backend.Refresh(); errors.Is(err, seam.ErrLeaseLost) {
+				s.fail(err)
+			} else if err != nil {
 				s.logger.Debug("the disk reserve could not be restored", "error", err)
 			}
 		}
-		if s.pending == nil && !s.sweepIsDue(time.Since(swept)) {
+		if s.Err() != nil || s.pending == nil && !s.sweepIsDue(time.Since(swept)) {
 			continue
 		}
 		swept = time.Now()

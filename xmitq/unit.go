@@ -114,7 +114,7 @@ func (u *Unit) Len() int { return u.added + len(u.taken) }
 func (u *Unit) Put(p *Put) error {
 	// A unit that takes as much as it puts, as for a dead letter, may go on for a while on a disk that is full.
 	replacement := len(u.taken) > 0 && p.Size <= u.credit
-	if err := u.store.admit(replacement); err != nil {
+	if err := u.store.awaitAdmission(replacement); err != nil {
 		return err
 	}
 	if err := u.makeRoom(); err != nil {

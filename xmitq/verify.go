@@ -51,11 +51,15 @@ func (r *Report) Whole() bool { return len(r.Findings)+len(r.Losses) == 0 }
 
 // Verify reads every message of the stopped store in dir, and changes nothing. progress may be nil.
 func Verify(ctx context.Context, dir string, progress func(done, total int)) (Report, error) {
-	v, err := beginVerifying(dir, progress)
+	v, err := verifierOfDirectory(dir, progress)
 	if err != nil {
 		return Report{}, err
 	}
-	err = v.walk(ctx)
+	return v.verify(ctx)
+}
+
+func (v *verifier) verify(ctx context.Context) (Report, error) {
+	err := v.walk(ctx)
 	return v.finish(), errors.Join(err, v.from.release())
 }
 
@@ -76,15 +80,19 @@ type verifier struct {
 	keepPage func(at ref, label *pageIndex, slots []slot) error
 }
 
-func beginVerifying(dir string, progress func(done, total int)) (*verifier, error) {
+func verifierOfDirectory(dir string, progress func(done, total int)) (*verifier, error) {
 	options := Options{}.forDirectory()
 	options.Salvaging = true
 	backend, err := local.Open(dir, options)
 	if err != nil {
 		return nil, err
 	}
+	return newVerifier(newStore(backend, dir, Options{}), backend.Unindexed(), progress), nil
+}
+
+func newVerifier(from *Store, unindexed []uint64, progress func(done, total int)) *verifier {
 	v := &verifier{
-		from: newStore(backend, dir, Options{}), unindexed: backend.Unindexed(), progress: progress,
+		from: from, unindexed: unindexed, progress: progress,
 		report: Report{Findings: []string{}, Queues: []QueueReport{}, Losses: []Loss{}}, queues: map[string]*QueueReport{},
 		keepBody: func(r io.Reader, _ int) (uint64, error) { _, err := io.Copy(io.Discard, r); return 0, err },
 		keepPage: func(ref, *pageIndex, []slot) error { return nil },
@@ -102,7 +110,7 @@ func beginVerifying(dir string, progress func(done, total int)) (*verifier, erro
 	if len(v.unindexed) > 0 {
 		v.seen, v.seed = map[uint64]bool{}, maphash.MakeSeed()
 	}
-	return v, nil
+	return v
 }
 
 func (v *verifier) walk(ctx context.Context) error {

@@ -19,5 +19,6 @@ func demoCommand() *cobra.Command {
 		}),
 	}
 	cmd.Flags().BoolVar(&o.Stay, "stay", false, "keep running afterwards, for you to try")
+	cmd.Flags().StringVar(&o.Store, "store", "", "show instead a gateway being lost, with its store in the PostgreSQL database at this `URL`")
 	return cmd
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -63,6 +64,13 @@ func (v view) write(w io.Writer) {
 	}
 	if v.Store.Problem != "" {
 		table.Paragraph(w, "", "Puts are refused: "+v.Store.Problem)
+	}
+	if db := v.Store.Database; db != nil {
+		table.Paragraph(w, "", fmt.Sprintf("Store %s in pool %s: %d MiB, lease %.1fs, commits take %.1f ms and wait for %s",
+			v.Store.ID, db.Pool, db.StoredBytes>>20, db.LeaseSeconds, db.LatencySeconds*1000, map[bool]string{true: "1 copy", false: fmt.Sprint(db.Copies, " copies")}[db.Copies == 1]))
+	}
+	for _, id := range slices.Sorted(maps.Keys(v.Store.Left)) {
+		table.Paragraph(w, "", "Store "+id+" has no owner, and is left alone: "+v.Store.Left[id])
 	}
 	if v.Quiescing {
 		fmt.Fprintln(w, "The gateway is quiescing.")

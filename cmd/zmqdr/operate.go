@@ -202,14 +202,18 @@ func deadletterCommand() *cobra.Command {
 }
 
 func movemsgsCommand() *cobra.Command {
-	c := newControl("movemsgs --from DIR", "Take over the store of a gateway that is gone", takes(0, 0), nil)
+	c := newControl("movemsgs --from DIR|URL", "Take over the store of a gateway that is gone", takes(0, 0), nil)
 	c.Long = `The store is first marked as taken over, after which serve refuses it. Its messages and doubts are
 then copied into the running gateway. If that is interrupted, repeat the command.`
 	c.lengthy = true
-	from := c.Flags().String("from", "", "the other gateway's data `DIR`")
+	from := c.Flags().String("from", "", "the other gateway's data `DIR`, or the URL of the PostgreSQL database that holds its store")
+	var d inDatabase
+	d.addFlags(c.Command)
 	required(c.Command, "from")
 	return c.runs(func() (err error) {
-		if c.request.Name, err = filepath.Abs(*from); err != nil {
+		if strings.Contains(*from, "://") || strings.Contains(*from, "host=") || strings.Contains(*from, "password=") {
+			c.request.Database, c.request.Pool, c.request.Name = *from, d.pool, d.id
+		} else if c.request.Name, err = filepath.Abs(*from); err != nil {
 			return err
 		}
 		return ask(c, showOutcome)

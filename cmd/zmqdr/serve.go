@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -8,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"syscall"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -33,7 +35,7 @@ func defaultDataDir() string {
 
 func serveCommand() *cobra.Command {
 	o := daemon.Options{Version: buildVersion()}
-	var minFree, logFormat string
+	var minFree, storeLimit, logFormat string
 	cmd := &cobra.Command{
 		Use: "serve --routes FILE", Short: "Run the gateway", Args: cobra.NoArgs,
 		Long: "The routing file is reloaded when it changes. SIGTERM finishes the batches in flight and exits.",
@@ -44,6 +46,9 @@ func serveCommand() *cobra.Command {
 			floor, err := humanize.ParseBytes(minFree)
 			if o.MinFree = int64(floor); err != nil || o.MinFree < 0 {
 				return fmt.Errorf("--min-free %q is not a size; write one such as 512MiB", minFree)
+			}
+			if err := checkPool(&o.Pool, storeLimit); err != nil {
+				return err
 			}
 			switch logFormat {
 			case "text":
@@ -72,11 +77,30 @@ func serveCommand() *cobra.Command {
 	flags.StringVar(&o.Listen, "listen", defaultListen, "`HOST:PORT` for applications")
 	flags.StringVar(&o.HTTP, "http", "", "`HOST:PORT` for the status page, /metrics, /livez and /readyz; off unless given")
 	flags.StringVar(&o.DataDir, "data-dir", defaultDataDir(), "the `DIR` that holds the messages")
-	flags.BoolVar(&o.Standby, "standby", false, "wait for the gateway that holds the data directory to end, then take over")
+	flags.StringVar(&o.Pool.URL, "store", "", "hold the messages in the PostgreSQL database at this `URL`, and not in the data directory")
+	flags.StringVar(&o.Pool.Name, "store-pool", "", "the `NAME` of the pool of gateways there that share this routing file")
+	flags.StringVar(&storeLimit, "store-limit", "16GiB", "refuse puts once the store in the database holds this `SIZE`, after compression")
+	flags.DurationVar(&o.Pool.Lease, "lease", 5*time.Second, "how long a store stays this gateway's after the database last heard from it")
+	flags.DurationVar(&o.Pool.AdoptAfter, "adopt-after", 30*time.Second, "drain a store of the pool that has had no owner for this long")
+	flags.DurationVar(&o.Drain, "drain", 0, "at SIGTERM, first quiesce for up to this long")
+	flags.BoolVar(&o.Standby, "standby", false, "wait for the gateway that holds the data directory, or a store of the pool, to end, then take over")
 	flags.BoolVar(&o.AllowAnonymous, "allow-anonymous", false, "listen beyond loopback with no users or client certificates")
 	flags.StringVar(&minFree, "min-free", "0", "refuse puts below this `SIZE` of free space; 0 is a tenth of the volume, from 32 to 512 MiB")
 	flags.BoolVar(&o.SkipDamagedLog, "skip-damaged-log", false, "start despite a damaged recovery log, which can lose or repeat messages")
 	flags.StringVar(&logFormat, "log-format", "text", "`FORMAT` of the log on standard error: text or json")
 	required(cmd, "routes")
 	return cmd
+}
+
+func checkPool(pool *daemon.PoolOptions, limit string) error {
+	size, err := humanize.ParseBytes(limit)
+	switch pool.MaxBytes = int64(size); {
+	case err != nil || pool.MaxBytes <= 0:
+		return fmt.Errorf("--store-limit %q is not a size; write one such as 16GiB", limit)
+	case (pool.URL == "") != (pool.Name == ""):
+		return errors.New("give --store and --store-pool together, as in --store postgres://HOST/DB --store-pool ORDERS")
+	case pool.Lease < 500*time.Millisecond:
+		return fmt.Errorf("--lease %s is too short to renew; write 500ms or more", pool.Lease)
+	}
+	return nil
 }

@@ -15,13 +15,16 @@ import (
 // inspection is a command that reads a stopped store.
 type inspection struct {
 	*cobra.Command
-	dataDir string
-	asJSON  bool
+	dataDir  string
+	database inDatabase
+	asJSON   bool
 }
 
 func newInspection(cmd *cobra.Command) *inspection {
 	c := &inspection{Command: cmd}
 	c.Flags().StringVar(&c.dataDir, "data-dir", defaultDataDir(), "the stopped gateway's data `DIR`")
+	c.Flags().StringVar(&c.database.url, "store", "", "the `URL` of the PostgreSQL database that holds the store, if it is not in the data directory")
+	c.database.addFlags(cmd)
 	c.Flags().BoolVar(&c.asJSON, "json", false, "print the result as JSON")
 	return c
 }
@@ -32,7 +35,11 @@ func verifyCommand() *cobra.Command {
 		Long: "It changes nothing. The exit status is 1 if anything is missing or damaged.",
 	})
 	c.RunE = action(func(*cobra.Command, []string) error {
-		report, err := xmitq.Verify(c.Context(), c.dataDir, c.progress())
+		report, err := c.read(
+			func() (xmitq.Report, error) { return xmitq.Verify(c.Context(), c.dataDir, c.progress()) },
+			func(p *xmitq.Pool, l xmitq.Listing) (xmitq.Report, error) {
+				return p.Verify(c.Context(), l, c.progress())
+			})
 		if err = c.show(&report, err, "whole"); err == nil && !report.Whole() {
 			return errors.New("the store is not whole; zmqdr salvage copies what can be read to a new one")
 		}
@@ -44,10 +51,16 @@ func verifyCommand() *cobra.Command {
 func salvageCommand() *cobra.Command {
 	c := newInspection(&cobra.Command{
 		Use: "salvage NEW_DIR", Short: "Copy all that can be read of a stopped store to a new one, and list what cannot", Args: takes(1, 1),
-		Long: "The old store is not changed. Serve the new one in its place, and never both.",
+		Long: "Serve the new one in the old one's place, and never both. The old one is not changed, except that one in a database is marked so that no gateway adopts it.",
 	})
 	c.RunE = action(func(_ *cobra.Command, args []string) error {
-		report, err := xmitq.Salvage(c.Context(), c.dataDir, args[0], c.progress(), channel.StopAll)
+		report, err := c.read(
+			func() (xmitq.Report, error) {
+				return xmitq.Salvage(c.Context(), c.dataDir, args[0], c.progress(), channel.StopAll)
+			},
+			func(p *xmitq.Pool, l xmitq.Listing) (xmitq.Report, error) {
+				return p.Salvage(c.Context(), l, args[0], c.progress(), channel.StopAll)
+			})
 		if err = c.show(&report, err, "copied"); err != nil || c.asJSON {
 			return err
 		}
@@ -58,6 +71,22 @@ func salvageCommand() *cobra.Command {
 		return nil
 	})
 	return c.Command
+}
+
+func (c *inspection) read(local func() (xmitq.Report, error), pooled func(*xmitq.Pool, xmitq.Listing) (xmitq.Report, error)) (xmitq.Report, error) {
+	if c.database.url == "" {
+		return local()
+	}
+	pool, err := c.database.open(c.Command)
+	if err != nil {
+		return xmitq.Report{}, err
+	}
+	defer pool.Close()
+	l, err := pool.Choose(c.Context(), c.database.pool, c.database.id)
+	if c.dataDir = "store " + l.ID; err != nil {
+		return xmitq.Report{}, err
+	}
+	return pooled(pool, l)
 }
 
 func (c *inspection) progress() func(done, total int) {

@@ -46,9 +46,13 @@ func atSocket(dir string, use func(path string) error) error {
 	return use(fmt.Sprintf("/proc/self/fd/%d/%s", d.Fd(), socketName))
 }
 
-// ListenControl opens the socket, for its owner only. The caller holds the store's lock, so an old socket is stale.
+// ListenControl opens the socket, for its owner only. It replaces an old one, unless that answers.
 func ListenControl(dir string) (listener *net.UnixListener, err error) {
 	err = atSocket(dir, func(path string) error {
+		if other, err := net.Dial("unix", path); err == nil {
+			_ = other.Close()
+			return errors.New("another gateway uses it; give each its own --data-dir")
+		}
 		_ = os.Remove(path) // if it stays, listening fails
 		if listener, err = net.ListenUnix("unix", &net.UnixAddr{Name: path}); err != nil {
 			return err

@@ -64,11 +64,20 @@ func (display collector) Collect(out chan<- prometheus.Metric) {
 	e.with("version", d.Version).emit("build_info", 1, "The running version.")
 	e.emit("config_last_reload_successful", one(d.Config.Error == ""), "0 while the routing file on disk is refused.")
 	e.emit("config_last_reload_success_timestamp_seconds", float64(d.Config.LoadedAt.Unix()), "When the routing file in use was loaded.")
-	e.emit("store_free_bytes", float64(d.Store.FreeBytes), "Free space on the data directory's volume.")
-	e.emit("store_writable", one(d.Store.Problem == ""), "0 while puts are refused for lack of space.")
+	e.emit("store_free_bytes", float64(d.Store.FreeBytes), "Free space on the data directory's volume, or under --store-limit.")
+	e.emit("store_writable", one(d.Store.Problem == ""), "0 while puts are refused for lack of space, or because the database is away.")
 	e.emit("quiescing", one(d.Quiescing), "1 after zmqdr quiesce.")
 	e.emit("applications", float64(len(d.Applications)), "Connected applications.")
 	e.branches(d)
+	if db := d.Store.Database; db != nil {
+		e := e.with("pool", db.Pool)
+		e.emit("store_lease_seconds", db.LeaseSeconds, "What is left of the store's lease.")
+		e.emit("store_database_latency_seconds", db.LatencySeconds, "How long the lease's last renewal took to commit.")
+		e.emit("store_copies", float64(db.Copies), "The database servers that a commit waits for.")
+		e.emit("store_bytes", float64(db.StoredBytes), "The backlog in the database, after compression.")
+		e.emit("pool_adopted_stores", float64(len(d.Store.Adopted)), "Other stores that this gateway is draining.")
+		e.emit("pool_left_stores", float64(len(d.Store.Left)), "Stores with no owner that this gateway cannot adopt.")
+	}
 	e.traffic("inbound", d.Inbound)
 	if d.Home != nil {
 		e.emit("home_up", one(d.Home.Problem == ""), "Whether the home queue manager answers.")

@@ -42,6 +42,7 @@ type Channel struct {
 	definition atomic.Pointer[definition]
 	redefined  chan struct{} // wakes an idle session
 	suspended  atomic.Bool
+	held       atomic.Bool            // a copy of stopped
 	committing atomic.Bool            // the queue's doubt is a commit whose answer is still awaited
 	missing    atomic.Pointer[string] // the note of a marker that is not on its sync queue
 	status     atomic.Pointer[Status]
@@ -106,11 +107,19 @@ func (c *Channel) record(note string, on bool, apply func()) (err error) {
 		value = []byte{1}
 	}
 	c.reconcile(func() {
-		if err = c.store.SetNote(note+c.Name(), value); err == nil {
+		if err = c.store.SetSharedNote(note+c.Name(), value); err == nil {
 			apply()
 		}
 	})
 	return err
+}
+
+// follow takes up a stop or a suspension that was given to another gateway of the pool.
+func (c *Channel) follow() {
+	c.reconcile(func() {
+		c.stopped = c.store.SharedNote(stoppedNote+c.Name()) != nil
+		c.suspended.Store(c.store.SharedNote(suspendedNote+c.Name()) != nil)
+	})
 }
 
 // Pause stops the channel until resume is called. No batch is in flight in between.
@@ -136,7 +145,7 @@ func (c *Channel) reconcile(change func()) {
 	if c.running != nil && (idle != "" || !reflect.DeepEqual(c.running.config, &def.Channel)) {
 		c.halt()
 	}
-	if idle != "" {
+	if c.held.Store(c.stopped); idle != "" {
 		c.setState(idle, "")
 	} else if c.running == nil {
 		c.start(&def.Channel)

@@ -2,6 +2,7 @@ package channel
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -147,4 +148,35 @@ func StopAll(store *xmitq.Store) error {
 		}
 	}
 	return unit.Commit()
+}
+
+// ClearMarkers removes the markers of a store that is retired from their targets. The set must not be running.
+func (s *Set) ClearMarkers(ctx context.Context) (failure error) {
+	for _, key := range s.store.NoteKeys(markerNote) {
+		name, place, _ := strings.Cut(key, " ")
+		last := strings.LastIndexByte(place, ' ')
+		err := s.Add(name).clearMarker(ctx, place[:last], place[last+1:], mq.ID(s.store.Note(markerNote+key)))
+		if err == nil {
+			err = s.store.SetNote(markerNote+key, nil)
+		}
+		failure = cmp.Or(failure, err)
+	}
+	return failure
+}
+
+func (c *Channel) clearMarker(ctx context.Context, qmgrID, syncQueue string, id mq.ID) error {
+	def := c.Definition()
+	if def == nil || def.Channel.IsAMQP() {
+		return nil // its target can no longer be reached, and a stray marker does no harm
+	}
+	target, _, err := c.connect(ctx, &def.Channel, &Doubt{Target: identity{QMgrID: qmgrID}, Connection: connectionOf(&def.Channel)})
+	if err != nil {
+		return err
+	}
+	defer target.Close()
+	defer context.AfterFunc(ctx, target.Cut)()
+	if err := target.(queueManager).GetMarker(syncQueue, id); err != nil && mq.ReasonOf(err) != mq.NoMsgAvailable {
+		return err
+	}
+	return target.Commit()
 }

@@ -22,7 +22,7 @@ type Set struct {
 	store    *xmitq.Store
 	log      *slog.Logger
 	tap      link.Tap
-	accounts lockout.Accounts
+	accounts *lockout.Accounts
 	// Network, if it is set before any channel is added, replaces TCP.
 	Network client.Network
 
@@ -33,9 +33,25 @@ type Set struct {
 
 // NewSet returns a set with no channel running. tap may be nil.
 func NewSet(store *xmitq.Store, log *slog.Logger, tap link.Tap) *Set {
-	s := &Set{store: store, log: log, tap: tap, file: &conf.File{}}
+	s := &Set{store: store, log: log, tap: tap, accounts: &lockout.Accounts{}, file: &conf.File{}}
 	s.all.Store(&map[string]*Channel{})
 	return s
+}
+
+// Beside returns an empty set for another store of this process. The two count their refused logins together.
+func (s *Set) Beside(store *xmitq.Store, log *slog.Logger) *Set {
+	other := NewSet(store, log, s.tap)
+	other.accounts, other.Network = s.accounts, s.Network
+	return other
+}
+
+// FollowPool takes up the stops and suspensions that were given to other gateways.
+func (s *Set) FollowPool() {
+	for _, c := range s.All() {
+		if c.held.Load() != (s.store.SharedNote(stoppedNote+c.Name()) != nil) || c.Suspended() != (s.store.SharedNote(suspendedNote+c.Name()) != nil) {
+			c.follow()
+		}
+	}
 }
 
 // Adopted names the queue that holds what another store had on xmitq.
@@ -78,10 +94,10 @@ func (s *Set) add(all map[string]*Channel, name string) *Channel {
 	if all[name] == nil {
 		c := &Channel{
 			Queue: s.store.Queue(name), Meter: &link.Meter{Name: name, Tap: s.tap},
-			store: s.store, log: s.log.With("xmitq", name), network: s.Network, accounts: &s.accounts, tried: make(chan struct{}),
-			redefined: make(chan struct{}, 1), stopped: s.store.Note(stoppedNote+name) != nil,
+			store: s.store, log: s.log.With("xmitq", name), network: s.Network, accounts: s.accounts, tried: make(chan struct{}),
+			redefined: make(chan struct{}, 1), stopped: s.store.SharedNote(stoppedNote+name) != nil,
 		}
-		c.suspended.Store(s.store.Note(suspendedNote+name) != nil)
+		c.suspended.Store(s.store.SharedNote(suspendedNote+name) != nil)
 		c.definition.Store(&definition{})
 		c.status.Store(&Status{State: Starting, DownSince: time.Now()})
 		all[name] = c

@@ -19,6 +19,7 @@ import (
 	"github.com/zmqdr/zmqdr/internal/admin"
 	"github.com/zmqdr/zmqdr/internal/channel"
 	"github.com/zmqdr/zmqdr/internal/ops"
+	"github.com/zmqdr/zmqdr/internal/ops/command"
 	"github.com/zmqdr/zmqdr/internal/protocol/link"
 	"github.com/zmqdr/zmqdr/internal/protocol/trace"
 	"github.com/zmqdr/zmqdr/routing"
@@ -36,6 +37,9 @@ type Options struct {
 
 	Standby, AllowAnonymous, SkipDamagedLog bool
 	MinFree                                 int64
+	// Drain is how long the gateway may quiesce for when it is told to stop.
+	Drain time.Duration
+	Pool  PoolOptions
 
 	Log     *slog.Logger
 	Reload  <-chan os.Signal   // may be nil
@@ -50,7 +54,11 @@ func Run(ctx context.Context, o Options) (err error) {
 	if _, err := o.loadRoutes(); err != nil {
 		return err
 	}
-	store, err := o.openStore(ctx)
+	stopping, stop := context.WithCancel(ctx)
+	defer stop()
+	claims := &claimer{Options: &o, stopping: stopping, left: map[string]leftStore{}}
+	defer claims.close()
+	store, err := o.awaitStore(ctx, claims)
 	if store == nil {
 		return err
 	}
@@ -65,12 +73,14 @@ func Run(ctx context.Context, o Options) (err error) {
 	if err != nil {
 		return err
 	}
-	return o.serve(ctx, store, file, l)
+	return o.serve(stopping, stop, claims, store, file, l)
 }
 
-func (o *Options) serve(ctx context.Context, store *xmitq.Store, file *conf.File, l listeners) error {
-	ctx, stop := context.WithCancel(ctx)
+// serve drains and returns once asked ends. giveUp ends the waits for a database that is away.
+func (o *Options) serve(asked context.Context, giveUp func(), claims *claimer, store *xmitq.Store, file *conf.File, l listeners) error {
+	ctx, stop := context.WithCancel(context.WithoutCancel(asked))
 	defer stop()
+	context.AfterFunc(ctx, giveUp)
 	hub, ready := &trace.Hub{}, make(chan struct{})
 	channels, inbound := channel.NewSet(store, o.Log, hub.Tap), &link.Meter{Tap: hub.Tap}
 	defer channels.Close() // after the workers, which may start channels
@@ -89,6 +99,9 @@ func (o *Options) serve(ctx context.Context, store *xmitq.Store, file *conf.File
 	workers.Go(func() { admin.ServeControl(ctx, l.control, operator) })
 	workers.Go(func() { conf.Watch(ctx, o.Routes, file.Digest, o.Reload, o.reloader(operator)) })
 	workers.Go(operator.Run)
+	if claims.pool != nil {
+		workers.Go((&adopter{claimer: claims, host: operator, guests: map[string]*guest{}}).run)
+	}
 	workers.Go(func() {
 		defer close(ready)
 		patience, cancel := context.WithTimeout(ctx, firstAttempts)
@@ -101,11 +114,15 @@ func (o *Options) serve(ctx context.Context, store *xmitq.Store, file *conf.File
 	o.announce(l.addresses(), store, file)
 
 	select {
-	case <-ctx.Done():
+	case <-asked.Done():
 	case <-store.Failed():
-		stop()
 	}
 	notify(systemd.SdNotifyStopping)
+	if o.Drain > 0 && ctx.Err() == nil && store.Err() == nil {
+		// Do logs what is left, which stays in the store.
+		_, _ = operator.Do(ctx, command.Request{Command: "quiesce", Timeout: o.Drain}, func(string) {})
+	}
+	stop()
 	o.Log.Info("the gateway is stopping")
 	workers.Wait()
 	return errors.Join(gatewayErr, httpErr)

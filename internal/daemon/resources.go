@@ -18,13 +18,26 @@ const (
 	spacePoll = time.Second
 )
 
-// openStore waits for room, and as a standby for the lock. If ctx ends first, both results are nil.
-func (o *Options) openStore(ctx context.Context) (*xmitq.Store, error) {
+func (o *Options) openStore(ctx context.Context, claims *claimer) (*xmitq.Store, error) {
+	if o.Pool.URL != "" {
+		return claims.claimOrCreate(ctx)
+	}
+	return xmitq.Open(o.DataDir, xmitq.Options{Log: o.Log, MinFree: o.MinFree, SkipDamagedLog: o.SkipDamagedLog})
+}
+
+// awaitStore waits for room, for the database, and as a standby for a store. If ctx ends first, both results are nil.
+func (o *Options) awaitStore(ctx context.Context, claims *claimer) (*xmitq.Store, error) {
 	var waitingFor string
 	for {
-		store, err := xmitq.Open(o.DataDir, xmitq.Options{Log: o.Log, MinFree: o.MinFree, SkipDamagedLog: o.SkipDamagedLog})
+		store, err := o.openStore(ctx, claims)
 		what, pause := "free space", spacePoll
 		switch {
+		case store == nil && ctx.Err() != nil:
+			return nil, nil
+		case errors.Is(err, xmitq.ErrAway):
+			what = "the database"
+		case errors.Is(err, xmitq.ErrLocked) && o.Pool.URL != "":
+			what, pause = "a store of the pool to lose its owner", poolPoll
 		case errors.Is(err, xmitq.ErrLocked) && o.Standby:
 			what, pause = "the active gateway to end", lockPoll
 		case errors.Is(err, xmitq.ErrLocked):

@@ -25,12 +25,13 @@ const (
 	stepTimeout = 20 * time.Second
 )
 
-// Options are all required, except Stay.
+// Options are all required, except Stay and Store.
 type Options struct {
 	Out     io.Writer
 	Show    func(io.Writer, *display.Snapshot)
 	Version string
 	Stay    bool
+	Store   string // a database's URL, for the story of a gateway that is lost
 }
 
 type demo struct {
@@ -55,9 +56,16 @@ func Run(ctx context.Context, o Options) (err error) {
 		for _, n := range append([]*node{d.gateway}, d.targets...) {
 			err = errors.Join(err, n.stop())
 		}
+		if o.Store != "" && err == nil {
+			err = d.removeStores()
+		}
 		err = errors.Join(err, os.RemoveAll(dir))
 	}()
-	if err := d.play(); err != nil {
+	play := d.play
+	if o.Store != "" {
+		play = func() error { return d.playLoss(dir) }
+	}
+	if err := play(); err != nil {
 		return err
 	}
 	if err := d.count(); err != nil || !o.Stay {
@@ -126,14 +134,19 @@ func (d *demo) writeRoutes(targets int) error {
 
 // settle waits until the routes stand as wanted and nothing is queued.
 func (d *demo) settle(available []bool) (*display.Snapshot, error) {
+	return d.await("the routes to settle", func(shown *display.Snapshot) bool {
+		return slices.EqualFunc(shown.Queues[0].Routes, available, func(r display.Route, want bool) bool { return r.Available == want && r.Depth == 0 })
+	})
+}
+
+func (d *demo) await(what string, done func(*display.Snapshot) bool) (*display.Snapshot, error) {
 	ctx, cancel := context.WithTimeout(d.ctx, stepTimeout)
 	defer cancel()
 	for ; ; time.Sleep(20 * time.Millisecond) {
 		var shown display.Snapshot
 		if err := admin.Call(ctx, d.gateway.DataDir, command.Request{Command: "disp"}, nil, &shown); err != nil {
-			return nil, fmt.Errorf("wait for the routes to settle: %w", err)
-		}
-		if slices.EqualFunc(shown.Queues[0].Routes, available, func(r display.Route, want bool) bool { return r.Available == want && r.Depth == 0 }) {
+			return nil, fmt.Errorf("wait for %s: %w", what, err)
+		} else if done(&shown) {
 			return &shown, nil
 		}
 	}

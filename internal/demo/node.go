@@ -3,12 +3,14 @@ package demo
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/zmqdr/zmqdr/internal/daemon"
 	"github.com/zmqdr/zmqdr/internal/mq"
@@ -37,6 +39,9 @@ func (n *node) start(ctx context.Context) error {
 	options.Started = func(at daemon.Addresses) { started <- at }
 	go func() { n.ended <- daemon.Run(ctx, options) }()
 	select {
+	case <-time.After(stepTimeout):
+		cancel()
+		return fmt.Errorf("start %s: %w", n.QMgr, cmp.Or(<-n.ended, errors.New("its database does not answer")))
 	case at := <-started:
 		n.Listen, n.HTTP, n.cancel = at.MQ, at.HTTP, cancel
 		return nil

@@ -30,6 +30,9 @@ func (o *Operator) changes() map[string]change {
 
 // Do carries out a command, and logs it if it changes anything.
 func (o *Operator) Do(ctx context.Context, r command.Request, progress command.Progress) (any, error) {
+	if other, r := o.forAdopted(r); other != nil {
+		return other.Do(ctx, r, progress)
+	}
 	r.Command = r.Verb()
 	switch r.Command {
 	case "disp":

@@ -44,24 +44,23 @@ type Parts struct {
 // Operator carries out commands. It is safe for concurrent use.
 type Operator struct {
 	Parts
-	view  *display.View
-	mover *move.Mover
-	share atomic.Pointer[fleetShare]
+	view      *display.View
+	mover     *move.Mover
+	share     atomic.Pointer[fleetShare]
+	adoptions atomic.Pointer[Adoptions]
 }
 
 // New puts the gateway's table in use. Each channel starts, unless an interrupted swing holds it.
 func New(p Parts) (o *Operator, err error) {
 	view := &display.View{QMgr: p.QMgr, Version: p.Version, Started: time.Now(), Gateway: p.Gateway, Inbound: p.Inbound, Store: p.Store, Channels: p.Channels}
 	o = &Operator{Parts: p, view: view}
+	o.SetAdoptions(Adoptions{})
 	if o.mover, err = move.New(p.Life, view, p.Log); err != nil {
 		return nil, err
 	}
 	o.Apply(p.Gateway.Table().File)
 	return o, nil
 }
-
-// Display describes the whole gateway.
-func (o *Operator) Display() *display.Snapshot { return o.view.Snapshot() }
 
 // Apply puts a routing file in use.
 func (o *Operator) Apply(file *conf.File) {

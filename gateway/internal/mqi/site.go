@@ -52,6 +52,8 @@ func StoreRefusal(err error) error {
 		return mq.SyncpointLimitReached.Because("%v", err)
 	case errors.Is(err, xmitq.ErrNoSpace):
 		return mq.QSpaceNotAvailable.Because("%w", err)
+	case errors.Is(err, xmitq.ErrAway):
+		return mq.ResourceProblem.Because("%s", err.Error())
 	case errors.Is(err, link.ErrShortData):
 		return mq.DataLengthError.Because("%w", err)
 	}

@@ -52,7 +52,7 @@ func (r *Relay) Demand(s wire.Segment, demand *wire.Demand) (checked bool, err e
 		return false, nil // the message that crossed it is the answer, and a new line would add a second
 	case checks && owed != nil:
 		return false, owed
-	case !checks && outlasts(demand):
+	case !checks && outlasts(demand) && (!r.work.InBranch() || !r.getJoins(demand.Options)):
 		if d.standing = demand; !r.isOpen(h) {
 			return false, nil // Poll sends it
 		}
@@ -131,6 +131,9 @@ func (r *Relay) passDelivery(first wire.Segment) error {
 			s.WriteAt(0, &piece)
 		}
 	})
+	if err == nil && r.getJoins(d.options) && r.work.HomeIsOutsideBranch() {
+		return r.lose(errors.New("a listener that was started before the XA branch got a message outside it"), true) // which returns the message
+	}
 	// A listener would just go on, and never hear of a persistent message that home has given up.
 	if isTrouble(err) && d.standing != nil && r.getLasts(d.options) && !r.getJoins(d.options) && delivery.Descriptor.Persistence == mq.Persistent {
 		d.standing = nil

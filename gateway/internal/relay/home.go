@@ -57,7 +57,7 @@ type Home struct {
 // NewHome recalls what was last learnt. network and tap may be nil.
 func NewHome(site *mqi.Site, network client.Network, tap link.Tap) *Home {
 	h := &Home{site: site, network: network, meter: &link.Meter{Name: "home", Tap: tap}, tried: make(chan struct{})}
-	if terms := new(Terms); json.Unmarshal(site.Store.Note(termsNote), terms) == nil {
+	if terms := new(Terms); json.Unmarshal(site.Store.SharedNote(termsNote), terms) == nil {
 		h.terms.Store(terms)
 	}
 	return h
@@ -69,7 +69,7 @@ func (h *Home) Name() (name, problem string) {
 	if home == nil {
 		return "", ""
 	}
-	return cmp.Or(home.Channel.QMgr, string(h.site.Store.Note(nameNote))), *cmp.Or(h.problem.Load(), new(""))
+	return cmp.Or(home.Channel.QMgr, string(h.site.Store.SharedNote(nameNote))), *cmp.Or(h.problem.Load(), new(""))
 }
 
 // Terms returns home's as last seen, or nil.
@@ -100,14 +100,14 @@ func (h *Home) Manner() *transport.Manner {
 // Active reports whether a queue's routes are in use: it is not hidden, and does not yield to home.
 // Until home has been asked, it is taken to define the name.
 func (h *Home) Active(q *routing.Queue) bool {
-	return !q.Hidden && (!q.YieldToHome || h.site.Store.Note(lacksNote+q.Name) != nil)
+	return !q.Hidden && (!q.YieldToHome || h.site.Store.SharedNote(lacksNote+q.Name) != nil)
 }
 
 func (h *Home) remember(key, value string) (changed bool) {
-	if string(h.site.Store.Note(key)) == value {
+	if string(h.site.Store.SharedNote(key)) == value {
 		return false
 	}
-	if err := h.site.Store.SetNote(key, []byte(value)); err != nil {
+	if err := h.site.Store.SetSharedNote(key, []byte(value)); err != nil {
 		h.site.Log.Error("what was learnt from the home queue manager could not be stored", "error", err)
 	}
 	return true

@@ -41,6 +41,7 @@ type branch struct {
 	turn    chan struct{}
 	xid     *wire.XID // or nil
 	found   bool      // in the store, and not made by this process. Its record's Follows and Order never change
+	follows bool      // it counts among the coordinator's followers, under its lock
 	outcome atomic.Pointer[decision]
 	shown   atomic.Pointer[Waiting] // once it is stored
 
@@ -50,6 +51,7 @@ type branch struct {
 	part      part
 	home      *homeBranch // or nil
 	atHome    bool        // the holder's connection to home is in that branch
+	ahead     *branch     // a span in doubt that its bound puts must not overtake, or nil
 	watchers  map[*Work]struct{}
 
 	record   record

@@ -2,6 +2,7 @@ package txn
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"strconv"
 	"sync"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/zmqdr/zmqdr/gateway/internal/mqi"
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/protocol/client"
 )
 
 const (
@@ -102,4 +104,27 @@ func (cs *chains) giveMissing(number int, c chain) {
 		cs.site.Log.Warn("a marker has left the home queue manager's sync queue, so its chain starts afresh", "sync_queue", c.SyncQueue, "marker", c.Marker)
 		s.Marker = mq.ID{}
 	}
+}
+
+// ClearMarkers removes a retired store's markers from home.
+func (c *Coordinator) ClearMarkers(ctx context.Context) error {
+	for number := range maxChains {
+		var links chain
+		if json.Unmarshal(c.site.Store.Note(chainKey(number)), &links) != nil || links.Marker == (mq.ID{}) {
+			continue
+		}
+		err := c.own(ctx, links.Place, func(conn *client.Conn) error {
+			queue, err := conn.Open(links.SyncQueue, "", mq.OpenInputShared|mq.OpenFailIfQuiescing)
+			if err != nil {
+				return err
+			} else if _, err = queue.GetMarker(links.Marker, client.MarkerBuffer); err != nil && mq.ReasonOf(err) != mq.NoMsgAvailable {
+				return err
+			}
+			return cmp.Or(conn.Commit(), queue.Close(0))
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -21,15 +21,22 @@ type Coordinator struct {
 	site   *mqi.Site
 	own    OwnConnection
 	chains *chains
+	pool   *xmitq.PoolBranches // or nil
 
-	mu     sync.Mutex // is taken after a branch's turn, and is never held across I/O
-	byXID  map[wire.XID]*branch
-	stored map[*branch]struct{}
+	mu        sync.Mutex // is taken after a branch's turn, and is never held across I/O
+	byXID     map[wire.XID]*branch
+	twins     map[wire.XID][]*branch // other stores' branches with an XID that is in use here; each is decided in its turn
+	stored    map[*branch]struct{}
+	followers int              // of stored, those that only wait behind a span
+	strays    chan *homeBranch // unprepared branches at home that could not be rolled back on an application's connection
 }
 
 // NewCoordinator takes up what the store holds.
 func NewCoordinator(site *mqi.Site, own OwnConnection) *Coordinator {
-	c := &Coordinator{site: site, own: own, chains: loadChains(site), byXID: map[wire.XID]*branch{}, stored: map[*branch]struct{}{}}
+	c := &Coordinator{
+		site: site, own: own, chains: loadChains(site), pool: site.Store.PoolBranches(),
+		byXID: map[wire.XID]*branch{}, twins: map[wire.XID][]*branch{}, stored: map[*branch]struct{}{}, strays: make(chan *homeBranch, maxTouched),
+	}
 	c.takeUp()
 	return c
 }
@@ -42,8 +49,13 @@ func (c *Coordinator) takeUp() {
 		b := newBranch(nil)
 		err := json.Unmarshal(p.Note(), &b.record)
 		b.found, b.state, b.prepared, b.xid, c.stored[b] = true, stored, p, b.record.XID, struct{}{}
-		if b.show(err); b.xid != nil {
+		if b.show(err); b.xid != nil && c.byXID[*b.xid] != nil {
+			c.twins[*b.xid] = append(c.twins[*b.xid], b)
+		} else if b.xid != nil {
 			c.byXID[*b.xid] = b
+		}
+		if b.follows = b.record.Follows != ""; b.follows {
+			c.followers++
 		}
 		if s := b.record.Span; s != nil && s.Store == c.site.Store.ID() {
 			c.chains.hold(s.Number)
@@ -77,7 +89,7 @@ func (c *Coordinator) Waiting() (waiting []Waiting) {
 func (c *Coordinator) find(xid wire.XID) (*branch, mq.XACode) {
 	for _, thorough := range []bool{false, true} {
 		// Whether a takeover is unfinished is asked first, so that one which ends meanwhile is seen by takeUp.
-		unsure := thorough && c.site.Store.AwaitsPrepared()
+		unsure := thorough && c.isUnsure()
 		if thorough {
 			c.takeUp()
 		}
@@ -97,6 +109,15 @@ func (c *Coordinator) find(xid wire.XID) (*branch, mq.XACode) {
 	return nil, mq.XANoBranch
 }
 
+// isUnsure reports whether a store that is being taken over may hold branches that are not here yet.
+func (c *Coordinator) isUnsure() bool {
+	awaited := c.site.Store.AwaitsPrepared()
+	if len(awaited) > 0 {
+		c.site.Refused(mq.ResourceProblem.Because("store %s may hold prepared branches; finish its movemsgs, or if it is lost, run zmqdr resolve %[1]s --forget", awaited[0]))
+	}
+	return len(awaited) > 0
+}
+
 // add registers a new branch, unless its XID is in use.
 func (c *Coordinator) add(b *branch) bool {
 	c.mu.Lock()
@@ -114,6 +135,12 @@ func (c *Coordinator) remove(b *branch) {
 	defer c.mu.Unlock()
 	if delete(c.stored, b); b.xid != nil && c.byXID[*b.xid] == b {
 		delete(c.byXID, *b.xid)
+		if twins := c.twins[*b.xid]; len(twins) > 0 {
+			c.byXID[*b.xid], c.twins[*b.xid] = twins[0], twins[1:]
+		}
+	}
+	if b.follows {
+		c.followers--
 	}
 }
 
@@ -121,9 +148,14 @@ func (c *Coordinator) remove(b *branch) {
 func (c *Coordinator) store(b *branch, u *xmitq.Unit) (err error) {
 	limit := c.site.File().Limits.Prepared
 	c.mu.Lock()
-	full := len(c.stored) >= limit
+	// Followers have a limit of their own, so that one connection's doubt cannot stop every prepare.
+	follows := b.record.Follows != ""
+	full := follows && c.followers >= limit || !follows && len(c.stored)-c.followers >= limit
 	if !full {
 		c.stored[b] = struct{}{}
+	}
+	if b.follows = follows && !full; b.follows {
+		c.followers++
 	}
 	c.mu.Unlock()
 	if full {
@@ -133,7 +165,9 @@ func (c *Coordinator) store(b *branch, u *xmitq.Unit) (err error) {
 	if b.prepared, err = c.site.Store.Prepare(u, b.record.note()); err != nil {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		delete(c.stored, b)
+		if delete(c.stored, b); b.follows {
+			c.followers--
+		}
 		return mqi.StoreRefusal(err)
 	}
 	b.state = stored
@@ -188,7 +222,7 @@ func (c *Coordinator) tellHome(b *branch, call xaCaller) error {
 		b.show(err)
 		return nil
 	case agrees, code == mq.XANoBranch && (!first || !commit): // on a repeat, that means done
-	case code.IsHeuristic() || code.IsRollback() || code == mq.XANoBranch:
+	case code.IsHeuristic() || code.IsRollback() || code == mq.XANoBranch || commit && code == mq.XAError: // which means that it rolled back
 		c.site.Log.Error("the home queue manager has decided its half of a branch otherwise", "branch", b.record.ID, "decision", b.record.Decision, "xa_code", code)
 		if b.record.Heuristic = mq.XAHeuristicMixed; code == mq.XANoBranch || code == mq.XAHeuristicHazard {
 			b.record.Heuristic = mq.XAHeuristicHazard
@@ -214,12 +248,13 @@ func (c *Coordinator) Resolve(id string, commit bool) error {
 		case b.record.Span != nil:
 			return c.settleSpan(b, commit, false)
 		case b.record.XID == nil:
-		case commit:
-			b.record.Heuristic = mq.XAHeuristicCommit
-		default:
-			b.record.Heuristic = mq.XAHeuristicRollback
+			return c.decide(b, commit, nil)
 		}
-		return c.decide(b, commit, nil)
+		heuristic := map[bool]mq.XACode{true: mq.XAHeuristicCommit, false: mq.XAHeuristicRollback}[commit]
+		if err := c.propose(b, commit, heuristic); err != nil || b.record.Heuristic == heuristic {
+			return err
+		}
+		return fmt.Errorf("its transaction manager has just decided %s: %s", id, b.record.Decision)
 	})
 }
 

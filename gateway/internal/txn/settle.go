@@ -3,6 +3,7 @@ package txn
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -43,17 +44,32 @@ func (c *Coordinator) settleAll(ctx context.Context) error {
 		}
 		return err
 	}
-	all := c.all()
-	for _, b := range all {
-		if err := cmp.Or(ctx.Err(), c.settle(ctx, b, own)); err != nil {
+	if err := c.Share(); err != nil {
+		return err
+	}
+	viaOwn := func(at Place, t wire.Type, flags int32, xid wire.XID) (code mq.XACode, err error) {
+		err = own(ctx, at, func(conn *client.Conn) (err error) {
+			if code, err = conn.XA(t, flags, xid); code == mq.XAUnavailable { // after which the connection must be opened anew
+				return cmp.Or(err, errors.New("the home queue manager answered XAER_RMFAIL"))
+			}
+			return err
+		})
+		return code, err
+	}
+	for range len(c.strays) {
+		stray := <-c.strays
+		_, _ = viaOwn(stray.Place, wire.TypeXARollback, 0, stray.XID) // a home that cannot be reached has lost the connection that held it
+	}
+	for _, b := range c.all() {
+		if err := cmp.Or(ctx.Err(), c.settle(ctx, b, own, viaOwn)); err != nil {
 			return err
 		}
 	}
-	return c.releaseOrphans(all)
+	return c.releaseOrphans()
 }
 
 // settle passes over a branch whose turn is taken, since whoever has it is seeing to it.
-func (c *Coordinator) settle(ctx context.Context, b *branch, own OwnConnection) error {
+func (c *Coordinator) settle(ctx context.Context, b *branch, own OwnConnection, viaOwn xaCaller) error {
 	select {
 	case <-b.turn:
 	default:
@@ -76,23 +92,20 @@ func (c *Coordinator) settle(ctx context.Context, b *branch, own OwnConnection) 
 	if r.Decision == "" {
 		return nil
 	}
-	return c.tellHome(b, func(at Place, t wire.Type, flags int32, xid wire.XID) (code mq.XACode, err error) {
-		err = own(ctx, at, func(conn *client.Conn) (err error) { code, err = conn.XA(t, flags, xid); return err })
-		return code, err
-	})
+	return c.tellHome(b, viaOwn)
 }
 
 // releaseOrphans commits, in order, the units that waited behind a span before a restart, once that span is settled.
-func (c *Coordinator) releaseOrphans(all []*branch) error {
-	waiting := map[string]bool{}
-	for _, w := range c.Waiting() {
-		waiting[w.ID] = true
+func (c *Coordinator) releaseOrphans() error {
+	if len(c.site.Store.AwaitsPrepared()) > 0 {
+		return nil // their span may be yet to come
+	}
+	all, waiting := c.all(), map[string]bool{}
+	for _, b := range all {
+		waiting[b.shown.Load().ID] = true
 	}
 	orphans := slices.DeleteFunc(all, func(b *branch) bool { return !b.found || b.record.Follows == "" || waiting[b.record.Follows] })
 	slices.SortFunc(orphans, func(a, b *branch) int { return cmp.Compare(a.record.Order, b.record.Order) })
-	if c.site.Store.AwaitsPrepared() {
-		return nil // their span may be yet to come
-	}
 	return c.release(orphans)
 }
 

@@ -58,7 +58,7 @@ func (w *Work) commitSpanning(syncQueue string) error {
 	switch {
 	case !w.awaitSettled(b):
 		w.behind = b
-		w.End(false)
+		w.End(true) // so that its groups keep their routes
 		return mq.CallInterrupted.Because("it is not yet known whether the home queue manager committed; the gateway's half will follow it: %s", err.Error())
 	case *b.outcome.Load() == rolledBack:
 		w.End(false)
@@ -80,6 +80,8 @@ func (w *Work) awaitSettled(b *branch) bool {
 		case <-time.After(askEvery):
 		}
 	}
+	b.lock() // by when the units behind it have been committed too
+	defer b.unlock()
 	return b.outcome.Load() != nil
 }
 

@@ -74,6 +74,9 @@ func (w *Work) IsOpen() bool { return w.part.kinds != 0 || w.part.doomed != nil 
 // InBranch reports whether its calls join an XA branch.
 func (w *Work) InBranch() bool { return w.branch != nil }
 
+// HomeIsOutsideBranch reports whether it is in a branch that its connection to home has not joined.
+func (w *Work) HomeIsOutsideBranch() bool { return w.branch != nil && !w.branch.atHome }
+
 // HasBranches reports whether a branch that it has worked on or prepared was undecided when it last looked.
 func (w *Work) HasBranches() bool { return len(w.touched) > 0 }
 

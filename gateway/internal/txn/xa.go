@@ -34,7 +34,7 @@ func (w *Work) XA(call *wire.XA, user string) (err error) {
 	case !w.xaOpen || t == wire.TypeXAClose || t == wire.TypeXAComplete:
 		call.Return = mq.XAOutOfOrder
 	case t == wire.TypeXARecover:
-		call.Found, call.Return = w.recover(flags, int(call.Count), user)
+		call.Found, call.Return, err = w.recover(flags, int(call.Count), user)
 	case xid.Format == -1 || xid.Global == "" || max(len(xid.Global), len(xid.Branch)) > wire.MaxXIDPart || flags&^allowedFlags[t] != 0:
 		call.Return = mq.XAInvalid
 	case t == wire.TypeXAStart && flags&(mq.XAJoin|mq.XAResume) == 0:
@@ -58,7 +58,9 @@ func mayDecide(user, maker string) bool { return maker == "" || user == maker }
 
 func (w *Work) onBranch(t wire.Type, flags int32, xid wire.XID, user string) (mq.XACode, error) {
 	b, code := w.coordinator.find(xid)
-	if b == nil {
+	if b == nil && code == mq.XANoBranch && flags&mq.XAOnePhase == 0 {
+		return w.coordinator.decideElsewhere(t, xid, user)
+	} else if b == nil {
 		return code, nil
 	}
 	defer b.unlock()
@@ -73,7 +75,7 @@ func (w *Work) onBranch(t wire.Type, flags int32, xid wire.XID, user string) (mq
 	case t == wire.TypeXAForget && b.record.Heuristic != 0:
 		b.record.Heuristic = 0
 		return mq.XAOK, cmp.Or(w.coordinator.update(b), w.site.Store.Sync())
-	case t == wire.TypeXAForget, b.state == active, w.branch != nil && b.home != nil:
+	case t == wire.TypeXAForget, b.state == active, w.branch != nil && b.home != nil && b.state != stored:
 		return mq.XAOutOfOrder, nil
 	case b.state == stored && t != wire.TypeXAPrepare && flags&mq.XAOnePhase == 0:
 		return w.decide(b, t == wire.TypeXACommit)
@@ -160,6 +162,9 @@ func (w *Work) end(b *branch, flags int32) mq.XACode {
 	if b.atHome = false; b == w.branch {
 		w.branch, w.part, w.last = nil, &w.plain, b
 	}
+	if b.part.bound {
+		b.ahead = cmp.Or(w.behind, b.ahead)
+	}
 	if b.abandoned {
 		b.part.doomed = cmp.Or(b.part.doomed, errors.New("a connection that had worked on the branch broke"))
 	}
@@ -204,10 +209,19 @@ func (w *Work) EnterHome() error {
 	return nil
 }
 
-// abort rolls back a branch that is not stored. If home cannot be told, it rolls its half back when that connection ends.
+// abort rolls back a branch that is not stored.
 func (w *Work) abort(b *branch) {
-	if b.part.unit.Backout(); b.home != nil && !w.closed {
-		_, _ = w.Home.XA(b.home.Place, wire.TypeXARollback, 0, b.home.XID)
+	b.part.unit.Backout()
+	told := b.home == nil
+	if !told && !w.closed {
+		_, err := w.Home.XA(b.home.Place, wire.TypeXARollback, 0, b.home.XID)
+		told = err == nil
+	}
+	if !told {
+		select {
+		case w.coordinator.strays <- b.home: // another connection to home may hold it
+		default:
+		}
 	}
 	b.announce(rolledBack)
 	w.coordinator.remove(b)
@@ -219,11 +233,18 @@ func (w *Work) abortBecause(b *branch, cause error, code mq.XACode) (mq.XACode, 
 	return code, nil
 }
 
+// awaitAhead dooms a branch that would overtake a span in doubt.
+func (w *Work) awaitAhead(b *branch) {
+	if b.ahead != nil && b.part.doomed == nil && !w.awaitSettled(b.ahead) {
+		b.part.doomed = errors.New("an earlier unit of work of its connection is still in doubt at the home queue manager")
+	}
+}
+
 // prepare votes yes only if both sides do. Home's XID is stored before home prepares, so no crash can leave a branch there that we do not know.
 // listed is false for the first half of a one-phase commit, which xa_recover must not show.
 func (w *Work) prepare(b *branch, listed bool) (mq.XACode, error) {
 	c, r := w.coordinator, &b.record
-	if b.part.doomed != nil {
+	if w.awaitAhead(b); b.part.doomed != nil {
 		return w.abortBecause(b, b.part.doomed, mq.XARolledBack)
 	} else if b.part.kinds == 0 {
 		b.announce(committed)
@@ -232,6 +253,9 @@ func (w *Work) prepare(b *branch, listed bool) (mq.XACode, error) {
 	}
 	if r.Home = b.home; listed {
 		r.XID = b.xid
+	}
+	if err := c.list(b); err != nil {
+		return mq.XAUnavailable, err
 	}
 	if err := c.store(b, b.part.unit); mq.ReasonOf(err) != mq.OK {
 		return w.abortBecause(b, err, mq.XARolledBackOther)
@@ -261,9 +285,11 @@ func (w *Work) prepare(b *branch, listed bool) (mq.XACode, error) {
 func (w *Work) decide(b *branch, commit bool) (mq.XACode, error) {
 	c, r := w.coordinator, &b.record
 	if r.Decision == "" {
-		if err := c.decide(b, commit, nil); err != nil {
-			return mq.XAUnavailable, err
-		} else if err := c.tellHome(b, w.Home.XA); err != nil {
+		err := c.propose(b, commit, 0)
+		if err == nil && w.branch == nil { // otherwise the connection to home may be in that other branch
+			err = c.tellHome(b, w.Home.XA)
+		}
+		if err != nil {
 			return mq.XAUnavailable, err
 		}
 	}
@@ -275,7 +301,7 @@ func (w *Work) decide(b *branch, commit bool) (mq.XACode, error) {
 
 // commitInOnePhase is two phases inside if home has a part, so that the outcome is always known.
 func (w *Work) commitInOnePhase(b *branch) (mq.XACode, error) {
-	if b.home != nil || b.part.doomed != nil {
+	if w.awaitAhead(b); b.home != nil || b.part.doomed != nil {
 		switch code, err := w.prepare(b, false); {
 		case code == mq.XAReadOnly:
 			return mq.XAOK, err
@@ -296,16 +322,16 @@ func (w *Work) commitInOnePhase(b *branch) (mq.XACode, error) {
 }
 
 // recover answers from the gateway's records alone, so it works with home down and shows no stranger's branch.
-func (w *Work) recover(flags int32, room int, user string) ([]wire.XID, mq.XACode) {
-	if room < 0 || flags&^(mq.XAStartScan|mq.XAEndScan) != 0 {
-		return nil, mq.XAInvalid
-	}
-	if flags&mq.XAStartScan != 0 {
-		w.scan = nil
-		for _, b := range w.coordinator.all() {
-			if shown := b.shown.Load(); shown.listed && mayDecide(user, shown.User) {
-				w.scan = append(w.scan, *b.xid)
-			}
+func (w *Work) recover(flags int32, room int, user string) (_ []wire.XID, _ mq.XACode, err error) {
+	switch {
+	case room < 0 || flags&^(mq.XAStartScan|mq.XAEndScan) != 0:
+		return nil, mq.XAInvalid, nil
+	case flags&mq.XAStartScan == 0:
+	case w.coordinator.isUnsure(): // a transaction manager may take a branch that is not listed for finished
+		return nil, mq.XAUnavailable, nil
+	default:
+		if w.scan, err = w.coordinator.undecided(user); err != nil {
+			return nil, mq.XAUnavailable, err
 		}
 	}
 	n := min(room, len(w.scan), maxRecovered)
@@ -313,7 +339,7 @@ func (w *Work) recover(flags int32, room int, user string) ([]wire.XID, mq.XACod
 	if w.scan = w.scan[n:]; flags&mq.XAEndScan != 0 {
 		w.scan = nil
 	}
-	return found, mq.XACode(n)
+	return found, mq.XACode(n), nil
 }
 
 // Close rolls back what the connection has worked on and is not prepared. Its connection to home has ended already.

@@ -27,6 +27,9 @@ type Request struct {
 	Cancel      bool          `json:"cancel,omitempty"`
 	Exit        bool          `json:"exit,omitempty"`
 	Peers       []string      `json:"peers,omitempty"`
+	// Database holds the store that Name is the id of. It may hold a password, so it is never shown.
+	Database string `json:"database,omitempty"`
+	Pool     string `json:"pool,omitempty"`
 }
 
 // chosenSuffix marks a command that chooses messages in a way that older gateways do not know.

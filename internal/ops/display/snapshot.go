@@ -5,6 +5,7 @@ import (
 
 	"github.com/zmqdr/zmqdr/gateway"
 	"github.com/zmqdr/zmqdr/internal/channel"
+	"github.com/zmqdr/zmqdr/xmitq"
 )
 
 // Snapshot is the gateway at one moment. disp, the status page and the metrics all show it.
@@ -37,11 +38,15 @@ type Config struct {
 	Warnings []string  `json:"warnings"`
 }
 
-// Store is the data directory. Problem is why it takes no puts.
+// Store is where the messages are. Problem is why it takes no puts.
 type Store struct {
 	ID        string `json:"id"`
 	FreeBytes int64  `json:"free_bytes"`
 	Problem   string `json:"problem"`
+	// The rest is of a store in a pool.
+	Database *xmitq.Standing   `json:"database,omitempty"`
+	Adopted  []string          `json:"adopted,omitempty"` // the stores that are being drained, whose queues are shown as NAME@STORE
+	Left     map[string]string `json:"left,omitempty"`    // why each of some stores that have no owner is not adopted
 }
 
 // Home is the home queue manager.

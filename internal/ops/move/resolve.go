@@ -3,6 +3,7 @@ package move
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/zmqdr/zmqdr/gateway"
 
@@ -13,6 +14,8 @@ import (
 func (o *Mover) Resolve(ctx context.Context, r command.Request, _ command.Progress) (outcome command.Outcome, err error) {
 	if b := o.view.Branch(r.Name); b != nil {
 		return o.resolveBranch(b, r)
+	} else if r.Forget && slices.Contains(o.store.AwaitsPrepared(), r.Name) {
+		return command.Summary(0, "the branches that store %s still held are given up", r.Name), o.store.ExpectPrepared(r.Name, false)
 	} else if r.Forget {
 		return outcome, fmt.Errorf("there is no branch %q to forget; zmqdr disp lists their ids", r.Name)
 	}

@@ -28,13 +28,17 @@ const (
 func (o *Mover) TakeOver(ctx context.Context, r command.Request, progress command.Progress) (command.Outcome, error) {
 	v := o.newTally(progress)
 	err := o.move(ctx, func() (err error) {
-		from, err := xmitq.Open(r.Name, xmitq.Options{Log: o.log, TakeOverFor: o.store.ID()})
+		from, release, err := o.openOther(ctx, r)
 		if err != nil {
 			return err
 		}
+		defer release()
 		defer func() { err = errors.Join(err, from.Close()) }()
+		if r.Database != "" {
+			r.Name = "store " + from.ID()
+		}
 		prepared := from.ClaimPrepared()
-		if err := o.store.ExpectPrepared(from, len(prepared) > 0); err != nil {
+		if err := o.store.ExpectPrepared(from.ID(), len(prepared) > 0); err != nil {
 			return err
 		}
 		if err := errors.Join(restoreAdoptedDoubts(from), restoreAdoptedDoubts(o.store), o.finishSwingsIn(from)); err != nil {
@@ -48,9 +52,32 @@ func (o *Mover) TakeOver(ctx context.Context, r command.Request, progress comman
 				return fmt.Errorf("take over %s: %w; repeat the command to go on", q.Name(), err)
 			}
 		}
-		return o.adoptPrepared(v, from, prepared)
+		return cmp.Or(o.adoptPrepared(v, from, prepared), o.view.Gateway.ShareBranches())
 	})
 	return v.outcome("taken over; " + r.Name + " is no longer needed"), err
+}
+
+// openOther opens a data directory, or a store in a database. release comes after the store's Close.
+func (o *Mover) openOther(ctx context.Context, r command.Request) (from *xmitq.Store, release func(), err error) {
+	options := xmitq.Options{Log: o.log, TakeOverFor: o.store.ID()}
+	if r.Database == "" {
+		from, err = xmitq.Open(r.Name, options)
+		return from, func() {}, err
+	}
+	impatient, giveUp := context.WithCancel(ctx)
+	giveUp() // the command can be repeated
+	pool, err := xmitq.OpenPool(impatient, r.Database, xmitq.PoolOptions{Owner: "movemsgs on " + o.view.QMgr, Log: o.log})
+	if err != nil {
+		return nil, nil, err
+	}
+	listed, err := pool.Choose(ctx, r.Pool, r.Name)
+	if err == nil {
+		from, err = pool.Claim(ctx, listed, true, options)
+	}
+	if err != nil {
+		pool.Close()
+	}
+	return from, pool.Close, err
 }
 
 // finishSwingsIn brings together again the messages of the handles that the other gateway was swinging.
@@ -150,7 +177,7 @@ func (o *Mover) adoptPrepared(v *tally, from *xmitq.Store, prepared []*xmitq.Pre
 	for _, q := range from.Queues() {
 		o.startChannels(from, q)
 	}
-	return o.store.ExpectPrepared(from, false)
+	return o.store.ExpectPrepared(from.ID(), false)
 }
 
 // adoptDoubt copies a queue's markers and its batch in doubt, before any channel can read the copy.

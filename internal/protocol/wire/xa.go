@@ -107,7 +107,11 @@ func (x XA) Segment(h Header) Segment {
 	s := Segment{Header: h.With(x.Type, FlagWhole)}
 	x.Count = max(x.Count, int32(len(x.Found)))
 	s.Body = field.Append(nil, s.Format(), &x)
-	binary.BigEndian.PutUint32(s.Body, uint32(s.Length()+len(s.Body)))
+	length := s.Length() + len(s.Body)
+	if x.Type == TypeXAOpen || x.Type == TypeXAClose {
+		length -= 3 // IBM's client leaves out these calls' padding, though not an XID's
+	}
+	binary.BigEndian.PutUint32(s.Body, uint32(length))
 	return s
 }
 

@@ -2,6 +2,7 @@
 package groupcommit
 
 import (
+	"cmp"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -150,22 +151,54 @@ func (l *Log) writeGroups() {
 	}
 }
 
-func (l *Log) writeWaiting() {
+func (l *Log) writeWaiting() { l.write(l.takeWaiting()) }
+
+func (l *Log) takeWaiting() []*Group {
 	l.mu.Lock()
+	defer l.mu.Unlock()
 	l.sealFilling()
 	l.taken, l.sealed = l.sealed, l.taken[:0]
-	l.mu.Unlock()
-	for _, g := range l.taken {
+	return l.taken
+}
+
+func (l *Log) write(groups []*Group) {
+	for _, g := range groups {
+		var err error
 		if l.failure == nil {
-			if err := l.journal.Append(g.generation, g.bytes); err != nil {
-				l.failure = fmt.Errorf("write the recovery log: %w", err)
-				l.onFail(l.failure)
-			} else {
-				l.durable.Store(g.Number)
-			}
+			err = l.journal.Append(g.generation, g.bytes)
 		}
-		l.finish(g, l.failure)
+		l.settle(g, err)
 	}
+}
+
+func (l *Log) settle(g *Group, err error) {
+	if l.failure == nil && err != nil {
+		l.failure = fmt.Errorf("write the recovery log: %w", err)
+		l.onFail(l.failure)
+	} else if l.failure == nil {
+		l.durable.Store(g.Number)
+	}
+	l.finish(g, l.failure)
+}
+
+// Together writes one group of each of two logs in a single call of write. add must append to both, and then
+// call seal before anything else can append to either. Only one call at a time may name any one log.
+func Together(a, b *Log, add func(seal func()), write func(a, b seam.Written) error) error {
+	a.writing.Lock()
+	defer a.writing.Unlock()
+	b.writing.Lock()
+	defer b.writing.Unlock()
+	var ofA, ofB []*Group
+	add(func() { ofA, ofB = a.takeWaiting(), b.takeWaiting() })
+	a.write(ofA[:len(ofA)-1])
+	b.write(ofB[:len(ofB)-1])
+	x, y, err := ofA[len(ofA)-1], ofB[len(ofB)-1], cmp.Or(a.failure, b.failure)
+	if err == nil {
+		err = write(seam.Written{Generation: x.generation, Records: x.bytes}, seam.Written{Generation: y.generation, Records: y.bytes})
+	}
+	a.settle(x, err)
+	b.settle(y, err)
+	return err
 }
 
 func (l *Log) finish(g *Group, err error) {

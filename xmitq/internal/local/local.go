@@ -10,7 +10,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/zmqdr/zmqdr/xmitq/internal/local/disk"
+	"github.com/zmqdr/zmqdr/xmitq/internal/disk"
 	"github.com/zmqdr/zmqdr/xmitq/internal/local/recoverylog"
 	"github.com/zmqdr/zmqdr/xmitq/internal/local/vault"
 	"github.com/zmqdr/zmqdr/xmitq/internal/seam"

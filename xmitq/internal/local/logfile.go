@@ -7,7 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/zmqdr/zmqdr/xmitq/internal/local/disk"
+	"github.com/zmqdr/zmqdr/xmitq/internal/disk"
 )
 
 func logPath(dir string, n int) string { return filepath.Join(dir, fmt.Sprintf("recovery%d.log", n)) }

@@ -2,8 +2,6 @@ package local
 
 import (
 	"cmp"
-	"crypto/rand"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,7 +9,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/zmqdr/zmqdr/xmitq/internal/local/disk"
+	"github.com/zmqdr/zmqdr/xmitq/internal/disk"
 	"github.com/zmqdr/zmqdr/xmitq/internal/seam"
 )
 
@@ -38,16 +36,10 @@ func (m manifest) checksum() uint32 {
 	return seam.Checksum(0, fmt.Appendf(nil, "%d %s %d %d %d %s", m.Format, m.ID, m.Created.Unix(), m.Salt, m.LogSize, m.TakenOverBy))
 }
 
-func randomSalt() uint64 {
-	var random [8]byte
-	_, _ = rand.Read(random[:]) // never fails
-	return binary.BigEndian.Uint64(random[:])
-}
-
 func newManifest(o Options) manifest {
 	return manifest{
-		Format: formatVersion, ID: cmp.Or(o.Inherit.ID, fmt.Sprintf("%012x", randomSalt()>>16)),
-		Created: cmp.Or(o.Inherit.Created, time.Now().UTC().Truncate(time.Second)), Salt: randomSalt(), LogSize: o.LogSize,
+		Format: formatVersion, ID: cmp.Or(o.Inherit.ID, fmt.Sprintf("%012x", seam.RandomSalt()>>16)),
+		Created: cmp.Or(o.Inherit.Created, time.Now().UTC().Truncate(time.Second)), Salt: seam.RandomSalt(), LogSize: o.LogSize,
 	}
 }
 

@@ -4,6 +4,7 @@ package seam
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
@@ -17,6 +18,10 @@ var (
 	ErrNoSpace = errors.New("not enough disk space")
 	// ErrLocked means that another process holds the lease.
 	ErrLocked = errors.New("is in use")
+	// ErrAway means that the place does not answer now. A put that is refused with it was not stored.
+	ErrAway = errors.New("the database is away")
+	// ErrLeaseLost means that this process can never write the store again.
+	ErrLeaseLost = errors.New("the store's lease is lost")
 	// ErrUnreadable means that a value cannot be reached now. It may be whole, so nothing is given up for that.
 	ErrUnreadable = errors.New("part of the store cannot be read")
 )
@@ -58,7 +63,7 @@ type Room interface {
 	// A replacement frees as much as it adds, so it is allowed for longer.
 	Admit(owed int64, replacement bool) error
 	Free() int64
-	// Refresh measures again.
+	// Refresh measures again. It fails with [ErrLeaseLost] once that is so.
 	Refresh() error
 }
 
@@ -75,6 +80,12 @@ type Journal interface {
 	Capacity() int64
 	// Saved says that the vault holds all of a generation.
 	Saved(generation uint64) error
+}
+
+// Written is a group on its way to a journal.
+type Written struct {
+	Generation uint64
+	Records    []byte
 }
 
 // Replay is what a journal holds.
@@ -131,6 +142,16 @@ func ChunkKey(id uint64, chunk int) []byte {
 
 // BlobOf returns the blob that a chunk's key belongs to.
 func BlobOf(key []byte) uint64 { return binary.BigEndian.Uint64(key[1:]) }
+
+// ChunkOf returns which of its blob's chunks a key names.
+func ChunkOf(key []byte) int { return int(binary.BigEndian.Uint32(key[9:])) }
+
+// RandomSalt is for a new [Identity].
+func RandomSalt() uint64 {
+	var random [8]byte
+	_, _ = rand.Read(random[:]) // never fails
+	return binary.BigEndian.Uint64(random[:])
+}
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 

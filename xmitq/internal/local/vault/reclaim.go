@@ -15,7 +15,7 @@ import (
 	"github.com/dgraph-io/badger/v4"
 	"golang.org/x/sys/unix"
 
-	"github.com/zmqdr/zmqdr/xmitq/internal/local/disk"
+	"github.com/zmqdr/zmqdr/xmitq/internal/disk"
 	"github.com/zmqdr/zmqdr/xmitq/internal/seam"
 )
 

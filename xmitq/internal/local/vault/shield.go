@@ -9,7 +9,7 @@ import (
 
 	"github.com/dgraph-io/badger/v4"
 
-	"github.com/zmqdr/zmqdr/xmitq/internal/local/disk"
+	"github.com/zmqdr/zmqdr/xmitq/internal/disk"
 )
 
 // This file prepares Badger's files for its opening, once the survey has found them whole.

@@ -18,7 +18,7 @@ import (
 	"github.com/dgraph-io/badger/v4/options"
 
 	"github.com/zmqdr/zmqdr/internal/field"
-	"github.com/zmqdr/zmqdr/xmitq/internal/local/disk"
+	"github.com/zmqdr/zmqdr/xmitq/internal/disk"
 	"github.com/zmqdr/zmqdr/xmitq/internal/seam"
 )
 

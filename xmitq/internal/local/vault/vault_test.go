@@ -17,7 +17,7 @@ import (
 
 	"github.com/dgraph-io/badger/v4"
 
-	"github.com/zmqdr/zmqdr/xmitq/internal/local/disk"
+	"github.com/zmqdr/zmqdr/xmitq/internal/disk"
 	"github.com/zmqdr/zmqdr/xmitq/internal/seam"
 )
 

@@ -1,0 +1,197 @@
+package test
+
+import (
+	"encoding/json"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/zmqdr/zmqdr/internal/channel"
+	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/ops/display"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
+	"github.com/zmqdr/zmqdr/internal/rig"
+	"github.com/zmqdr/zmqdr/internal/rig/postgres"
+	"github.com/zmqdr/zmqdr/xmitq"
+)
+
+func startDatabase(t *testing.T) *postgres.Server {
+	needs(t, postgres.Have(), postgres.Install)
+	return postgres.Start(t, rig.FreeAddress())
+}
+
+// pooled puts a node's store in a database.
+func pooled(n *rig.Node, addresses ...string) *rig.Node {
+	n.Flags = []string{"--store", postgres.URL(addresses...), "--store-pool", "POOL"}
+	return n
+}
+
+// eager shortens a pooled node's waits.
+func eager(n *rig.Node) *rig.Node {
+	n.Flags = append(n.Flags, "--lease", "1s", "--adopt-after", "100ms")
+	return n
+}
+
+// lose kills a node with its host.
+func lose(n *rig.Node) {
+	n.Kill()
+	rig.Must(n.T, os.RemoveAll(n.DataDir))
+}
+
+func storesOf(n *rig.Node) (stores []xmitq.Listing) {
+	rig.Must(n.T, json.Unmarshal([]byte(n.Run("stores", "--json", "--store", n.Flags[1])), &stores))
+	return stores
+}
+
+func TestAStoreIsAdoptedDrainedAndDeleted(t *testing.T) {
+	t.Parallel()
+	db, home := startDatabase(t), node(t, "HOME", "local_queues: {FAR: , SYNC: }").Start()
+	targets, addresses := rig.Targets(t, binary, 1)
+	routes := rig.Routes{Addresses: addresses, Rest: withLocalQueue + homeAt(home, ", sync_queue: SYNC")}
+	start := func(name string, routes any) *rig.Node {
+		return eager(pooled(node(t, name, routes), db.Address)).Start()
+	}
+	first, stranger := start("FIRST", routes).AwaitRunning(), start("STRANGER", "{}")
+	id := first.Display().Store.ID
+	first.Run("stop", "X1")
+	a := connect(t, first)
+	a.output("RQ").putWith(mq.PutSyncpoint, numbered("m", 100)...)
+	a.output("OTHER").putWith(mq.PutSyncpoint, "local")
+	a.output("FAR").putWith(mq.PutSyncpoint, "far")
+	rig.Must(t, a.Commit())
+	lose(first)
+	rig.Await(t, "a gateway without its queues to leave it", func() bool { return stranger.Display().Store.Left[id] != "" })
+	contains(t, stranger.Run("disp"), "is left alone", "does not define", "wait for 1 copy")
+	contains(t, stranger.Run("stores", "--store", postgres.URL(db.Address)), id+" POOL no owner for", "X1 100")
+	stranger.Stop()
+
+	// An adopter's own death is only another adoption.
+	var adopter *rig.Node
+	for _, name := range []string{"THIRD", "FOURTH"} {
+		if adopter != nil {
+			lose(adopter)
+		}
+		adopter = start(name, routes)
+		rig.Await(t, "an adoption", func() bool {
+			return slices.ContainsFunc(adopter.Display().Xmitqs, func(x display.Xmitq) bool { return x.Depth == 100 && x.ChannelState == channel.Stopped })
+		})
+		rig.Await(t, "the local message", func() bool { return adopter.Depth("OTHER") == 1 })
+	}
+	if name := "X1@" + id; adopter.Display().Store.ID != id {
+		contains(t, adopter.Run("browse", name)+adopter.Run("disp", name), "m0", name)
+	}
+	adopter.Run("start", "X1")
+	rig.Await(t, "the other stores to be deleted", func() bool { return len(storesOf(adopter)) == 1 })
+	same(t, "delivered", delivered(t, adopter, targets...), [][]string{numbered("m", 100)})
+	same(t, "local messages, and markers at the target", []any{takeAll(t, adopter, "OTHER"), targets[0].Depth("SYNC")}, []any{[]string{"local"}, 1})
+	same(t, "markers at home", home.Depth("SYNC") == 0, adopter.Display().Store.ID != id)
+	same(t, "a password was shown", strings.Contains(adopter.Output()+adopter.Run("disp", "--json"), postgres.Password), false)
+}
+
+func TestAStandbyOnAnotherHost(t *testing.T) {
+	t.Parallel()
+	db := startDatabase(t)
+	targets, addresses := rig.Targets(t, binary, 1)
+	active := pooled(node(t, "GW", rig.Routes{Addresses: addresses}), db.Address).Start()
+	standby := pooled(node(t, "GW", rig.Routes{Addresses: addresses}), db.Address)
+	standby.Flags = append(standby.Flags, "--standby")
+	standby.Launch().AwaitOutput(t, "waiting for a store")
+	active.Run("stop", "X1")
+	connect(t, active).put1("RQ", "before")
+	active.Signal(syscall.SIGSTOP)
+	standby.AwaitOutput(t, "the gateway is ready")
+	connect(t, standby).put1("RQ", "after")
+	active.Signal(syscall.SIGCONT)
+	same(t, "the old one's status", active.Wait(t), 1)
+	contains(t, active.Output(), "lease is lost")
+	standby.Run("start", "X1")
+	same(t, "delivered", delivered(t, standby, targets...), [][]string{{"before", "after"}})
+}
+
+func TestMovemsgsIntoADatabaseAndBack(t *testing.T) {
+	t.Parallel()
+	db, target := startDatabase(t), node(t, "T1", rig.TargetRoutes)
+	url, routes := postgres.URL(db.Address), rig.Routes{Addresses: []string{target.Address}}
+	local, inPool, back := node(t, "GW", routes).Start(), pooled(node(t, "GW", routes), db.Address).Start(), node(t, "GW", routes).Start()
+	connect(t, local).put1("RQ", "a", "b")
+	local.Stop()
+	contains(t, inPool.Run("movemsgs", "--from", local.DataDir), "2 messages")
+	contains(t, fails(t, back, "movemsgs", "--from", url), "is in use")
+	inPool.Stop()
+	contains(t, back.Run("verify", "--store", url), "2 whole")
+	contains(t, back.Run("movemsgs", "--from", url), "2 messages")
+	back.Run("stores", "--store", url, "--delete")
+	same(t, "delivered", delivered(t, back, target.Start()), [][]string{{"a", "b"}})
+	same(t, "stores left, and whether a password was shown", []any{len(storesOf(inPool)), strings.Contains(back.Output(), postgres.Password)}, []any{0, false})
+}
+
+func TestAnyGatewayOfAPoolDecidesABranch(t *testing.T) {
+	t.Parallel()
+	db := startDatabase(t)
+	targets, addresses := rig.Targets(t, binary, 1)
+	maker, other := pooled(node(t, "A", rig.Routes{Addresses: addresses}), db.Address).Start(), pooled(node(t, "B", rig.Routes{Addresses: addresses}), db.Address).Start()
+	xa := func(a app, call wire.Type, flags int32, name string, want mq.XACode) {
+		t.Helper()
+		code, err := a.XA(call, flags, wire.XID{Format: 1, Global: name})
+		same(t, call.String()+" of "+name, []any{code, err}, []any{want, nil})
+	}
+	a, b := connect(t, maker), connect(t, other)
+	for _, name := range []string{"by hand", "yes", "no", "late"} {
+		xa(a, wire.TypeXAStart, 0, name, mq.XAOK)
+		a.output("RQ").putWith(mq.PutSyncpoint, name)
+		xa(a, wire.TypeXAEnd, mq.XASuccess, name, mq.XAOK)
+		xa(a, wire.TypeXAPrepare, 0, name, mq.XAOK)
+	}
+	maker.Run("resolve", maker.Display().Branches[0].ID, "--backout")
+	xa(b, wire.TypeXACommit, 0, "by hand", mq.XAHeuristicRollback)
+	xa(b, wire.TypeXAForget, 0, "by hand", mq.XAOK)
+	xa(b, wire.TypeXACommit, 0, "unknown", mq.XANoBranch)
+	xa(b, wire.TypeXACommit, 0, "yes", mq.XAOK)
+	xa(b, wire.TypeXARollback, 0, "no", mq.XAOK)
+	rig.Await(t, "the owner to apply those", func() bool { return len(maker.Display().Branches) == 1 })
+	maker.Stop()
+	contains(t, fails(t, other, "movemsgs", "--from", maker.Flags[1], "--store-id", storesOf(other)[1].ID), "prepared XA branches")
+	xa(b, wire.TypeXACommit, 0, "late", mq.XAOK)
+	xa(b, wire.TypeXARollback, 0, "late", mq.XAOutOfOrder)
+	maker.Start()
+	rig.Await(t, "the table to empty", func() bool { return db.Ask("SELECT count(*) FROM zmqdr_branches") == "0" })
+	same(t, "delivered", delivered(t, maker, targets...), [][]string{{"yes", "late"}})
+}
+
+func TestIBMGlobalTransactionsOutliveTheirGateway(t *testing.T) {
+	needsJava(t)
+	db, b := startDatabase(t), newBookings(t, "Narayana", binary)
+	eager(pooled(b.gateway, db.Address)).Start()
+	// Its successor starts while the lease still holds, and so has a store of its own.
+	replace := func() { lose(b.gateway); b.gateway.Start() }
+	b.settled = func() {
+		rig.Await(t, "the other stores to be deleted", func() bool { return len(storesOf(b.gateway)) == 1 })
+	}
+	faults := []func(){b.at(wire.TypeXACommit, replace)}
+	for range *transactions / 1000 {
+		faults = append(faults, replace, b.at(wire.TypeXAPrepare.Reply(), replace), b.at(wire.TypeXACommit, replace), b.at(wire.TypeXACommit, b.killApplication))
+	}
+	lost, extra := b.run(*transactions, faults...)
+	same(t, "lost and extra", []int{lost, extra}, []int{0, 0})
+}
+
+func TestSIGTERMDrainsFirstIfAsked(t *testing.T) {
+	t.Parallel()
+	target := node(t, "T1", rig.TargetRoutes)
+	gateway := node(t, "GW", rig.Routes{Addresses: []string{target.Address}})
+	gateway.Flags = []string{"--drain", "1m"}
+	connect(t, gateway.Start()).put1("RQ", "last")
+	gateway.Signal(syscall.SIGTERM)
+	gateway.AwaitOutput(t, "command=quiesce")
+	target.Start()
+	same(t, "its status, and what arrived", []any{gateway.Wait(t), takeAll(t, target, "EVENTS")}, []any{0, []string{"last"}})
+}
+
+func TestDemoOfALostGateway(t *testing.T) {
+	t.Parallel()
+	db := startDatabase(t)
+	contains(t, node(t, "UNUSED", "{}").Run("demo", "--store", postgres.URL(db.Address)), "has adopted", "300 put, 300 arrived, 0 lost, 0 duplicated")
+	same(t, "stores left", db.Ask("SELECT count(*) FROM zmqdr_stores"), "0")
+}
