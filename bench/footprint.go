@@ -26,7 +26,7 @@ const memoryTarget = 192 // MiB
 // fromProc reads one number about a process from Linux, or 0.
 func fromProc(n *rig.Node, file, label string) (value float64) {
 	content, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", n.Cmd.Process.Pid, file))
-	_, rest, _ := strings.Cut(string(content), "\n"+label+":")
+	_, rest, _ := strings.Cut("\n"+string(content), "\n"+label+":")
 	_, _ = fmt.Sscan(rest, &value)
 	return value
 }

@@ -14,7 +14,7 @@ const putsWork = "1 KiB puts"
 
 func puts(s *scenario) {
 	contenders := []contender{putsTo(storing(s)), floor(s)}
-	if c, ok := jetStream(s); ok {
+	if c, ok := jetStream(s, 1); ok {
 		contenders = append(contenders, c)
 	}
 	if haveRabbitMQ(s) {

@@ -14,7 +14,7 @@ import (
 // Connection is how a queue manager or broker is reached.
 type Connection struct {
 	Svrconn            string        `key:"svrconn" name:"20" doc:"The server-connection channel on the target. Required, except for AMQP."`
-	Conname            []Address     `key:"conname" required:"the target's address, such as host(1414)" doc:"Addresses, tried in order, as host(port) or host:port."`
+	Conname            []Address     `key:"conname" doc:"Addresses, tried in order, as host(port) or host:port. Required, except under discover."`
 	QMgr               string        `key:"qmgr" name:"48" doc:"The queue manager to ask for. Without it, whichever answers."`
 	Timeout            time.Duration `key:"timeout" default:"10s" doc:"How long the target may stay silent before it counts as down."`
 	Compression        string        `key:"compression" default:"none" oneof:"none zlibfast zlibhigh" doc:"COMPMSG: used if the target agrees."`

@@ -99,9 +99,13 @@ func (c checker) routedQueue(path string, q *RoutedQueue) {
 	for i, route := range q.Routes {
 		at := fmt.Sprintf("%s.routes[%d]", path, i)
 		if c.destination(at, route.Destination); seen[route.Destination] {
-			c.Failf(at, "this route is already listed; remove it, and use weight for a larger share")
+			c.Failf(at, "this route is already listed; remove it, and use weight for a larger share, or OR in its when")
 		}
 		seen[route.Destination] = true
+	}
+	c.conditions(path, q)
+	if c.key(path, q); q.Discover != nil {
+		c.discovery(path+".discover", q.Discover)
 	}
 	if q.YieldToHome && c.file.Home == nil {
 		c.Failf(path+".yield_to_home", "there is no home queue manager; add a home section or remove this key")
@@ -140,6 +144,8 @@ func (c checker) channel(path string, ch *Channel) {
 func (c checker) connection(path string, conn *Connection, speaksMQ bool) {
 	hasPassword := conn.PasswordFile != "" || conn.PasswordEnv != ""
 	switch {
+	case len(conn.Conname) == 0:
+		c.Failf(path, "conname is missing or empty; give it the target's address, such as host(1414)")
 	case speaksMQ && conn.Svrconn == "":
 		c.Failf(path, "svrconn is missing; give it the name of the server-connection channel on the target")
 	case conn.Timeout < minTimeout:

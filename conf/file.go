@@ -36,8 +36,10 @@ type Attributes struct {
 // RoutedQueue is a logical queue.
 type RoutedQueue struct {
 	Attributes
-	Routes        []Route       `key:"routes" required:"a list of routes" doc:"Where its messages can go."`
-	Bind          Bind          `key:"bind" default:"open" oneof:"open put group commit" doc:"How long a choice of route holds."`
+	Routes        []Route       `key:"routes" doc:"Where its messages can go. Required, except with discover."`
+	Discover      *Discovery    `key:"discover" doc:"Take routes from a client channel definition table, or from DNS."`
+	Bind          Bind          `key:"bind" default:"open" oneof:"open put group commit key" doc:"How long a choice of route holds. With key, the messages of each key go one way, in order."`
+	Key           Key           `key:"key" doc:"With bind: key, a property or a field as a selector names it, or bytes of the data, as body[4:10]."`
 	FailbackAfter time.Duration `key:"failback_after" default:"3s" doc:"How long a route that failed must stay up before it displaces one of lower priority."`
 	SwingAfter    time.Duration `key:"swing_after" doc:"Move messages off a channel that has been down this long. Without it, they wait."`
 	SwingAll      bool          `key:"swing_all" default:"false" doc:"Let swing_after also move a handle's or group's messages when some have been sent."`
@@ -53,6 +55,7 @@ const (
 	BindPut    Bind = "put"
 	BindGroup  Bind = "group"
 	BindCommit Bind = "commit"
+	BindKey    Bind = "key"
 )
 
 // Destination is a transmission queue and the address that messages get on it.
@@ -65,9 +68,10 @@ type Destination struct {
 // Route is one way for a routed queue's messages to go.
 type Route struct {
 	Destination
-	Rank     int `key:"rank" default:"0" range:"0 9" doc:"CLWLRANK: the highest wins, whatever its channel's state."`
-	Priority int `key:"priority" default:"0" range:"0 9" doc:"CLWLPRTY: the highest that is available wins."`
-	Weight   int `key:"weight" default:"50" range:"1 99" doc:"CLWLWGHT: its share among equals."`
+	Rank     int    `key:"rank" default:"0" range:"0 9" doc:"CLWLRANK: the highest wins, whatever its channel's state."`
+	Priority int    `key:"priority" default:"0" range:"0 9" doc:"CLWLPRTY: the highest that is available wins."`
+	Weight   int    `key:"weight" default:"50" range:"1 99" doc:"CLWLWGHT: its share among equals."`
+	When     string `key:"when" doc:"A JMS selector. A message goes by the routes whose when it matches, or else by those with none."`
 }
 
 // RemoteQueue is a name with one fixed route.
@@ -83,6 +87,8 @@ type Xmitq struct {
 	MaxMessageSize int     `key:"max_message_size" range:"1 104857600" unit:"bytes" doc:"MAXMSGL. Without it, the logical queue's, or else 4 MiB."`
 	Put            bool    `key:"put" default:"enabled" doc:"When disabled, it is not chosen and its bound handles get 2051."`
 	Channel        Channel `key:"channel" required:"svrconn and conname under it" doc:"How it reaches its target."`
+
+	Departed bool // it was discovered and no longer is, so it only drains
 }
 
 // LocalQueue is a queue that holds messages for applications.

@@ -52,7 +52,7 @@ func TestEachRefusal(t *testing.T) {
 			{"MQSET", c.Do(wire.TypeSet, h, &wire.Inquire{}, "").Reason, 2298},
 			{"MQSUB", c.Do(wire.TypeSubscribe, 0, &wire.Raw{0, 0, 0, 0, 0, 0, 0, 0}, "").Reason, 2298},
 			{"delivery delay", c.Do(wire.TypeSPI, h, &wire.SPI{Verb: wire.VerbPut, Rest: field.Append(make([]byte, 12), c.Header.Format(), client.NewPut(mq.NewDescriptor(), 0, 0))}, "").Reason, 2298},
-			{"a selector", c.Do(wire.TypeOpen, 0, withSelector(c), "").Reason, 2459},
+			{"a selector that cannot be read", c.Do(wire.TypeOpen, 0, withSelector(c), "").Reason, 2459},
 			{"a handle that is not open", c.Put(12345, 0, ""), 2019},
 			{"a put with no MQOO_OUTPUT", c.Put(inquiry, 0, ""), 2039},
 			{"a get with no MQOO_INPUT", get(inquiry, 0), 2037},

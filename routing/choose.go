@@ -12,6 +12,8 @@ type State struct {
 	Suspended         bool          // by an operator
 	Down              bool          // its channel is not running, or the target refuses its queue
 	UpFor             time.Duration // since it came back; 0 if it has not failed
+	DownFor           time.Duration // since its channel last ran; 0 while it does
+	Swung             bool          // by an operator, and its channel has not run since
 	NoReader          bool          // known only with watch_remote
 	Depth             int           // here, plus at the far end where that is known
 }
@@ -63,7 +65,7 @@ func count(b bool) float64 {
 	return 0
 }
 
-// Choose picks a route and gives it its turn. It always finds one: if that one is
+// Choose picks a route and gives it its turn. The queue must have one. If the choice is
 // put-disabled or full, so is every other, and the put will say so.
 func (q *Queue) Choose(state func(*Route) State) *Route {
 	q.rotation.mu.Lock()
@@ -78,6 +80,9 @@ func (q *Queue) Choose(state func(*Route) State) *Route {
 
 // Explain returns, for each of q.Routes, how it would fare in the next choice. It changes nothing.
 func (q *Queue) Explain(state func(*Route) State) []Step {
+	if len(q.Routes) == 0 {
+		return nil
+	}
 	q.rotation.mu.Lock()
 	defer q.rotation.mu.Unlock()
 	fates := make([]Step, len(q.Routes))

@@ -35,12 +35,17 @@ type Queue struct {
 	Hidden   bool // by a fixed remote queue
 	Routes   []*Route
 	rotation *rotation
+
+	conditions *conditions // or nil
+	matched    string      // in a set of candidates, the conditions that make it
+	key        Key
 }
 
 // Route is one of a queue's routes.
 type Route struct {
 	conf.Route
 	*history
+	seed uint64
 }
 
 // history and rotation outlive a reload.
@@ -99,9 +104,9 @@ func plainQueue(attributes conf.Attributes, destinations ...conf.Destination) *c
 
 func (t *Table) add(key queueKey, def *conf.RoutedQueue, previous *Table) *Queue {
 	old := cmp.Or(previous.queues[key], &Queue{rotation: &rotation{}})
-	q := &Queue{RoutedQueue: def, Name: key.name, Fixed: key.fixed, rotation: old.rotation}
+	q := &Queue{RoutedQueue: def, Name: key.name, Fixed: key.fixed, rotation: old.rotation, conditions: conditionsOf(def.Routes), key: KeyNamed(def.Key)}
 	for _, route := range def.Routes {
-		r := &Route{route, &history{}}
+		r := &Route{route, &history{}, seedOf(route.Destination)}
 		if same := old.Route(route.Destination); same != nil {
 			r.history = same.history
 		}
@@ -127,7 +132,7 @@ func (t *Table) addQMgrPaths(previous *Table) {
 			}
 			key := queueKey{name: q.Name, qmgr: r.RemoteQMgr}
 			if t.queues[key] == nil {
-				t.queues[key] = &Queue{RoutedQueue: q.RoutedQueue, Name: q.Name, rotation: q.rotation}
+				t.queues[key] = &Queue{RoutedQueue: q.RoutedQueue, Name: q.Name, rotation: q.rotation, key: q.key} // the application has chosen, so no when applies
 			}
 			t.queues[key].Routes = append(t.queues[key].Routes, r)
 		}
@@ -198,8 +203,12 @@ func Origin(name, qmgr string) string {
 	return name + "@" + qmgr
 }
 
-// ResolveOrigin is [Table.Resolve] for a name from [Origin].
+// ResolveOrigin is [Table.Resolve] for a name from [Origin] or [Queue.Narrow]. A routed queue has only the message's candidates.
 func (t *Table) ResolveOrigin(origin string) Resolved {
-	name, qmgr, _ := strings.Cut(origin, "@")
-	return t.Resolve(name, qmgr)
+	name, qmgr, _ := strings.Cut(Opened(origin), "@")
+	r := t.Resolve(name, qmgr)
+	if r.Remote != nil {
+		r.Remote = r.Remote.CandidatesOf(origin)
+	}
+	return r
 }

@@ -195,3 +195,58 @@ func TestDemoOfALostGateway(t *testing.T) {
 	contains(t, node(t, "UNUSED", "{}").Run("demo", "--store", postgres.URL(db.Address)), "has adopted", "300 put, 300 arrived, 0 lost, 0 duplicated")
 	same(t, "stores left", db.Ask("SELECT count(*) FROM zmqdr_stores"), "0")
 }
+
+func TestStoresTakeTurnsToBeAdopted(t *testing.T) {
+	t.Parallel()
+	db, routes := startDatabase(t), rig.Routes{Addresses: []string{rig.FreeAddress()}, Rest: withLocalQueue}
+	var nodes []*rig.Node
+	for range 5 {
+		nodes = append(nodes, pooled(node(t, "GW", routes), db.Address).Start())
+	}
+	host := eager(pooled(node(t, "HOST", routes), db.Address)).Start()
+	for _, n := range nodes[:4] {
+		connect(t, n).put1("RQ", "its target is down")
+		n.Stop()
+	}
+	rig.Await(t, "four adoptions", func() bool { return len(host.Display().Store.Adopted) == 4 })
+	connect(t, nodes[4]).put1("OTHER", "local")
+	nodes[4].Stop()
+	rig.Await(t, "the fifth's message", func() bool { return host.Depth("OTHER") == 1 })
+}
+
+func TestAnUnfinishedMovemsgsOutlivesItsGateway(t *testing.T) {
+	t.Parallel()
+	db, xid := startDatabase(t), wire.XID{Format: 1, Global: "x"}
+	local := node(t, "GW", withLocalQueue).Start()
+	a := connect(t, local)
+	a.put1("OTHER", slices.Repeat([]string{noise(300_000)}, 20)...)
+	_, _ = a.XA(wire.TypeXAStart, 0, xid)
+	a.output("OTHER").putWith(mq.PutSyncpoint, "prepared")
+	_, _ = a.XA(wire.TypeXAEnd, mq.XASuccess, xid)
+	_, _ = a.XA(wire.TypeXAPrepare, 0, xid)
+	local.Stop()
+	taker, other := pooled(node(t, "A", withLocalQueue), db.Address), eager(pooled(node(t, "B", withLocalQueue), db.Address)).Start()
+	taker.Flags = append(taker.Flags, "--store-limit", "2MiB")
+	contains(t, fails(t, taker.Start(), "movemsgs", "--from", local.DataDir), "--store-limit")
+	taker.Stop()
+	rig.Await(t, "an adoption", func() bool { return len(other.Display().Store.Adopted) == 1 })
+	b := connect(t, other)
+	early, _ := b.XA(wire.TypeXACommit, 0, xid)
+	other.Run("movemsgs", "--from", local.DataDir)
+	rig.Await(t, "the commit", func() bool { code, _ := b.XA(wire.TypeXACommit, 0, xid); return code == mq.XAOK })
+	rig.Await(t, "its store to be deleted", func() bool { return len(storesOf(other)) == 1 })
+	same(t, "the early answer, and the depth", []any{early, other.Depth("OTHER")}, []any{mq.XAUnavailable, 21})
+}
+
+func TestASalvagesStopSurvivesMovemsgs(t *testing.T) {
+	t.Parallel()
+	db, dir, routes := startDatabase(t), t.TempDir(), rig.Routes{Addresses: []string{rig.FreeAddress()}}
+	old := pooled(node(t, "GW", routes), db.Address).Start()
+	connect(t, old).put1("RQ", "a")
+	name := "X1@" + old.Display().Store.ID
+	old.Kill()
+	db.Exec("zmqdr", "UPDATE zmqdr_stores SET expires = now()", "UPDATE zmqdr_fences SET writes = writes + 1 WHERE stream = 'journal'") // a group is missing
+	contains(t, old.Run("salvage", dir, "--store", old.Flags[1]), "are stopped")
+	old.Start().Run("movemsgs", "--from", dir)
+	same(t, "its channel", old.Xmitq(name).ChannelState, channel.Stopped)
+}

@@ -26,7 +26,9 @@ type poolTorture struct {
 func newPoolTorture(t *testing.T, gatewayBinary string) *poolTorture {
 	r := &poolTorture{torture: newTorture(t, gatewayBinary, ""), primary: startDatabase(t), counts: map[string]int{}}
 	r.standby = r.primary.Standby(rig.FreeAddress())
-	r.primary.Set("synchronous_standby_names", "ANY 1 (*)")
+	for _, server := range []*postgres.Server{r.primary, r.standby} { // each later standby copies the setting
+		server.Set("synchronous_standby_names", "ANY 1 (*)")
+	}
 	for i := range 3 {
 		links := []*postgres.Link{postgres.NewLink(t, r.primary.Address), postgres.NewLink(t, r.standby.Address)}
 		n := rig.NewNode(t, gatewayBinary, fmt.Sprint("GW", i), r.tortureRoutes(0))

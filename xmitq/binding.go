@@ -2,7 +2,7 @@ package xmitq
 
 import "sync/atomic"
 
-// Binding ties the messages of one open handle, or one group, to a target.
+// Binding ties the messages of one open handle, one group, or one slot of keys to a target.
 // The goroutine that puts with it is the one that closes it.
 type Binding struct {
 	id     uint64
@@ -58,13 +58,32 @@ func (b *Binding) Loosen() { b.loose.Store(true) }
 // Spent reports whether the binding was loosened and has nothing uncommitted, waiting or in doubt.
 func (b *Binding) Spent() bool { return b.loose.Load() && b.queued.Load() == 0 }
 
-// Close ends the binding once its uncommitted messages are settled.
+// Close ends the binding once its uncommitted messages are settled. A slot's ends when it has no message and no other user.
 func (b *Binding) Close() {
 	s := b.Target().Queue.store
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if isOwnKeySlot(b.id) {
+		b.leave(1)
+		return
+	}
 	b.closed = true
 	b.retire()
+}
+
+// leave counts messages as gone. It needs Store.mu.
+func (b *Binding) leave(messages int) {
+	if b.queued.Add(int64(-messages)) == 0 && isOwnKeySlot(b.id) {
+		b.Target().Queue.store.keys.drop(b)
+	}
+}
+
+// bindingOf returns the one that a message has, or nil if that has ended. It needs Store.mu.
+func (s *Store) bindingOf(id uint64) *Binding {
+	if isOwnKeySlot(id) {
+		return s.keys.bindings[id]
+	}
+	return s.bindings[id]
 }
 
 // settle counts puts as committed or undone. It needs Store.mu.

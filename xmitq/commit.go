@@ -1,6 +1,7 @@
 package xmitq
 
 import (
+	"cmp"
 	"fmt"
 	"math/bits"
 	"slices"
@@ -113,6 +114,13 @@ func (s *Store) record(u *Unit, durable bool) (*groupcommit.Group, bool) {
 		l := s.lanes[op.lane]
 		l.next = min(l.next, op.seq) // apply moves it on again
 	}
+	for _, c := range u.copied { // before their originals leave, so that a slot is never empty in between
+		if isOwnKeySlot(c.binding) {
+			s.keys.binding(c.binding, c.to).queued.Add(1)
+		} else if b := s.bindings[c.binding]; b != nil {
+			b.queued.Add(1)
+		}
+	}
 	e.removes = s.unaccount(u.taken)
 	group := s.log.Append(e.appendTo)
 	if !durable {
@@ -126,11 +134,6 @@ func (s *Store) record(u *Unit, durable bool) (*groupcommit.Group, bool) {
 	for _, op := range e.puts {
 		if op.link != nil {
 			s.releaseBlob(op.link.blob) // its page holds it now
-		}
-	}
-	for _, id := range u.copied {
-		if b := s.bindings[id]; b != nil {
-			b.queued.Add(1)
 		}
 	}
 	return group, durable
@@ -174,8 +177,8 @@ func (s *Store) unaccount(messages []taken) []ref {
 		p.lane.queue.depth.Add(-1)
 		s.releaseBlob(p.body(index))
 		s.unsaved.bytes += int64(t.size)
-		if b := s.bindings[t.binding]; b != nil {
-			b.queued.Add(-1)
+		if b := s.bindingOf(cmp.Or(p.keySlot(index), t.binding)); b != nil { // a damaged message has lost its own word for it
+			b.leave(1)
 		}
 		if p.lane != previous {
 			previous = p.lane

@@ -6,9 +6,11 @@ import (
 	"github.com/zmqdr/zmqdr/xmitq/internal/seam"
 )
 
-// foreignBinding keeps a store's binding ids in their order, and apart from ours and from any third store's.
+const foreignBit = 1 << 63
+
+// foreignBinding keeps a store's binding ids in their order, and apart from ours and from any third store's. A key's slot stays one.
 func foreignBinding(id uint64, from *Store) uint64 {
-	return 1<<63 | (id + uint64(seam.Checksum(0, []byte(from.ID())))<<30)
+	return foreignBit | id&keySlotBit | (id+uint64(seam.Checksum(0, []byte(from.ID())))<<29)%keySlotBit
 }
 
 // Copy adds a message to a queue, of this store or another, keeping its arrival time and binding.
@@ -43,7 +45,9 @@ func (u *Unit) copyWithin(m *Message, p pendingPut) error {
 	if m.body != 0 && !s.holdBlob(m.body) {
 		return errGone
 	}
-	u.copied = append(u.copied, m.Binding)
+	if m.Binding != 0 {
+		u.copied = append(u.copied, copied{m.Binding, p.to})
+	}
 	source, index := s.find(m.ref)
 	if source == nil || source.blob == 0 || source.writing {
 		u.add(p)

@@ -56,7 +56,7 @@ func (u *Unit) Prepare(q *Queue, note []byte) (*Doubt, error) {
 	}
 	before := q.sent
 	for _, t := range d.taken {
-		if l := s.lanes[t.lane]; l != nil {
+		if l := s.lanes[t.lane]; l != nil && t.binding&keySlotBit == 0 {
 			q.sent[l.key.priority] = max(q.sent[l.key.priority], t.binding)
 		}
 	}

@@ -166,10 +166,16 @@ func (p *contents) Fields(c *field.Codec) {
 	field.List(c, &p.bodies, func(id *uint64) { c.Uvarint(id) })
 	if format2 := true; c.Optional(&format2, 1) {
 		c.Uvarint(&p.flipped, &p.packed, &p.expires)
+		field.List(c, &p.keySlots, func(id *uint32) {
+			wide := uint64(*id)
+			if c.Uvarint(&wide); !c.Writing() {
+				*id = uint32(wide)
+			}
+		})
 	} else {
 		p.packed, p.expires = p.count, longAgo // so that its messages are looked at once
 	}
-	if p.count > pageSlots || p.live>>p.count != 0 {
+	if p.count > pageSlots || p.live>>p.count != 0 || len(p.keySlots) > pageSlots {
 		c.Failf("a page of %d messages is out of range", p.count)
 	}
 }

@@ -48,14 +48,15 @@ type page struct {
 // contents is what is stored of a page, apart from its messages.
 // Pages can share a blob, each with its own live messages. That is how messages move without being copied.
 type contents struct {
-	count   uint64   // of slots
-	live    uint64   // a bit for each slot that holds a message
-	oldest  uint64   // arrival of the first, in Unix milliseconds
-	blob    uint64   // 0 until the sweeper closes the page
-	bodies  []uint64 // blob ids by slot; nil when every body is in its record
-	flipped uint64   // a bit for each slot whose tag.first is the opposite of what the blob says
-	packed  uint64   // how many messages the blob holds
-	expires uint64   // no message expires earlier, in Unix milliseconds; 0 is never
+	count    uint64   // of slots
+	live     uint64   // a bit for each slot that holds a message
+	oldest   uint64   // arrival of the first, in Unix milliseconds
+	blob     uint64   // 0 until the sweeper closes the page
+	bodies   []uint64 // blob ids by slot; nil when every body is in its record
+	keySlots []uint32 // by slot, the binding of a message that has a key, without its keySlotBit; nil when none has
+	flipped  uint64   // a bit for each slot whose tag.first is the opposite of what the blob says
+	packed   uint64   // how many messages the blob holds
+	expires  uint64   // no message expires earlier, in Unix milliseconds; 0 is never
 }
 
 // longAgo is a time that has always passed.
@@ -69,6 +70,9 @@ func (c *contents) include(index int, s *slot, body uint64) {
 	if body != 0 {
 		c.bodies = append(append(c.bodies, make([]uint64, index-len(c.bodies))...), body)
 	}
+	if isOwnKeySlot(s.binding) {
+		c.keySlots = append(append(c.keySlots, make([]uint32, index-len(c.keySlots))...), uint32(s.binding))
+	}
 	c.live, c.count, c.expires = c.live|1<<index, uint64(index+1), earlier(c.expires, s.expires())
 }
 
@@ -77,6 +81,14 @@ func (c *contents) messages() int { return bits.OnesCount64(c.live) }
 func (c *contents) body(index int) uint64 {
 	if index < len(c.bodies) {
 		return c.bodies[index]
+	}
+	return 0
+}
+
+// keySlot returns a message's binding if that is a key's slot, and otherwise 0.
+func (c *contents) keySlot(index int) uint64 {
+	if index < len(c.keySlots) && c.keySlots[index] != 0 {
+		return uint64(c.keySlots[index]) | keySlotBit
 	}
 	return 0
 }

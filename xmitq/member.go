@@ -43,10 +43,10 @@ func (s *Store) SetSharedNote(key string, value []byte) error {
 	return s.pool.SetNote(s.failed, key, value)
 }
 
-// IsEmpty reports whether a pool's store holds no message, doubt or branch.
+// IsEmpty reports whether a pool's store holds no message, doubt, branch or unfinished takeover.
 func (s *Store) IsEmpty() (bool, error) {
 	// In this order, since a prepared unit's commit only turns it into messages.
-	if len(s.NoteKeys(preparedNote)) > 0 || len(s.Queues()) > 0 {
+	if len(s.NoteKeys(takingNote))+len(s.NoteKeys(preparedNote)) > 0 || len(s.Queues()) > 0 {
 		return false, nil
 	}
 	branches, err := s.member.Branches().Own()

@@ -81,7 +81,7 @@ func (p *Pool) Create(ctx context.Context) (*Store, error) {
 	return p.open(member, Options{})
 }
 
-// Claim opens a store that has no owner, or fails with [ErrLocked]. adopting only says what it is claimed for.
+// Claim opens a store that has no owner, or fails with [ErrLocked]. Unless it is for adopting, it must not be retired.
 func (p *Pool) Claim(ctx context.Context, l Listing, adopting bool, opts Options) (*Store, error) {
 	member, err := p.backend.Claim(ctx, l, adopting)
 	if err != nil {
@@ -89,6 +89,8 @@ func (p *Pool) Claim(ctx context.Context, l Listing, adopting bool, opts Options
 	}
 	if err = member.OpensFor(opts.TakeOverFor); err == nil && opts.TakeOverFor != "" {
 		err = refuseBranches(member)
+	} else if member.IsRetired() && !adopting { // as it can be since it was listed
+		err = fmt.Errorf("store %s %w, by the gateway that will delete it", l.ID, ErrLocked)
 	}
 	if err != nil {
 		return nil, errors.Join(err, member.Release())
@@ -147,7 +149,7 @@ func (p *Pool) Salvage(ctx context.Context, l Listing, newDir string, progress f
 	if l.Branches > 0 {
 		v.report.Findings = append(v.report.Findings, "it has XA branches; give zmqdr resolve any decision that the table zmqdr_branches holds for them")
 	}
-	return v.salvage(ctx, newDir, distrust, func() error { return member.MarkTakenOver(taker) })
+	return v.salvage(ctx, newDir, distrust, func() error { return cmp.Or(member.MarkTakenOver(taker), member.MarkCopied()) })
 }
 
 // Choose returns the store with an id, or for "" the only one.

@@ -42,7 +42,7 @@ func join(t *testing.T, addresses ...string) *Pool {
 func create(t *testing.T, p *Pool) *Store {
 	s, err := p.Create(t.Context())
 	must(t, err)
-	t.Cleanup(func() { s.stop(); s.workers.Wait(); _ = s.member.Release() })
+	t.Cleanup(func() { s.stop(); s.workers.Wait(); _ = s.release() })
 	return s
 }
 
@@ -320,4 +320,19 @@ func TestMissingRowsAreRefusedAndSalvaged(t *testing.T) {
 		must(t, errors.Join(saved.Close(), p.Delete(t.Context(), s.ID())))
 	}
 	same(t, "rows left", db.Ask("(SELECT count(*) FROM zmqdr_vault) + (SELECT count(*) FROM zmqdr_journal)"), 0)
+}
+
+func TestOnlyAStoreThatIsDoneWithIsDeletedAndNeverServed(t *testing.T) {
+	t.Parallel()
+	p := join(t, startDatabase(t).Address)
+	s, err := p.Create(t.Context())
+	must(t, err)
+	retired, err := s.Retire()
+	must(t, errors.Join(err, s.Close()))
+	_, err = tryClaim(p, s.ID())
+	same(t, "retired, and refused", []bool{retired, errors.Is(err, ErrLocked)}, "[true true]")
+	listed, _ := p.Choose(t.Context(), "", s.ID())
+	s, err = p.Claim(t.Context(), listed, true, Options{TakeOverFor: "another"})
+	must(t, errors.Join(err, s.Close()))
+	fails(t, "deleting it in the middle of a takeover", p.Delete(t.Context(), s.ID()), "may hold messages")
 }

@@ -83,7 +83,9 @@ func (p *Prepared) memory() int64 { return p.commits.memory + p.returns.memory }
 
 // ownerless returns the binding with an id, for a put whose handle is not there to close it. It needs Store.mu.
 func (s *Store) ownerless(id uint64, put *pendingPut) *Binding {
-	if s.bindings[id] == nil {
+	if isOwnKeySlot(id) {
+		return s.keys.binding(id, put.to)
+	} else if s.bindings[id] == nil {
 		s.bindings[id] = &Binding{id: id, origin: put.origin, started: true, closed: true}
 		s.bindings[id].target.Store(new(put.to))
 	}
@@ -154,18 +156,3 @@ func (s *Store) ClaimPrepared() (found []*Prepared) {
 	found, s.unclaimed = s.unclaimed, nil
 	return found
 }
-
-// adoptingNote, with the other store's id, is there from [Store.ExpectPrepared] until that store's last prepared unit is adopted.
-const adoptingNote = "\x00adopting/"
-
-// ExpectPrepared durably records that the prepared units of the store with an id are to be adopted, or that they all have been.
-func (s *Store) ExpectPrepared(from string, expected bool) error {
-	var value []byte
-	if expected {
-		value = []byte{1}
-	}
-	return s.SetNote(adoptingNote+from, value)
-}
-
-// AwaitsPrepared names the stores that may hold prepared units which are this one's to decide.
-func (s *Store) AwaitsPrepared() []string { return s.NoteKeys(adoptingNote) }

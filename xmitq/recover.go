@@ -78,7 +78,7 @@ func (s *Store) examine() (e examination) {
 		}
 	}
 	s.recount()
-	found("a note cannot be read", s.restoreUndecided())
+	found("a note cannot be read", cmp.Or(s.restoreKeySlots(), s.restoreUndecided()))
 	e.saved.epoch++
 	e.saved.sealedFrom = cmp.Or(e.saved.sealedFrom, e.saved.epoch)
 	s.lastID.Store(e.saved.epoch << epochShift)

@@ -94,6 +94,7 @@ type Store struct {
 	notes     map[string][]byte
 	blobs     map[uint64]int32 // holders of each blob; at 0 it awaits deletion
 	bindings  map[uint64]*Binding
+	keys      keySlots
 	prepared  map[int]*Prepared // by slot
 	unclaimed []*Prepared
 	cache     pageCache
@@ -123,7 +124,7 @@ func newStore(backend seam.Backend, name string, opts Options) *Store {
 	s := &Store{
 		name: name, backend: backend, identity: backend.Identity(), vault: backend.Vault(), logSize: backend.Journal().Capacity(), logger: opts.logger(),
 		queues: map[string]*Queue{}, lanes: map[uint64]*lane{}, notes: map[string][]byte{},
-		blobs: map[uint64]int32{}, bindings: map[uint64]*Binding{}, prepared: map[int]*Prepared{},
+		blobs: map[uint64]int32{}, bindings: map[uint64]*Binding{}, prepared: map[int]*Prepared{}, keys: newKeySlots(),
 		sweepNow: make(chan struct{}, 1), turned: make(chan struct{}),
 	}
 	s.failed, s.fail = context.WithCancelCause(context.Background())

@@ -18,7 +18,7 @@ type Unit struct {
 	puts    []pendingPut
 	taken   []taken
 	notes   []note
-	copied  []uint64 // the bindings of the messages that Copy added
+	copied  []copied // the bound messages that Copy added
 	added   int      // messages in puts
 	spilled int      // this many of puts are links, from the first
 	memory  int64
@@ -67,6 +67,11 @@ func (p *pendingPut) follow() bool {
 	p.to.Queue.depth.Add(-n)
 	p.to = to
 	return true
+}
+
+type copied struct {
+	binding uint64
+	to      Target
 }
 
 type taken struct {
@@ -218,7 +223,7 @@ func (u *Unit) undo(backouts int32) {
 				s.releaseBlob(id)
 			}
 			if p.binding != nil {
-				p.binding.queued.Add(int64(-n))
+				p.binding.leave(n)
 				p.binding.settle(n)
 			}
 		}

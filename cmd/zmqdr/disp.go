@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/zmqdr/zmqdr/internal/ops/command"
 	"github.com/zmqdr/zmqdr/internal/ops/display"
 	"github.com/zmqdr/zmqdr/internal/table"
 )
@@ -142,7 +143,10 @@ func (v view) withRate(count int64, before map[counter]int64, key counter) strin
 func (v view) writeQueue(w io.Writer, kind string, q display.Queue, before map[counter]int64) {
 	fmt.Fprintln(w)
 	table.Paragraph(w, "", strings.TrimSuffix(kind+" "+q.Name+": "+q.Description, ": "))
-	fmt.Fprintf(w, "Default %s, put %s, bind %s\n", either(q.Persistent, "persistent", "not persistent"), either(q.Put, "enabled", "disabled"), q.Bind)
+	fmt.Fprintf(w, "Default %s, put %s, bind %s\n", either(q.Persistent, "persistent", "not persistent"), either(q.Put, "enabled", "disabled"), strings.TrimSpace(q.Bind+" "+q.Key))
+	if d := q.Discovery; d != nil {
+		table.Paragraph(w, "", fmt.Sprintf("Discovered from %s: %s", d.Source, command.Counted(d.Members, "member"))+either(d.Problem == "", "", ", as last known. The latest look failed: "+d.Problem))
+	}
 	if !q.Active {
 		table.Paragraph(w, "", "Inactive: "+q.Reason)
 	}
@@ -150,6 +154,12 @@ func (v view) writeQueue(w io.Writer, kind string, q display.Queue, before map[c
 	for _, r := range q.Routes {
 		uses := v.withRate(r.UseCount, before, counter{q.Name, r.Xmitq, r.RemoteQueue, r.RemoteQMgr})
 		t.Row(r.Xmitq, r.RemoteQueue, r.RemoteQMgr, uses, either(r.Available, "yes", "no"), r.Depth, age(r.OldestSeconds), r.Handles)
+		if r.When != "" {
+			t.Note("when " + r.When)
+		}
+		if s := r.Slots; s != nil {
+			t.Note(fmt.Sprintf("%.0f%% of the slots", 100*s.Share) + either(s.Leaving > 0, fmt.Sprintf(", and %d that will move once their messages have gone", s.Leaving), ""))
+		}
 		switch t.Note(r.Reason); {
 		case r.FarEnd == nil:
 		case r.FarEnd.Problem != "":
@@ -159,6 +169,9 @@ func (v view) writeQueue(w io.Writer, kind string, q display.Queue, before map[c
 		}
 	}
 	t.Write(w)
+	for _, advice := range q.Advice {
+		table.Paragraph(w, "", "Note: "+advice)
+	}
 }
 
 func (v view) channels(before map[counter]int64) *table.Table {

@@ -14,15 +14,26 @@ import (
 )
 
 func explainCommand() *cobra.Command {
-	c := newControl("explain QUEUE", "Show which route the next open would get, and why", takes(1, 1), queueNames)
-	return c.runs(func() error { return ask(c, showExplanation) })
+	c := newControl("explain QUEUE", "Show which route the next open, or a certain message, would get, and why", takes(1, 1), queueNames)
+	key := c.Flags().String("key", "", "the message's `KEY`, on a queue with bind: key")
+	c.Flags().StringArrayVar(&c.request.Properties, "property", nil, "one of the message's properties, as `NAME=VALUE`; put a number in single quotes to make it text")
+	return c.runs(func() error {
+		if c.Flags().Changed("key") {
+			c.request.Key = key
+		}
+		what := either(c.request.Key != nil || len(c.request.Properties) > 0, "Such a message on", "The next open of")
+		return ask(c, func(w io.Writer, e *display.Explanation) { showExplanation(w, what, e) })
+	})
 }
 
-func showExplanation(w io.Writer, e *display.Explanation) {
+func showExplanation(w io.Writer, what string, e *display.Explanation) {
+	if e.Slot != nil {
+		fmt.Fprintf(w, "Its key is in slot %d of %d.\n", *e.Slot, routing.Slots)
+	}
 	routes := table.New("XMITQ", "REMOTE QUEUE", "REMOTE QMGR", "STEP", "WHY")
 	for _, r := range e.Routes {
 		if routes.Row(r.Xmitq, r.RemoteQueue, r.RemoteQMgr, r.Step, r.Why); r.Step == routing.Chosen {
-			table.Paragraph(w, "", fmt.Sprintf("The next open of %s gets %s. Each other route drops out at the step shown.", e.Queue, r.Xmitq))
+			table.Paragraph(w, "", fmt.Sprintf("%s %s gets %s. Each other route drops out at the step shown.", what, e.Queue, r.Xmitq))
 		}
 	}
 	routes.Note(e.Note)

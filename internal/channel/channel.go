@@ -23,6 +23,7 @@ const stopGrace = 3 * time.Second
 const (
 	stoppedNote   = "stopped/"
 	suspendedNote = "suspended/"
+	swungNote     = "swung/"
 )
 
 // Channel is a transmission queue and the goroutine that drains it.
@@ -42,6 +43,7 @@ type Channel struct {
 	definition atomic.Pointer[definition]
 	redefined  chan struct{} // wakes an idle session
 	suspended  atomic.Bool
+	swung      atomic.Bool
 	held       atomic.Bool            // a copy of stopped
 	committing atomic.Bool            // the queue's doubt is a commit whose answer is still awaited
 	missing    atomic.Pointer[string] // the note of a marker that is not on its sync queue
@@ -120,6 +122,14 @@ func (c *Channel) follow() {
 		c.stopped = c.store.SharedNote(stoppedNote+c.Name()) != nil
 		c.suspended.Store(c.store.SharedNote(suspendedNote+c.Name()) != nil)
 	})
+}
+
+// SetSwung records whether an operator has swung the backlog away since the channel last ran. Keys go elsewhere meanwhile.
+func (c *Channel) SetSwung(on bool) error {
+	if c.swung.Swap(on) == on {
+		return nil
+	}
+	return c.store.SetNote(swungNote+c.Name(), map[bool][]byte{true: {1}}[on])
 }
 
 // Pause stops the channel until resume is called. No batch is in flight in between.

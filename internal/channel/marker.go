@@ -135,6 +135,17 @@ func (s *Set) NoticeCopy() error {
 	return unit.Commit()
 }
 
+// distrusted is the value of a stop that a salvage has made.
+const distrusted = "salvaged"
+
+// CarryDistrust keeps such a stop in force for the queue that adopts a backlog.
+func CarryDistrust(from, to *xmitq.Store, name, adopted string) error {
+	if string(from.Note(stoppedNote+name)) != distrusted {
+		return nil
+	}
+	return to.SetSharedNote(stoppedNote+adopted, []byte(distrusted))
+}
+
 // StopAll stops every channel of a store that is not being served, until an operator starts it.
 func StopAll(store *xmitq.Store) error {
 	unit := store.Begin()
@@ -144,7 +155,7 @@ func StopAll(store *xmitq.Store) error {
 		if err != nil {
 			return err
 		} else if m == nil || m.Address != (xmitq.Address{}) {
-			unit.SetNote(stoppedNote+q.Name(), []byte{1})
+			unit.SetNote(stoppedNote+q.Name(), []byte(distrusted))
 		}
 	}
 	return unit.Commit()

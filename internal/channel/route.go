@@ -27,6 +27,9 @@ func (s *Set) RouteState(r *routing.Route) routing.State {
 	if def := c.Definition(); def != nil {
 		state.PutDisabled, state.Full = !def.Put, depth >= def.MaxDepth
 	}
+	if !status.DownSince.IsZero() {
+		state.DownFor, state.Swung = time.Since(status.DownSince), c.swung.Load()
+	}
 	if remote.Seen {
 		state.Depth += remote.Depth
 	}

@@ -54,6 +54,8 @@ func (s *session) drain(ctx context.Context) error {
 	}
 	if err := s.betweenBatches(); err != nil {
 		return err
+	} else if err := s.SetSwung(false); err != nil {
+		return err
 	}
 	s.attempted.Store(true)
 	s.setState(Running, "")

@@ -98,6 +98,7 @@ func (s *Set) add(all map[string]*Channel, name string) *Channel {
 			redefined: make(chan struct{}, 1), stopped: s.store.SharedNote(stoppedNote+name) != nil,
 		}
 		c.suspended.Store(s.store.SharedNote(suspendedNote+name) != nil)
+		c.swung.Store(s.store.Note(swungNote+name) != nil)
 		c.definition.Store(&definition{})
 		c.status.Store(&Status{State: Starting, DownSince: time.Now()})
 		all[name] = c

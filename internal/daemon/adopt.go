@@ -11,7 +11,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/gateway"
+	"github.com/zmqdr/zmqdr/internal/discover"
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/ops"
 	"github.com/zmqdr/zmqdr/internal/protocol/link"
@@ -37,11 +39,12 @@ type adopter struct {
 // guest is an adopted store. It is drained in place, by a gateway of its own that takes no applications.
 type guest struct {
 	*adopter
-	store    *xmitq.Store
-	log      *slog.Logger
-	operator atomic.Pointer[ops.Operator] // while it is being drained
-	stop     context.CancelFunc
-	done     atomic.Bool
+	store           *xmitq.Store
+	log             *slog.Logger
+	operator        atomic.Pointer[ops.Operator] // while it is being drained
+	stop            context.CancelFunc
+	since, loggedAt time.Time
+	done            atomic.Bool
 }
 
 func (a *adopter) run() {
@@ -63,13 +66,14 @@ func (a *adopter) run() {
 			}
 			continue
 		}
+		slices.SortFunc(stores, func(a, b xmitq.Listing) int { return cmp.Compare(b.IdleSeconds, a.IdleSeconds) })
 		for _, l := range stores {
-			if !a.isDue(l) {
+			if !a.isDue(l) || !a.makeRoom() {
 				continue
 			}
 			if store, _ := a.claim(ctx, l, a.host.Gateway.Table().File, true); store != nil {
 				life, stop := context.WithCancel(ctx)
-				g := &guest{adopter: a, store: store, log: a.Log.With("store", l.ID), stop: stop}
+				g := &guest{adopter: a, store: store, log: a.Log.With("store", l.ID), stop: stop, since: time.Now()}
 				a.guests[l.ID] = g
 				workers.Go(func() { g.run(life) })
 			}
@@ -79,7 +83,19 @@ func (a *adopter) run() {
 
 func (a *adopter) isDue(l xmitq.Listing) bool {
 	ours := l.ID == a.host.Store.ID() || a.guests[l.ID] != nil // though its lease may have run out
-	return !ours && !l.Owned && (l.IsOpen() || l.IsRetired()) && l.IdleSeconds >= a.Pool.AdoptAfter.Seconds() && len(a.guests) < mostGuests
+	return !ours && !l.Owned && (l.IsOpen() || l.IsRetired()) && l.IdleSeconds >= a.Pool.AdoptAfter.Seconds()
+}
+
+// makeRoom reports whether there is room for another guest. If not, the stores take turns, since those here may wait for a dead target.
+func (a *adopter) makeRoom() bool {
+	if len(a.guests) < mostGuests {
+		return true
+	}
+	oldest := slices.MinFunc(slices.Collect(maps.Values(a.guests)), func(a, b *guest) int { return a.since.Compare(b.since) })
+	if time.Since(oldest.since) > max(a.Pool.AdoptAfter, a.Pool.Lease) {
+		oldest.stop()
+	}
+	return false
 }
 
 func (a *adopter) show() {
@@ -112,9 +128,10 @@ func (g *guest) run(ctx context.Context) {
 	file, ready := g.host.Gateway.Table().File, make(chan struct{})
 	close(ready)
 	channels := g.host.Channels.Beside(g.store, g.log)
-	channels.Define(file)
+	channels.Define(discover.ForBacklog(file, g.store))
 	parts := g.host.Parts
 	parts.Store, parts.Channels, parts.Log, parts.Inbound, parts.Exit = g.store, channels, g.log, &link.Meter{}, g.stop
+	parts.Adopted = true
 	parts.Gateway = gateway.New(gateway.Options{QMgr: g.QMgr, Store: g.store, Table: routing.NewTable(file, nil), State: channels.RouteState, Ready: ready, Log: g.log})
 	retired, err := g.store.Retire()
 	if !retired && err == nil {
@@ -149,11 +166,12 @@ func (g *guest) drain(ctx context.Context, parts ops.Parts) error {
 	defer g.operator.Store(nil)
 	workers.Go(operator.Run)
 	workers.Go(func() { _ = parts.Gateway.Serve(ctx, nil) }) // it fails only with the store
-	for g.store.Err() == nil && pause(ctx, poolPoll) {
+	for applied := (*conf.File)(nil); g.store.Err() == nil && pause(ctx, poolPoll); {
 		if empty, err := g.store.IsEmpty(); empty || err != nil {
 			return err
 		}
-		if file := g.host.Gateway.Table().File; file != parts.Gateway.Table().File {
+		if file := g.host.Gateway.Table().File; file != applied {
+			applied = file
 			operator.Apply(file)
 		}
 		parts.Channels.FollowPool()
@@ -170,7 +188,10 @@ func (g *guest) pullLocal(ctx context.Context) {
 	for _, q := range g.store.Queues() {
 		for more := q.Name() == mq.DeadLetterQueue || g.host.Gateway.Table().File.LocalQueues[q.Name()] != nil; more && ctx.Err() == nil; {
 			n, err := g.host.Store.Pull(q)
-			more = n > 0 && err == nil
+			if more = n > 0 && err == nil; err != nil && time.Since(g.loggedAt) > time.Minute {
+				g.loggedAt = time.Now()
+				g.log.Warn("an adopted store's local messages cannot move here yet", "queue", q.Name(), "error", err)
+			}
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/zmqdr/zmqdr/conf"
+	"github.com/zmqdr/zmqdr/internal/discover"
 	"github.com/zmqdr/zmqdr/internal/ops/command"
 	"github.com/zmqdr/zmqdr/internal/ops/display"
 	"github.com/zmqdr/zmqdr/xmitq"
@@ -34,6 +35,7 @@ type claimer struct {
 	stopping context.Context
 	pool     *xmitq.Pool // nil until it has connected
 	left     map[string]leftStore
+	awayAt   time.Time // when it last failed to connect
 }
 
 type leftStore struct {
@@ -66,6 +68,7 @@ func (c *claimer) close() {
 func (c *claimer) claimOrCreate(ctx context.Context) (*xmitq.Store, error) {
 	if c.pool == nil {
 		if err := c.connect(); err != nil {
+			c.awayAt = time.Now()
 			return nil, err
 		}
 	}
@@ -74,7 +77,8 @@ func (c *claimer) claimOrCreate(ctx context.Context) (*xmitq.Store, error) {
 		return nil, err
 	}
 	for _, l := range stores {
-		if !l.IsOpen() || l.Owned {
+		// When the database has been away, every lease has expired. Their owners get one term to renew them.
+		if !l.IsOpen() || l.Owned || l.Owner != "" && time.Since(c.awayAt) < c.Pool.Lease {
 			continue
 		}
 		file, err := c.loadRoutes()
@@ -97,7 +101,7 @@ func (c *claimer) claim(ctx context.Context, l xmitq.Listing, file *conf.File, a
 	}
 	store, err := c.pool.Claim(ctx, l, adopting, xmitq.Options{SkipDamagedLog: c.SkipDamagedLog && !adopting})
 	if err == nil {
-		if err = definesAll(file, store); err == nil {
+		if err = definesAll(discover.ForBacklog(file, store), store); err == nil {
 			delete(c.left, l.ID)
 			return store, nil
 		}

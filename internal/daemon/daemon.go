@@ -54,8 +54,9 @@ func Run(ctx context.Context, o Options) (err error) {
 	if _, err := o.loadRoutes(); err != nil {
 		return err
 	}
-	stopping, stop := context.WithCancel(ctx)
+	stopping, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
+	keepWaiting := context.AfterFunc(ctx, stop)
 	claims := &claimer{Options: &o, stopping: stopping, left: map[string]leftStore{}}
 	defer claims.close()
 	store, err := o.awaitStore(ctx, claims)
@@ -73,7 +74,8 @@ func Run(ctx context.Context, o Options) (err error) {
 	if err != nil {
 		return err
 	}
-	return o.serve(stopping, stop, claims, store, file, l)
+	keepWaiting() // for the database, also while it drains
+	return o.serve(ctx, stop, claims, store, file, l)
 }
 
 // serve drains and returns once asked ends. giveUp ends the waits for a database that is away.
@@ -106,6 +108,7 @@ func (o *Options) serve(asked context.Context, giveUp func(), claims *claimer, s
 		defer close(ready)
 		patience, cancel := context.WithTimeout(ctx, firstAttempts)
 		defer cancel()
+		operator.AwaitDiscovery(patience)
 		channels.AwaitFirstAttempts(patience)
 	})
 	if l.http != nil {

@@ -100,7 +100,7 @@ func (d *demo) removeStores() error {
 	for _, l := range stores {
 		store, failure := pool.Claim(ctx, l, true, xmitq.Options{TakeOverFor: "the demo's end"})
 		if failure == nil {
-			failure = cmp.Or(store.Close(), pool.Delete(ctx, l.ID))
+			failure = cmp.Or(store.MarkCopied(), store.Close(), pool.Delete(ctx, l.ID))
 		}
 		err = errors.Join(err, failure)
 	}

@@ -38,3 +38,6 @@ func charsetOf(page *charmap.Charmap, except map[byte]rune) *field.Charset {
 // EBCDIC returns the table for an EBCDIC CCSID that we know, or nil.
 // Every ASCII-based set spells MQ names alike and needs none.
 func EBCDIC(ccsid int32) *field.Charset { return ebcdic[ccsid] }
+
+// IsUTF16 knows the CCSIDs that MQ takes for UTF-16.
+func IsUTF16(ccsid int32) bool { return ccsid == 1200 || ccsid == 13488 || ccsid == 17584 }

@@ -65,5 +65,9 @@ func (d *Descriptor) Unbury(body []byte) (h DeadLetterHeader, ok bool) {
 
 // BodyFormat is how a header at the start of the body is written.
 func (d *Descriptor) BodyFormat() field.Format {
-	return field.Format{BigEndian: d.Encoding&0xF != 2, Charset: EBCDIC(d.CCSID)}
+	ccsid := d.CCSID
+	if ccsid == 1140 { // which differs from 37 only in the euro sign
+		ccsid = 37
+	}
+	return field.Format{BigEndian: d.Encoding&0xF != 2, Charset: EBCDIC(ccsid)}
 }

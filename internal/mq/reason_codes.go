@@ -93,6 +93,7 @@ const (
 	SSLInitializationError  Reason = 2393
 	RFHFormatError          Reason = 2421
 	NoSubscription          Reason = 2428
+	ClusterResolutionError  Reason = 2189
 	SelectorSyntaxError     Reason = 2459
 	ChannelNotAvailable     Reason = 2537
 	HostNotAvailable        Reason = 2538

@@ -137,3 +137,45 @@ func (f *Fleet) CCDT() (table CCDT) {
 	table.Channel = append(table.Channel, f.members...)
 	return table
 }
+
+// Member is a queue manager that a CCDT leads to.
+type Member struct {
+	Name, Svrconn string // Name is empty if the table has it only as one of a group
+	Addresses     []conf.Address
+	Weight        int
+	NeedsTLS      bool
+}
+
+// Members lists each queue manager once. A uniform cluster's table has each twice: under its own name, and under the group's.
+func Members(name string, content []byte) (members []Member, err error) {
+	var table CCDT
+	if err := json.Unmarshal(content, &table); err != nil {
+		return nil, jsonError(name, content, err)
+	}
+	places := map[string]map[string]bool{} // by queue manager name
+	for i, e := range table.Channel {
+		m := Member{Name: strings.TrimSpace(e.ClientConnection.QueueManager), Svrconn: strings.TrimSpace(e.Name), Weight: e.Management.Weight, NeedsTLS: e.Security.CipherSpec != ""}
+		for _, at := range e.ClientConnection.Connection {
+			m.Addresses = append(m.Addresses, "")
+			err = cmp.Or(err, m.Addresses[len(m.Addresses)-1].UnmarshalText([]byte(net.JoinHostPort(strings.TrimSpace(at.Host), cmp.Or(at.Port.String(), "1414")))))
+		}
+		if err = cmp.Or(err, mq.CheckName(m.Svrconn, 20)); err != nil || len(m.Addresses) == 0 {
+			return nil, fmt.Errorf("%s: entry %d: %w", name, i+1, cmp.Or(err, errors.New("it has no connection")))
+		} else if places[m.Name] == nil {
+			places[m.Name] = map[string]bool{}
+		}
+		members, places[m.Name][fmt.Sprint(m.Addresses)] = append(members, m), true
+	}
+	var merged []Member
+	for _, m := range members {
+		if len(places[m.Name]) > 1 || mq.CheckName(m.Name, mq.NameLength) != nil {
+			m.Name = ""
+		}
+		if i := slices.IndexFunc(merged, func(other Member) bool { return slices.Equal(other.Addresses, m.Addresses) }); i < 0 {
+			merged = append(merged, m)
+		} else {
+			merged[i].Name, merged[i].Weight = cmp.Or(m.Name, merged[i].Name), max(m.Weight, merged[i].Weight)
+		}
+	}
+	return merged, nil
+}

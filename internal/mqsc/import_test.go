@@ -55,7 +55,7 @@ func TestGroupBecomesRoutesAndNoEndpointCountsTwice(t *testing.T) {
 	same(t, "[<nil> <nil> true]", fleet.Add("QM1=one:1414"), fleet.Add("QM2=two(1415),twob"), fleet.Add("QM2=three") != nil)
 	table, _ := json.Marshal(fleet.CCDT())
 	file, _ := imported(t, written(t, append([]byte("\uFEFF"), table...)), Options{Queues: []string{"ORDERS"}})
-	same(t, "[[{{QM1 ORDERS QM1} 0 0 1} {{QM2 ORDERS QM2} 0 0 1}] 2 [two:1415 twob:1414]]",
+	same(t, "[[{{QM1 ORDERS QM1} 0 0 1 } {{QM2 ORDERS QM2} 0 0 1 }] 2 [two:1415 twob:1414]]",
 		file.RoutedQueues["ORDERS"].Routes, len(file.Xmitqs), file.Xmitqs["QM2"].Channel.Conname)
 }
 

@@ -38,7 +38,10 @@ func (o *Operator) Display() *display.Snapshot {
 // forAdopted returns the operator of the adopted store that a request is about, with the request in its terms, or nil.
 func (o *Operator) forAdopted(r command.Request) (*Operator, command.Request) {
 	for id, other := range o.adoptions.Load().Draining {
-		if name, named := strings.CutSuffix(r.Name, channel.Adopted("", id)); r.Verb() != "disp" && (named || other.view.Branch(r.Name) != nil) {
+		name, named := strings.CutSuffix(r.Name, channel.Adopted("", id))
+		if r.Verb() == "movemsgs" && other.Store.IsTakingOver(r.Name) {
+			return other, r
+		} else if r.Verb() != "disp" && r.Verb() != "movemsgs" && (named || other.view.Branch(r.Name) != nil) {
 			r.Name = name
 			return other, r
 		}

@@ -38,7 +38,7 @@ func (o *Operator) Do(ctx context.Context, r command.Request, progress command.P
 	case "disp":
 		return o.Display().Only(r.Name)
 	case "explain":
-		return o.view.Explain(r.Name)
+		return o.view.Explain(r)
 	case "browse":
 		return o.view.Browse(ctx, r)
 	case "stake":

@@ -13,6 +13,7 @@ import (
 	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/gateway"
 	"github.com/zmqdr/zmqdr/internal/channel"
+	"github.com/zmqdr/zmqdr/internal/discover"
 	"github.com/zmqdr/zmqdr/internal/ops/command"
 	"github.com/zmqdr/zmqdr/internal/ops/display"
 	"github.com/zmqdr/zmqdr/internal/ops/move"
@@ -27,7 +28,7 @@ const (
 	waitPoll   = 50 * time.Millisecond
 )
 
-// Parts are what an [Operator] works on. All are required.
+// Parts are what an [Operator] works on. All but Adopted are required.
 type Parts struct {
 	QMgr, Version string
 	Gateway       *gateway.Gateway
@@ -39,6 +40,8 @@ type Parts struct {
 	// Life ends when the gateway stops. Work that must not be left half done outlasts its caller, but not this.
 	Life context.Context
 	Exit func()
+	// Adopted is set for a store that is only drained. Its files come with their discovered routes.
+	Adopted bool
 }
 
 // Operator carries out commands. It is safe for concurrent use.
@@ -48,12 +51,19 @@ type Operator struct {
 	mover     *move.Mover
 	share     atomic.Pointer[fleetShare]
 	adoptions atomic.Pointer[Adoptions]
+
+	discovered    context.Context
+	hasDiscovered func()
+
+	applying sync.Mutex
+	written  *conf.File // without what is discovered
 }
 
 // New puts the gateway's table in use. Each channel starts, unless an interrupted swing holds it.
 func New(p Parts) (o *Operator, err error) {
-	view := &display.View{QMgr: p.QMgr, Version: p.Version, Started: time.Now(), Gateway: p.Gateway, Inbound: p.Inbound, Store: p.Store, Channels: p.Channels}
+	view := &display.View{QMgr: p.QMgr, Version: p.Version, Started: time.Now(), Gateway: p.Gateway, Inbound: p.Inbound, Store: p.Store, Channels: p.Channels, Finder: discover.NewFinder(p.Store, p.Log)}
 	o = &Operator{Parts: p, view: view}
+	o.discovered, o.hasDiscovered = context.WithCancel(context.Background())
 	o.SetAdoptions(Adoptions{})
 	if o.mover, err = move.New(p.Life, view, p.Log); err != nil {
 		return nil, err
@@ -62,8 +72,40 @@ func New(p Parts) (o *Operator, err error) {
 	return o, nil
 }
 
-// Apply puts a routing file in use.
+// Apply puts a routing file in use, with the routes that are known to have been discovered for it.
 func (o *Operator) Apply(file *conf.File) {
+	o.applying.Lock()
+	defer o.applying.Unlock()
+	o.written = file
+	o.use()
+	o.view.Config.Store(&display.Config{Digest: file.Digest, LoadedAt: time.Now(), Warnings: append([]string{}, file.Warnings...)})
+	o.Channels.Reconcile()
+}
+
+// AwaitDiscovery returns once [Operator.Run] has asked each source of routes, or ctx has ended.
+func (o *Operator) AwaitDiscovery(ctx context.Context) {
+	select {
+	case <-o.discovered.Done():
+	case <-ctx.Done():
+	}
+}
+
+// discover asks the sources of routes that are due, and puts any change in use.
+func (o *Operator) discover() {
+	defer o.hasDiscovered()
+	if !o.Adopted && o.view.Finder.Refresh(o.Life, o.Gateway.Table().File) {
+		o.applying.Lock()
+		defer o.applying.Unlock()
+		o.use()
+		o.Channels.Reconcile()
+	}
+}
+
+func (o *Operator) use() {
+	file := discover.ForBacklog(o.written, o.Store)
+	if !o.Adopted {
+		file = discover.Expand(o.written, o.Store)
+	}
 	o.Channels.Define(file) // first, so that each new route finds its channel
 	o.Gateway.SetTable(routing.NewTable(file, o.Gateway.Table()))
 	for _, q := range o.Store.Queues() {
@@ -72,8 +114,6 @@ func (o *Operator) Apply(file *conf.File) {
 			o.Channels.Add(q.Name())
 		}
 	}
-	o.view.Config.Store(&display.Config{Digest: file.Digest, LoadedAt: time.Now(), Warnings: append([]string{}, file.Warnings...)})
-	o.Channels.Reconcile()
 }
 
 // Reject records why a routing file was not put in use.
@@ -88,6 +128,7 @@ func (o *Operator) Run() {
 	var workers sync.WaitGroup
 	defer workers.Wait()
 	workers.Go(func() { o.repeat(func() { o.reviewShare(o.Life) }) })
+	workers.Go(func() { o.repeat(o.discover) })
 	var loggedAt time.Time
 	o.repeat(func() {
 		if err := o.mover.DoChores(); err != nil && o.Life.Err() == nil && time.Since(loggedAt) > time.Minute {

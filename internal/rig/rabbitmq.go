@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 )
@@ -35,6 +36,36 @@ type RabbitOptions struct {
 // NewRabbitMQ starts a broker.
 func NewRabbitMQ(t T, o RabbitOptions) *RabbitMQ {
 	t.Helper()
+	return newRabbitMQ(t, o, "rig", startPortMapper(t)).Start()
+}
+
+// NewRabbitMQCluster starts brokers that have joined each other, and returns the first.
+func NewRabbitMQCluster(t T, size int) *RabbitMQ {
+	t.Helper()
+	config, mapper := "cluster_formation.peer_discovery_backend = classic_config\n", startPortMapper(t)
+	for n := range size {
+		config += fmt.Sprintf("cluster_formation.classic_config.nodes.%d = rig%d@localhost\n", n+1, n)
+	}
+	var brokers []*RabbitMQ
+	for n := range size {
+		brokers = append(brokers, newRabbitMQ(t, RabbitOptions{Config: config}, fmt.Sprint("rig", n), mapper).Start())
+		if n > 0 {
+			brokers[0].AwaitOutput(t, fmt.Sprintf("rabbit on node rig%d@localhost up", n))
+		}
+	}
+	return brokers[0]
+}
+
+// startPortMapper returns the variables by which brokers find it.
+func startPortMapper(t T) []string {
+	address, epmd := FreeAddress(), exec.Command("epmd")
+	epmd.Env = append(os.Environ(), "ERL_EPMD_ADDRESS=127.0.0.1", "ERL_EPMD_PORT="+Port(address))
+	Start(t, "epmd", epmd)
+	AwaitListener(t, address)
+	return epmd.Env
+}
+
+func newRabbitMQ(t T, o RabbitOptions, name string, env []string) *RabbitMQ {
 	dir, r := t.TempDir(), &RabbitMQ{Address: FreeAddress(), t: t}
 	write := func(name, content string) string {
 		Must(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
@@ -42,18 +73,14 @@ func NewRabbitMQ(t T, o RabbitOptions) *RabbitMQ {
 	}
 	config := fmt.Sprintf("listeners.tcp.1 = %s\ndistribution.listener.interface = 127.0.0.1\nlog.console = true\nlog.file = false\n"+
 		"definitions.import_backend = local_filesystem\ndefinitions.local.path = %s\n%s", r.Address, write("definitions.json", o.definitions()), o.Config)
-	mapper := FreeAddress()
-	r.env = append(os.Environ(), "HOME="+dir, "LANG=C.UTF-8", "ERL_EPMD_ADDRESS=127.0.0.1", "ERL_EPMD_PORT="+Port(mapper),
-		"RABBITMQ_DIST_PORT="+Port(FreeAddress()), "RABBITMQ_NODENAME=rig@localhost", "RABBITMQ_CONFIG_FILE="+write("rabbitmq.conf", config),
+	write(".erlang.cookie", "rig")
+	r.env = append(slices.Clip(env), "HOME="+dir, "LANG=C.UTF-8",
+		"RABBITMQ_DIST_PORT="+Port(FreeAddress()), "RABBITMQ_NODENAME="+name+"@localhost", "RABBITMQ_CONFIG_FILE="+write("rabbitmq.conf", config),
 		"RABBITMQ_MNESIA_BASE="+filepath.Join(dir, "data"), "RABBITMQ_LOG_BASE="+filepath.Join(dir, "log"),
 		"RABBITMQ_ENABLED_PLUGINS_FILE="+write("plugins", "[rabbitmq_shovel]."),
 		"RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=-kernel inet_dist_use_interface {127,0,0,1}",
 		"RUNNING_UNDER_SYSTEMD=true") // the script then becomes the broker, so that a signal reaches it
-	epmd := exec.Command("epmd")
-	epmd.Env = r.env
-	Start(t, "epmd", epmd)
-	AwaitListener(t, mapper)
-	return r.Start()
+	return r
 }
 
 func (o RabbitOptions) definitions() string {

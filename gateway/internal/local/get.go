@@ -8,6 +8,7 @@ import (
 	"github.com/zmqdr/zmqdr/gateway/internal/mqi"
 	"github.com/zmqdr/zmqdr/gateway/internal/txn"
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/mq/content"
 	"github.com/zmqdr/zmqdr/internal/mq/convert"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 	"github.com/zmqdr/zmqdr/xmitq"
@@ -79,7 +80,7 @@ func (h *Handle) find(w wanted) (*xmitq.Message, *xmitq.Cursor, error) {
 		cursor = h.cursor.Clone()
 	}
 	fits := func(m *xmitq.Message) bool {
-		return matches(&w.selection, m) && (!logical || h.object.Reading.Precedes(&m.Descriptor))
+		return matches(&w.selection, m) && (!logical || h.object.Reading.Precedes(&m.Descriptor)) && h.selects(m)
 	}
 	if h.locked != nil && fits(h.locked) { // which the queue hides from every reader
 		return h.locked, h.cursor, nil
@@ -97,6 +98,15 @@ func (h *Handle) find(w wanted) (*xmitq.Message, *xmitq.Cursor, error) {
 		cursor = h.cursor
 	}
 	return m, cursor, nil
+}
+
+func (h *Handle) selects(m *xmitq.Message) bool {
+	if h.only == nil {
+		return true
+	}
+	body := m.Open()
+	defer body.Close()
+	return h.only.Matches(content.Of(&m.Descriptor, body, m.Size))
 }
 
 func matches(s *wire.Selection, m *xmitq.Message) bool {

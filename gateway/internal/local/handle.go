@@ -5,6 +5,7 @@ import (
 
 	"github.com/zmqdr/zmqdr/gateway/internal/mqi"
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/mq/selector"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 	"github.com/zmqdr/zmqdr/routing"
 	"github.com/zmqdr/zmqdr/xmitq"
@@ -16,6 +17,7 @@ type Handle struct {
 	reader *Reader
 	queue  *xmitq.Queue
 	use    *use
+	only   *selector.Selector // or nil
 
 	cursor      *xmitq.Cursor
 	underCursor *[16]byte      // a token
@@ -26,13 +28,13 @@ type Handle struct {
 	index, last int32          // its own count of deliveries, and the conversation's at its last one
 }
 
-// Open opens the queue that o resolves to, or else the temporary queue of its name.
-func (r *Reader) Open(o *mqi.Object) (*Handle, error) {
+// Open opens the queue that o resolves to, or else the temporary queue of its name. With a selector, its gets see only what matches.
+func (r *Reader) Open(o *mqi.Object, only *selector.Selector) (*Handle, error) {
 	queue, use, err := r.queues.open(o)
 	if err != nil {
 		return nil, err
 	}
-	return &Handle{object: o, reader: r, queue: queue, use: use, cursor: &xmitq.Cursor{}, holder: r.queues.site.Store.Begin()}, nil
+	return &Handle{object: o, reader: r, only: only, queue: queue, use: use, cursor: &xmitq.Cursor{}, holder: r.queues.site.Store.Begin()}, nil
 }
 
 // Object returns the handle's common part, as the routing file in use defines it.

@@ -70,8 +70,6 @@ type Shown struct {
 func CheckOpen(object *wire.Object, options int32) error {
 	several := func(bits int32) bool { return options&bits&(options&bits-1) != 0 }
 	switch {
-	case object.HasSelector():
-		return mq.SelectorSyntaxError.Because("the gateway's own queues have no selectors, but for those on JMSMessageID or JMSCorrelationID in ID: form")
 	case options&mq.OpenAlternateUser != 0:
 		return mq.NotAuthorized.Because("the gateway has no alternate user authority")
 	case several(mq.OpenInput) || several(mq.OpenBind) || options&(mq.OpenInput|mq.OpenBrowse|mq.OpenOutput|mq.OpenInquire|mq.OpenSet) == 0:

@@ -10,6 +10,7 @@ import (
 	"github.com/zmqdr/zmqdr/gateway/internal/mqi"
 	"github.com/zmqdr/zmqdr/gateway/internal/routed"
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/mq/content"
 	"github.com/zmqdr/zmqdr/internal/mq/rfh2"
 	"github.com/zmqdr/zmqdr/routing"
 	"github.com/zmqdr/zmqdr/xmitq"
@@ -64,8 +65,12 @@ func (r *Maker) address(p *xmitq.Put, to xmitq.Address) error {
 	case !def.Put:
 		return mq.PutInhibited
 	case def.Remote != nil:
-		p.To, _ = r.Router.Choose(table.File, &def, p.Size)
-		p.Origin = routing.Origin(def.Name, to.QMgr)
+		among := def.Remote.Candidates(content.WithProperties(&p.Descriptor, nil))
+		var err error
+		if p.To, _, err = r.Router.Choose(table.File, &def, among, p.Size); err != nil {
+			return err
+		}
+		p.Origin = among.Narrow(routing.Origin(def.Name, to.QMgr))
 		return routed.Check(table.File, &def, p)
 	case def.Local != nil:
 		p.To.Queue, p.MaxDepth = store.Queue(def.Name), def.Local.MaxDepth

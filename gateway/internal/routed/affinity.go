@@ -1,6 +1,7 @@
 package routed
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/zmqdr/zmqdr/conf"
@@ -25,6 +26,8 @@ type affinity struct {
 	inUnit       bool // the handle has uncommitted puts
 }
 
+func (a *affinity) keepsGroups() bool { return a.bind != conf.BindPut && a.bind != conf.BindKey }
+
 // keyFor says which choice a message goes by, if any.
 func (a *affinity) keyFor(d *mq.Descriptor, syncpoint bool) (key mq.ID, bound bool) {
 	grouped, segment := d.MsgFlags&mq.FlagInGroup != 0, d.MsgFlags&mq.FlagSegment != 0
@@ -35,7 +38,7 @@ func (a *affinity) keyFor(d *mq.Descriptor, syncpoint bool) (key mq.ID, bound bo
 		return d.GroupID, true
 	case a.bind == conf.BindCommit && (syncpoint || a.inUnit):
 		return ownChoice, true
-	case !segment && (!grouped || a.bind == conf.BindPut):
+	case !segment && (!grouped || !a.keepsGroups()):
 		return ownChoice, false
 	}
 	// Segments stay together whatever the bind, since nobody could read them apart.
@@ -47,7 +50,7 @@ func (a *affinity) keyFor(d *mq.Descriptor, syncpoint bool) (key mq.ID, bound bo
 
 // stored notes where a message leaves its group, and reports whether the group's choice is over at once.
 func (a *affinity) stored(key mq.ID, d *mq.Descriptor, first, syncpoint bool) (over bool) {
-	last := mqi.EndsGroup(d) || a.bind == conf.BindPut && d.MsgFlags&mq.FlagLastSegment != 0
+	last := mqi.EndsGroup(d) || !a.keepsGroups() && d.MsgFlags&mq.FlagLastSegment != 0
 	switch a.inUnit = a.inUnit || syncpoint; {
 	case key == ownChoice:
 	case syncpoint:
@@ -74,4 +77,26 @@ func (a *affinity) unitEnded(committed, midGroup bool) (over []mq.ID) {
 		over = append(over, ownChoice)
 	}
 	return over
+}
+
+// beginnings remembers the origin that the first message of each recent group got, since later ones may have no properties.
+// It is not undone by a backout: a group that starts again chooses again.
+type beginnings struct{ recent, older map[mq.ID]string }
+
+// of returns the origin of a message that goes on from an earlier one.
+func (b *beginnings) of(d *mq.Descriptor, keepsGroups bool) (origin string, found bool) {
+	if d.Offset == 0 && (d.MsgSeqNumber <= 1 || !keepsGroups) {
+		return "", false
+	}
+	origin = cmp.Or(b.recent[d.GroupID], b.older[d.GroupID])
+	return origin, origin != ""
+}
+
+func (b *beginnings) note(d *mq.Descriptor, origin string) {
+	if d.MsgFlags&(mq.FlagInGroup|mq.FlagSegment) == 0 {
+		return
+	} else if b.recent == nil || len(b.recent) >= maxOpenGroups {
+		b.recent, b.older = map[mq.ID]string{}, b.recent
+	}
+	b.recent[d.GroupID] = origin
 }

@@ -2,12 +2,14 @@ package routed
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 
 	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/gateway/internal/mqi"
 	"github.com/zmqdr/zmqdr/gateway/internal/txn"
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/mq/content"
 	"github.com/zmqdr/zmqdr/routing"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
@@ -21,7 +23,8 @@ type Handle struct {
 	origin      string
 
 	affinity affinity
-	own      *xmitq.Binding
+	own      []*xmitq.Binding // one for each set of candidates
+	begun    beginnings
 	latest   atomic.Pointer[xmitq.Binding] // for the operator's display
 }
 
@@ -44,9 +47,9 @@ func (r *Router) Open(ctx context.Context, o *mqi.Object, work *txn.Work, applic
 	case o.Options&mq.OpenBindOnGroup != 0:
 		h.affinity.bind = conf.BindGroup
 	}
-	if h.affinity.bind == conf.BindOpen && o.Options&mq.OpenOutput != 0 {
+	if q := o.Resolved.Remote; h.affinity.bind == conf.BindOpen && o.Options&mq.OpenOutput != 0 && !q.ChoosesByContent() {
 		// If no route can take a message now, the choice is left to the first put.
-		if to, route := r.Choose(o.Table.File, &o.Resolved, 0); !r.State(route).PutDisabled && !r.State(route).Full {
+		if to, route, err := r.Choose(o.Table.File, &o.Resolved, q, 0); err == nil && !r.State(route).PutDisabled && !r.State(route).Full {
 			h.hold(ownChoice, r.Site.Store.Bind(to, h.origin))
 		}
 	}
@@ -59,17 +62,19 @@ func (h *Handle) Object() *mqi.Object {
 	return h.object
 }
 
-func (h *Handle) binding(key mq.ID) *xmitq.Binding {
-	if key == ownChoice {
-		return h.own
+func (h *Handle) ownFor(origin string) *xmitq.Binding {
+	for _, b := range h.own {
+		if b.Origin() == origin {
+			return b
+		}
 	}
-	return h.affinity.groups[key]
+	return nil
 }
 
 func (h *Handle) hold(key mq.ID, b *xmitq.Binding) {
 	switch h.latest.Store(b); {
 	case key == ownChoice:
-		h.own = b
+		h.own = append(h.own, b)
 	case h.affinity.groups == nil:
 		h.affinity.groups = map[mq.ID]*xmitq.Binding{key: b}
 	default:
@@ -77,14 +82,28 @@ func (h *Handle) hold(key mq.ID, b *xmitq.Binding) {
 	}
 }
 
+func (h *Handle) end(b *xmitq.Binding) {
+	h.latest.CompareAndSwap(b, nil)
+	b.Close()
+}
+
+// endOwn ends those of the handle's own choices that are over.
+func (h *Handle) endOwn(over func(*xmitq.Binding) bool) {
+	h.own = slices.DeleteFunc(h.own, func(b *xmitq.Binding) bool {
+		is := over(b)
+		if is {
+			h.end(b)
+		}
+		return is
+	})
+}
+
 func (h *Handle) unbind(key mq.ID) {
-	b := h.binding(key)
-	if delete(h.affinity.groups, key); key == ownChoice {
-		h.own = nil
-	}
-	if b != nil {
-		h.latest.CompareAndSwap(b, nil)
-		b.Close()
+	if key == ownChoice {
+		h.endOwn(func(*xmitq.Binding) bool { return true })
+	} else if b := h.affinity.groups[key]; b != nil {
+		delete(h.affinity.groups, key)
+		h.end(b)
 	}
 }
 
@@ -96,54 +115,94 @@ func (h *Handle) Close() {
 	}
 }
 
-// loosen drops the handle's own choice if its queue is orphaned or an operator asked, and nothing depends on it.
-func (h *Handle) loosen() {
-	o, log := h.object, h.router.Site.Log
-	if h.own == nil || h.affinity.inUnit || o.Writing.IsOpen() {
-		return
-	}
-	switch name := h.own.Target().Queue.Name(); {
-	case o.Table.File.Xmitqs[name] == nil:
+// isLoose is true of a choice whose queue has left the file or a discovered list, or that an operator has asked to end.
+func (h *Handle) isLoose(b *xmitq.Binding) bool {
+	o, log, name := h.object, h.router.Site.Log, b.Target().Queue.Name()
+	switch x := o.Table.File.Xmitqs[name]; {
+	case x == nil || x.Departed:
 		log.Warn("a handle's transmission queue left the routing file, so it chooses again", "queue", o.Name, "xmitq", name, "application", h.application)
-	case h.own.Spent() && !o.Dropped:
+	case b.Spent() && !o.Dropped:
 		log.Info("a handle chooses again after rebind", "queue", o.Name, "xmitq", name, "application", h.application)
 	default:
-		return
+		return false
 	}
-	h.unbind(ownChoice)
+	return true
 }
 
 // Put stores a message on the transmission queue that the handle holds or chooses, and returns where it is going.
 func (h *Handle) Put(p *xmitq.Put, syncpoint bool) (xmitq.Address, error) {
 	o := h.object
-	h.loosen()
+	if !h.affinity.inUnit && !o.Writing.IsOpen() {
+		h.endOwn(h.isLoose)
+	}
 	key, bound := h.affinity.keyFor(&p.Descriptor, syncpoint)
-	if bound {
-		p.Binding = h.binding(key)
+	fresh, err := h.address(p, key, bound)
+	if err == nil {
+		err = Check(o.Table.File, &o.Resolved, p)
+	}
+	if err == nil {
+		// The route is nil if it has left the file, and then there is no use count to raise.
+		route := o.Resolved.Remote.Route(conf.Destination{Xmitq: p.To.Queue.Name(), RemoteQueue: p.To.Address.Queue, RemoteQMgr: p.To.Address.QMgr})
+		err = h.work.Put(p, route, syncpoint)
+	}
+	if fresh && bound && err == nil {
+		h.hold(key, p.Binding)
+	} else if fresh {
+		p.Binding.Close() // a key's slot, or a choice that took nothing
+	}
+	if err == nil && h.affinity.stored(key, &p.Descriptor, fresh, syncpoint) {
+		h.unbind(key)
+	}
+	return p.To.Address, err
+}
+
+// address gives a put its origin, its target and any binding. It reports whether that binding is one that the handle does not hold yet.
+func (h *Handle) address(p *xmitq.Put, key mq.ID, bound bool) (fresh bool, err error) {
+	o, d := h.object, &p.Descriptor
+	if p.Binding = h.affinity.groups[key]; p.Binding != nil {
+		p.To, p.Origin = p.Binding.Target(), p.Binding.Origin()
+		return false, nil
+	}
+	among, byKey := o.Resolved.Remote, o.Resolved.Remote.Bind == conf.BindKey && !h.affinity.keepsGroups()
+	var message *content.Message
+	if p.Origin = h.origin; byKey || among.ChoosesByContent() {
+		message = content.Of(new(*d), p.Body, p.Size)
+		among, p.Origin = h.candidates(d, message)
+	}
+	if bound && key == ownChoice {
+		p.Binding = h.ownFor(p.Origin)
 	}
 	switch {
 	case p.Binding != nil:
-		p.To = p.Binding.Target()
 	case o.Dropped:
-		return p.To.Address, mq.QDeleted.Because("the queue left the routing file")
-	default:
-		p.To, _ = h.router.Choose(o.Table.File, &o.Resolved, p.Size)
+		return false, mq.QDeleted.Because("the queue left the routing file")
+	case byKey:
+		p.Binding = h.router.bindKey(&o.Resolved, among, p.Origin, message)
+		fresh = p.Binding != nil
 	}
-	if err := Check(o.Table.File, &o.Resolved, p); err != nil {
-		return p.To.Address, err
+	if p.Binding != nil {
+		p.To = p.Binding.Target()
+	} else if p.To, _, err = h.router.Choose(o.Table.File, &o.Resolved, among, p.Size); err == nil && bound {
+		p.Binding, fresh = h.router.Site.Store.Bind(p.To, p.Origin), true
 	}
-	fresh := bound && p.Binding == nil
-	if p.Origin = h.origin; fresh {
-		p.Binding = h.router.Site.Store.Bind(p.To, h.origin)
-		h.hold(key, p.Binding)
+	if message != nil && err == nil {
+		p.Body, err = message.Body()
 	}
-	// The route is nil if it has left the file, and then there is no use count to raise.
-	route := o.Resolved.Remote.Route(conf.Destination{Xmitq: p.To.Queue.Name(), RemoteQueue: p.To.Address.Queue, RemoteQMgr: p.To.Address.QMgr})
-	err := h.work.Put(p, route, syncpoint)
-	if err == nil && h.affinity.stored(key, &p.Descriptor, fresh, syncpoint) || err != nil && fresh {
-		h.unbind(key) // its group is over, or it is a choice that took nothing
+	return fresh, mqi.StoreRefusal(err)
+}
+
+// candidates returns the routes that a message may take, and the origin that says so.
+func (h *Handle) candidates(d *mq.Descriptor, message routing.Message) (among *routing.Queue, origin string) {
+	q := h.object.Resolved.Remote
+	origin, goesOn := h.begun.of(d, h.affinity.keepsGroups())
+	if goesOn {
+		among = q.CandidatesOf(origin)
+	} else {
+		among = q.Candidates(message)
+		origin = among.Narrow(h.origin)
 	}
-	return p.To.Address, err
+	h.begun.note(d, origin)
+	return among, origin
 }
 
 // UnitBegan is part of [txn.Follower].
@@ -176,7 +235,7 @@ func (h *Handle) Attributes() mqi.Attributes {
 func (h *Handle) Shown() mqi.Shown {
 	if b := h.latest.Load(); b != nil {
 		to := b.Target()
-		return mqi.Shown{Queue: b.Origin(), Xmitq: to.Queue.Name(), RemoteQueue: to.Address.Queue, RemoteQMgr: to.Address.QMgr}
+		return mqi.Shown{Queue: routing.Opened(b.Origin()), Xmitq: to.Queue.Name(), RemoteQueue: to.Address.Queue, RemoteQMgr: to.Address.QMgr}
 	}
 	return mqi.Shown{Queue: h.object.Name}
 }

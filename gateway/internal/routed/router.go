@@ -18,17 +18,43 @@ type Router struct {
 	Ready <-chan struct{} // closed when routes may be chosen
 }
 
-// Choose returns where a message of size bytes should go. A route that cannot carry it is taken only if none can.
-func (r *Router) Choose(file *conf.File, def *routing.Resolved, size int) (xmitq.Target, *routing.Route) {
-	route := def.Remote.Choose(func(route *routing.Route) routing.State {
+// Choose returns where among some candidates a message of size bytes should go. A route that cannot carry it is taken only if none can.
+func (r *Router) Choose(file *conf.File, def *routing.Resolved, among *routing.Queue, size int) (xmitq.Target, *routing.Route, error) {
+	if len(among.Routes) == 0 {
+		return xmitq.Target{}, nil, errNoRoutes
+	}
+	route := among.Choose(func(route *routing.Route) routing.State {
 		state := r.State(route)
 		state.PutDisabled = state.PutDisabled || size > sizeLimit(file.Xmitqs[route.Xmitq], def)
 		return state
 	})
-	return xmitq.Target{
-		Queue:   r.Site.Store.Queue(route.Xmitq),
-		Address: xmitq.Address{Queue: cmp.Or(route.RemoteQueue, def.Name), QMgr: route.RemoteQMgr},
-	}, route
+	return r.targetOf(def, route), route, nil
+}
+
+var errNoRoutes = mq.ClusterResolutionError.Because("no route has been discovered yet; zmqdr disp says why")
+
+func (r *Router) targetOf(def *routing.Resolved, route *routing.Route) xmitq.Target {
+	return xmitq.Target{Queue: r.Site.Store.Queue(route.Xmitq), Address: xmitq.Address{Queue: cmp.Or(route.RemoteQueue, def.Name), QMgr: route.RemoteQMgr}}
+}
+
+// bindKey returns the binding of a message's slot, which the caller closes, or nil if it has no key.
+func (r *Router) bindKey(def *routing.Resolved, among *routing.Queue, origin string, m routing.Message) *xmitq.Binding {
+	var room [16]*routing.Route
+	for key, eligible := among.KeyReader(), among.Eligible(r.State, room[:0]); len(eligible) > 0; {
+		slot, has := key.Slot(m)
+		var b *xmitq.Binding
+		var inForce string
+		if has {
+			b, inForce = r.Site.Store.BindKeySlot(xmitq.KeyClass{Queue: def.Name, Key: key.Name(), Origin: origin}, slot, r.targetOf(def, routing.ForSlot(slot, eligible)))
+		} else {
+			inForce = cmp.Or(r.Site.Store.KeyInUse(def.Name), key.Name())
+		}
+		if inForce == key.Name() {
+			return b
+		}
+		key = routing.KeyNamed(conf.Key(inForce)) // the file's key waits for the backlog to drain
+	}
+	return nil
 }
 
 // sizeLimit is the lower of the limits that the file gives. x is nil if it has left the file.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/gateway/internal/local"
@@ -11,6 +12,8 @@ import (
 	"github.com/zmqdr/zmqdr/gateway/internal/relay"
 	"github.com/zmqdr/zmqdr/gateway/internal/transport"
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/mq/convert"
+	"github.com/zmqdr/zmqdr/internal/mq/selector"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 	"github.com/zmqdr/zmqdr/routing"
 )
@@ -121,7 +124,8 @@ func (s *Session) serve(call *transport.Call, object *wire.Object, options int32
 }
 
 func (s *Session) openOwn(call *transport.Call, o *mqi.Object, by owner, object *wire.Object) (owned, error) {
-	if err := mqi.CheckOpen(object, o.Options); err != nil {
+	wanted, err := s.selectorOf(call, object)
+	if err = cmp.Or(mqi.CheckOpen(object, o.Options), err); err != nil {
 		return nil, err
 	}
 	switch by {
@@ -135,7 +139,25 @@ func (s *Session) openOwn(call *transport.Call, o *mqi.Object, by owner, object 
 		}
 		object.Name, object.QMgr = mq.NameOf(o.Name), mq.NameOf(s.site.QMgr)
 	}
-	return s.reader.Open(o)
+	return s.reader.Open(o, wanted)
+}
+
+// selectorOf returns nil if the open has none.
+func (s *Session) selectorOf(call *transport.Call, object *wire.Object) (*selector.Selector, error) {
+	if !object.HasSelector() {
+		return nil, nil
+	}
+	_, at, _ := call.First.Object()
+	text, ccsid := call.First.Selector(object, at)
+	source := convert.Text(text, cmp.Or(ccsid, s.putter.CCSID))
+	if text != nil && strings.TrimSpace(source) == "" {
+		return nil, nil
+	}
+	wanted, err := selector.Parse(source)
+	if err != nil {
+		return nil, mq.SelectorSyntaxError.Because("%w", err)
+	}
+	return wanted, nil
 }
 
 func (s *Session) open(call *transport.Call) error {

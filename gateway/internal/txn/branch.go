@@ -39,9 +39,10 @@ func (p *part) count() {
 // Whoever has its turn may use its plain fields. While it is active, its holder also uses part, home and atHome without.
 type branch struct {
 	turn    chan struct{}
-	xid     *wire.XID // or nil
-	found   bool      // in the store, and not made by this process. Its record's Follows and Order never change
-	follows bool      // it counts among the coordinator's followers, under its lock
+	xid     *wire.XID       // or nil
+	found   bool            // in the store, and not made by this process. Its record's Follows and Order never change
+	follows bool            // it counts among the coordinator's followers, under its lock
+	slots   map[uint64]bool // of keys, that it holds back; under the same lock
 	outcome atomic.Pointer[decision]
 	shown   atomic.Pointer[Waiting] // once it is stored
 

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/zmqdr/zmqdr/gateway/internal/mqi"
@@ -27,8 +28,9 @@ type Coordinator struct {
 	byXID     map[wire.XID]*branch
 	twins     map[wire.XID][]*branch // other stores' branches with an XID that is in use here; each is decided in its turn
 	stored    map[*branch]struct{}
-	followers int              // of stored, those that only wait behind a span
-	strays    chan *homeBranch // unprepared branches at home that could not be rolled back on an application's connection
+	holding   atomic.Pointer[[]*branch] // those that hold slots back; replaced under mu
+	followers int                       // of stored, those that only wait behind a span
+	strays    chan *homeBranch          // unprepared branches at home that could not be rolled back on an application's connection
 }
 
 // NewCoordinator takes up what the store holds.
@@ -37,6 +39,7 @@ func NewCoordinator(site *mqi.Site, own OwnConnection) *Coordinator {
 		site: site, own: own, chains: loadChains(site), pool: site.Store.PoolBranches(),
 		byXID: map[wire.XID]*branch{}, twins: map[wire.XID][]*branch{}, stored: map[*branch]struct{}{}, strays: make(chan *homeBranch, maxTouched),
 	}
+	c.holding.Store(new([]*branch))
 	c.takeUp()
 	return c
 }
@@ -56,6 +59,9 @@ func (c *Coordinator) takeUp() {
 		}
 		if b.follows = b.record.Follows != ""; b.follows {
 			c.followers++
+		}
+		if b.follows || b.record.Span != nil {
+			c.holdSlots(b)
 		}
 		if s := b.record.Span; s != nil && s.Store == c.site.Store.ID() {
 			c.chains.hold(s.Number)
@@ -139,7 +145,7 @@ func (c *Coordinator) remove(b *branch) {
 			c.byXID[*b.xid], c.twins[*b.xid] = twins[0], twins[1:]
 		}
 	}
-	if b.follows {
+	if c.freeSlots(b); b.follows {
 		c.followers--
 	}
 }

@@ -32,7 +32,7 @@ func (c *Coordinator) propose(b *branch, commit bool, heuristic mq.XACode) error
 		row, err := c.pool.Decide(rowOf(&b.record).XID, b.record.User, string(decisionOf(commit)), int32(heuristic))
 		if err != nil {
 			return err
-		} else if row != nil && row.ID == b.record.ID {
+		} else if row != nil && row.ID == b.record.ID && row.Decision != "" {
 			commit, heuristic = row.Decision == string(committed), mq.XACode(row.Heuristic)
 		}
 	}

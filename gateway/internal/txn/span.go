@@ -31,6 +31,9 @@ func (w *Work) commitSpanning(syncQueue string) error {
 	if w.behind != nil && !w.awaitSettled(w.behind) {
 		return w.backOutBecause(errors.New("an earlier unit of work of this connection is still in doubt at the home queue manager"))
 	}
+	if err := w.awaitSlots(w.part.unit); err != nil {
+		return w.backOutBecause(err)
+	}
 	s, err := w.swapMarker(syncQueue)
 	if err != nil {
 		return w.backOutBecause(err)
@@ -53,6 +56,7 @@ func (w *Work) commitSpanning(syncQueue string) error {
 	} else {
 		w.Home.BackOut() // in case home has refused the commit and kept the unit
 		b.show(err)
+		c.putInDoubt(b)
 	}
 	b.unlock()
 	switch {
@@ -198,6 +202,10 @@ func (c *Coordinator) settleSpan(b *branch, commit, proven bool) error {
 // commitHere commits a unit that has no part at home. One with a bound put waits, durably, behind a
 // span of the connection's that is in doubt, so that the two arrive in order.
 func (w *Work) commitHere(u *xmitq.Unit, bound bool) error {
+	if err := w.awaitSlots(u); err != nil {
+		u.Backout()
+		return err
+	}
 	if ahead := w.behind; ahead != nil && bound {
 		ahead.lock()
 		defer ahead.unlock()
@@ -208,6 +216,7 @@ func (w *Work) commitHere(u *xmitq.Unit, bound bool) error {
 			err := w.coordinator.store(b, u)
 			if err == nil {
 				ahead.behind = append(ahead.behind, b)
+				w.coordinator.putInDoubt(b)
 			}
 			u.Backout() // it is empty, unless it was refused
 			return err

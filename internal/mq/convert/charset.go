@@ -16,14 +16,12 @@ var singleByte = map[int32]*charmap.Charmap{
 	1252: charmap.Windows1252, 5348: charmap.Windows1252, 1140: charmap.CodePage1140,
 }
 
-func isUTF16(ccsid int32) bool { return ccsid == 1200 || ccsid == 13488 || ccsid == 17584 }
-
 // coders returns what turns a character set into UTF-8 and back, or nil. UTF-16 is in the byte order of the message's integers.
 func coders(ccsid, integers int32) (from, to transform.Transformer) {
 	switch table, page := mq.EBCDIC(ccsid), singleByte[ccsid]; {
 	case ccsid == mq.CCSIDUTF8:
 		return encoding.UTF8Validator, transform.Nop
-	case isUTF16(ccsid):
+	case mq.IsUTF16(ccsid):
 		utf16 := unicode.UTF16(unicode.Endianness(!isBig(integers)), unicode.IgnoreBOM)
 		return utf16.NewDecoder(), utf16.NewEncoder()
 	case table != nil:
@@ -37,11 +35,8 @@ func coders(ccsid, integers int32) (from, to transform.Transformer) {
 
 func isBig(integers int32) bool { return (&mq.Descriptor{Encoding: integers}).BodyFormat().BigEndian }
 
-// headerFormat is how an MQ header is written in a character set. Its few characters are the same in every EBCDIC page.
+// headerFormat is how an MQ header is written in a character set.
 func headerFormat(ccsid, integers int32) field.Format {
-	if ccsid == 1140 {
-		ccsid = 37
-	}
 	return (&mq.Descriptor{CCSID: ccsid, Encoding: integers}).BodyFormat()
 }
 

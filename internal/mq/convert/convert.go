@@ -89,7 +89,7 @@ func (f *Form) convert(start []byte, rest io.Reader, wish Wish) error {
 	from, _ := coders(next.CCSID, next.Encoding)
 	_, to := coders(wish.CCSID, wish.Encoding)
 	switch {
-	case len(start) == 0, next.CCSID == wish.CCSID && (sameOrder || isText && !isUTF16(next.CCSID)):
+	case len(start) == 0, next.CCSID == wish.CCSID && (sameOrder || isText && !mq.IsUTF16(next.CCSID)):
 		return nil
 	case !isText:
 		return mq.FormatError
@@ -121,7 +121,7 @@ func (f *Form) convertHeader(d *mq.Descriptor, body []byte, wish Wish) (length i
 	rest, err := field.Decode(body, headerFormat(d.CCSID, d.Encoding), header)
 	if err != nil {
 		return 0, mq.FormatError
-	} else if isUTF16(wish.CCSID) {
+	} else if mq.IsUTF16(wish.CCSID) {
 		return 0, mq.TargetCCSIDError // a header's fields have one byte for each character
 	}
 	if d.Encoding, d.Format = *encoding, *format; *ccsid > 0 {

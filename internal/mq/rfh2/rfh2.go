@@ -2,14 +2,14 @@
 package rfh2
 
 import (
-	"bytes"
 	"encoding/hex"
-	"encoding/xml"
 	"errors"
 	"fmt"
-	"io"
+	"html"
 	"strconv"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
 
 	"github.com/zmqdr/zmqdr/internal/field"
 	"github.com/zmqdr/zmqdr/internal/mq"
@@ -51,8 +51,8 @@ func (h *Header) Fields(c *field.Codec) {
 		c.Slice(&h.Folders[i], int(size))
 		left -= 4 + int(size)
 	}
-	if left != 0 || h.Version != 2 || h.FolderCCSID != mq.CCSIDUTF8 {
-		c.Failf("this is not version 2, with folders in CCSID 1208 that fill its %d bytes", length)
+	if left != 0 || h.Version != 2 || h.FolderCCSID != mq.CCSIDUTF8 && !mq.IsUTF16(h.FolderCCSID) {
+		c.Failf("this is not version 2, with folders in UTF-8 or UTF-16 that fill its %d bytes", length)
 	}
 }
 
@@ -60,59 +60,90 @@ func (h *Header) Fields(c *field.Codec) {
 func Strip(d *mq.Descriptor, body []byte) (properties Properties, payload []byte, err error) {
 	properties = Properties{}
 	for mq.Trim(d.Format[:]) == mq.FormatRFH2 {
-		var h Header
-		if body, err = field.Decode(body, d.BodyFormat(), &h); err != nil {
-			return nil, nil, mq.RFHError.Because("%w", err)
-		}
-		for _, folder := range h.Folders {
-			if err := properties.readFolder(xml.NewDecoder(bytes.NewReader(bytes.TrimRight(folder, "\x00")))); err != nil {
-				return nil, nil, mq.RFHFormatError.Because("%w", err)
-			}
-		}
-		if d.Encoding, d.Format = h.Encoding, h.Format; h.CCSID != ccsidInherit {
-			d.CCSID = h.CCSID
+		if body, err = properties.Read(d, body); err != nil {
+			return nil, nil, err
 		}
 	}
 	return properties, body, nil
 }
 
-func (p Properties) readFolder(d *xml.Decoder) error {
+// Read is [Strip] for one header, whose properties it adds to p.
+func (p Properties) Read(d *mq.Descriptor, body []byte) (rest []byte, err error) {
+	var h Header
+	if rest, err = field.Decode(body, d.BodyFormat(), &h); err != nil {
+		return nil, mq.RFHError.Because("%w", err)
+	}
+	for _, folder := range h.Folders {
+		if mq.IsUTF16(h.FolderCCSID) {
+			folder, _ = unicode.UTF16(unicode.Endianness(!d.BodyFormat().BigEndian), unicode.IgnoreBOM).NewDecoder().Bytes(folder) // it replaces what is invalid
+		}
+		if err := p.readFolder(string(folder)); err != nil {
+			return nil, mq.RFHFormatError.Because("%w", err)
+		}
+	}
+	if d.Encoding, d.Format = h.Encoding, h.Format; h.CCSID != ccsidInherit {
+		d.CCSID = h.CCSID
+	}
+	return rest, nil
+}
+
+var errNotWellFormed = errors.New("a folder is not well formed")
+
+// readFolder reads by hand, since encoding/xml would cost more than all the rest of a put. A folder has only elements, attributes and text.
+func (p Properties) readFolder(rest string) error {
 	const maxDepth = 32
-	var path []string
-	var leaf *xml.StartElement
-	var text []byte
+	path, inLeaf, attributes := make([]string, 0, 4), false, ""
 	for {
-		token, err := d.Token()
-		if errors.Is(err, io.EOF) {
+		text, after, opened := strings.Cut(rest, "<")
+		if !opened && len(path) == 0 {
 			return nil
-		} else if err != nil || len(path) > maxDepth {
-			return errors.Join(err, errors.New("a folder is not well formed"))
 		}
-		switch token := token.(type) {
-		case xml.StartElement:
-			path, leaf, text = append(path, token.Name.Local), &token, text[:0]
-		case xml.CharData:
-			text = append(text, token...)
-		case xml.EndElement:
-			if name := strings.Join(path, "."); leaf != nil && len(path) > 1 {
-				if p[name], err = typed(string(text), leaf.Attr); err != nil {
-					return fmt.Errorf("property %s: %w", name, err)
-				}
+		tag, after, closed := strings.Cut(after, ">")
+		name, closes := strings.CutPrefix(tag, "/")
+		if rest = after; !closes {
+			name, closes = strings.CutSuffix(name, "/")
+			name, attributes, _ = strings.Cut(name, " ")
+			path, inLeaf, text = append(path, name), true, ""
+		}
+		switch {
+		case !closed || len(path) == 0 || len(path) > maxDepth || strings.TrimSpace(name) != path[len(path)-1]:
+			return errNotWellFormed
+		case !closes:
+			continue
+		case inLeaf && len(path) > 1:
+			if name = strings.Join(path, "."); p.set(name, html.UnescapeString(text), attributes) != nil {
+				return fmt.Errorf("property %s is not of its type", name)
 			}
-			path, leaf = path[:len(path)-1], nil
 		}
+		path, inLeaf = path[:len(path)-1], false
 	}
 }
 
-func typed(text string, attributes []xml.Attr) (any, error) {
-	var kind string
-	for _, a := range attributes {
-		if a.Name.Local == "nil" && a.Value == "true" {
-			return nil, nil
-		} else if a.Name.Local == "dt" {
-			kind = a.Value
+func (p Properties) set(name, text, attributes string) (err error) {
+	if attribute(attributes, "nil") == "true" {
+		p[name] = nil
+	} else {
+		p[name], err = typed(text, attribute(attributes, "dt"))
+	}
+	return err
+}
+
+// attribute returns the value of the one whose name, with any prefix, is given.
+func attribute(attributes, name string) string {
+	for attributes != "" {
+		key, rest, _ := strings.Cut(attributes, "=")
+		if rest = strings.TrimSpace(rest); rest == "" {
+			break
+		}
+		value, after, _ := strings.Cut(rest[1:], rest[:1])
+		if attributes = after; strings.TrimSpace(key[strings.IndexByte(key, ':')+1:]) == name {
+			return value
 		}
 	}
+	return ""
+}
+
+func typed(text, kind string) (any, error) {
 	switch kind {
 	case "boolean":
 		return strconv.ParseBool(text)

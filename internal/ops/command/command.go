@@ -27,6 +27,8 @@ type Request struct {
 	Cancel      bool          `json:"cancel,omitempty"`
 	Exit        bool          `json:"exit,omitempty"`
 	Peers       []string      `json:"peers,omitempty"`
+	Key         *string       `json:"key,omitempty"`
+	Properties  []string      `json:"properties,omitempty"` // as NAME=VALUE
 	// Database holds the store that Name is the id of. It may hold a password, so it is never shown.
 	Database string `json:"database,omitempty"`
 	Pool     string `json:"pool,omitempty"`
@@ -38,7 +40,7 @@ const chosenSuffix = " of chosen messages"
 
 // ForGateway returns the request as it must be sent.
 func (r Request) ForGateway() Request {
-	if r.RemoteQueue != "" || r.OlderThan > 0 {
+	if r.RemoteQueue != "" || r.OlderThan > 0 || r.Key != nil || len(r.Properties) > 0 {
 		r.Command += chosenSuffix
 	}
 	return r

@@ -10,6 +10,7 @@ import (
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/mq/rfh2"
 	"github.com/zmqdr/zmqdr/internal/ops/command"
+	"github.com/zmqdr/zmqdr/routing"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
 
@@ -46,7 +47,7 @@ type Message struct {
 func describeMessage(m *xmitq.Message) Message {
 	d := m.Descriptor
 	shown := Message{
-		MsgID: d.MsgID.String(), CorrelID: d.CorrelID.String(), Arrived: m.Arrived, Queue: m.Origin,
+		MsgID: d.MsgID.String(), CorrelID: d.CorrelID.String(), Arrived: m.Arrived, Queue: routing.Opened(m.Origin),
 		RemoteQueue: m.Address.Queue, RemoteQMgr: m.Address.QMgr, Size: m.Size, Priority: d.Priority, Persistent: d.Persistence == mq.Persistent,
 	}
 	body := m.Open()

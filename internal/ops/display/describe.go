@@ -42,8 +42,10 @@ func (v *View) Snapshot() *Snapshot {
 			handles[h]++
 		}
 	}
+	leaving := v.slotsLeaving(table)
 	for _, q := range table.Queues() {
-		if shown := v.describeQueue(q, stored, handles); q.Fixed {
+		shown := v.describeQueue(q, stored, handles)
+		if v.addChoices(&shown, q, leaving); q.Fixed {
 			d.RemoteQueues = append(d.RemoteQueues, shown)
 		} else {
 			d.Queues = append(d.Queues, shown)
@@ -92,6 +94,9 @@ func describeXmitq(c *channel.Channel) Xmitq {
 	if x.MaxDepth, x.Delivery = def.MaxDepth, "exactly once"; def.Channel.SyncQueue == "" {
 		x.Delivery = "at least once"
 	}
+	if def.Departed {
+		x.Warnings = append(x.Warnings, "its target is no longer discovered, so it only delivers what it holds")
+	}
 	var refusals []string
 	for address, remote := range status.Remotes {
 		if remote.Refusal != "" {
@@ -113,7 +118,7 @@ func (v *View) describeQueue(q *routing.Queue, stored map[string]Contents, handl
 	for i, fate := range q.Explain(v.Channels.RouteState) {
 		r := q.Routes[i]
 		route := Route{
-			Xmitq: r.Xmitq, RemoteQueue: r.RemoteQueue, RemoteQMgr: r.RemoteQMgr, Rank: r.Rank, Priority: r.Priority, Weight: r.Weight,
+			Xmitq: r.Xmitq, RemoteQueue: r.RemoteQueue, RemoteQMgr: r.RemoteQMgr, Rank: r.Rank, Priority: r.Priority, Weight: r.Weight, When: r.When,
 			UseCount: r.UseCount(), Reason: v.whyNot(q, r, fate), Depth: stored[r.Xmitq].Depth, OldestSeconds: stored[r.Xmitq].OldestSeconds,
 			Handles: handles[gateway.Handle{Queue: q.Name, Xmitq: r.Xmitq, RemoteQueue: r.RemoteQueue, RemoteQMgr: r.RemoteQMgr}],
 		}

@@ -3,15 +3,22 @@ package display
 import (
 	"cmp"
 	"fmt"
+	"slices"
+	"strconv"
+	"strings"
 
+	"github.com/zmqdr/zmqdr/conf"
+	"github.com/zmqdr/zmqdr/internal/mq/selector"
 	"github.com/zmqdr/zmqdr/internal/ops/command"
 	"github.com/zmqdr/zmqdr/routing"
+	"github.com/zmqdr/zmqdr/xmitq"
 )
 
 // Explanation is how the next choice for a queue would go.
 type Explanation struct {
 	Queue  string `json:"queue"`
 	Note   string `json:"note,omitempty"`
+	Slot   *int   `json:"slot,omitempty"` // of a message with a key
 	Routes []Fate `json:"routes"`
 }
 
@@ -24,35 +31,122 @@ type Fate struct {
 	Why         string       `json:"why"`
 }
 
-// Explain says how the next choice for a queue would go.
-func (v *View) Explain(name string) (*Explanation, error) {
-	table, state := v.Gateway.Table(), v.Channels.RouteState
-	q := table.Resolve(name, "").Remote
+// Steps that come before and after routing's own.
+const (
+	stepWhen  routing.Step = "when"
+	stepOrder routing.Step = "order"
+)
+
+// Explain says how the next choice for a queue would go, for a message with the request's key and properties.
+func (v *View) Explain(request command.Request) (*Explanation, error) {
+	table := v.Gateway.Table()
+	q := table.Resolve(request.Name, "").Remote
 	if q == nil {
-		return nil, command.Unknown("routed or remote queue", name, QueueNames(table))
+		return nil, command.Unknown("routed or remote queue", request.Name, QueueNames(table))
 	}
-	e := &Explanation{Queue: q.Name}
+	message, err := exampleOf(request, q)
+	if err != nil {
+		return nil, err
+	}
+	e, among := &Explanation{Queue: q.Name, Routes: []Fate{}}, q.Candidates(message)
+	steps := among.Explain(v.Channels.RouteState)
+	if slot, has := q.KeyReader().Slot(message); has && q.Bind == conf.BindKey && len(among.Routes) > 0 {
+		e.Slot, steps = &slot, among.ExplainSlot(slot, v.Channels.RouteState)
+		v.followBacklog(e, among, steps)
+	} else if q.Bind == conf.BindKey {
+		e.Note = "with no key, each put chooses afresh; give --key"
+	}
 	if why := v.whyInactive(q); why != "" {
 		e.Note = "inactive, so opens go home: " + why
 	} else if q.Fixed {
 		e.Note = "a remote queue, with one fixed route"
 	}
-	for i, step := range q.Explain(state) {
-		r := q.Routes[i]
-		why := v.whyNot(q, r, step)
-		switch load := fmt.Sprintf("depth %d at weight %d", state(r).Depth, r.Weight); step {
-		case routing.StepRank:
-			why = fmt.Sprintf("rank %d is not the highest", r.Rank)
-		case routing.StepPriority:
-			why = fmt.Sprintf("priority %d is not the highest available", r.Priority)
-		case routing.StepDepth:
-			why = load + " is not the lowest"
-		case routing.StepRotation:
-			why = load + " ties, and it is another's turn"
-		default:
-			why = cmp.Or(why, load)
+	for _, r := range q.Routes {
+		step := stepWhen
+		if i := slices.Index(among.Routes, r); i >= 0 {
+			step = steps[i]
 		}
-		e.Routes = append(e.Routes, Fate{r.Xmitq, r.RemoteQueue, r.RemoteQMgr, step, why})
+		e.Routes = append(e.Routes, Fate{r.Xmitq, r.RemoteQueue, r.RemoteQMgr, step, v.why(q, r, step, e.Slot != nil)})
+	}
+	return e, nil
+}
+
+// followBacklog changes the choice to the route on which the slot still has messages.
+func (v *View) followBacklog(e *Explanation, among *routing.Queue, steps []routing.Step) {
+	for _, b := range v.Store.KeySlots() {
+		slot, _ := xmitq.KeySlotOf(b.ID())
+		at := slices.Index(among.Routes, among.Route(destinationOf(b.Target())))
+		if hashed := slices.Index(steps, routing.Chosen); slot == *e.Slot && b.Origin() == among.Narrow(among.Name) && at != hashed {
+			e.Note, steps[hashed] = "earlier messages of the slot still wait on "+b.Target().Queue.Name()+", so this one joins them", stepOrder
+			if at >= 0 {
+				steps[at] = routing.Chosen
+			}
+		}
+	}
+}
+
+func (v *View) why(q *routing.Queue, r *routing.Route, step routing.Step, byKey bool) string {
+	switch load := fmt.Sprintf("depth %d at weight %d", v.Channels.RouteState(r).Depth, r.Weight); {
+	case step == stepWhen && r.When == "":
+		return "it has no when, and another's matches"
+	case step == stepWhen:
+		return "not true: " + r.When
+	case step == stepOrder:
+		return "the hash gives it the slot, once that is empty"
+	case step == routing.StepHash:
+		return "another's hash is higher for the slot"
+	case step == routing.StepSwung:
+		return "it is swung, until its channel runs again"
+	case step == routing.StepRank:
+		return fmt.Sprintf("rank %d is not the highest", r.Rank)
+	case step == routing.StepPriority:
+		return fmt.Sprintf("priority %d is not the highest available", r.Priority)
+	case step == routing.StepDepth:
+		return load + " is not the lowest"
+	case step == routing.StepRotation:
+		return load + " ties, and it is another's turn"
+	case byKey:
+		return cmp.Or(v.whyNot(q, r, step), "it has the slot")
+	default:
+		return cmp.Or(v.whyNot(q, r, step), load)
+	}
+}
+
+// example is a message that an operator describes.
+type example struct {
+	values map[string]any
+	data   []byte // its key, if that is bytes of the data
+}
+
+func (e example) Value(name string) any { return e.values[name] }
+func (e example) Data(int, int) []byte  { return e.data }
+
+// exampleOf reads a value as a selector would: as a number, true or false if it can, and otherwise as text.
+func exampleOf(r command.Request, q *routing.Queue) (e example, err error) {
+	e.values = map[string]any{}
+	for _, property := range r.Properties {
+		name, text, found := strings.Cut(property, "=")
+		if name, text = strings.TrimSpace(name), strings.TrimSpace(text); !found || !selector.IsIdentifier(name) {
+			return e, fmt.Errorf("--property %q is not NAME=VALUE", property)
+		}
+		if whole, err := strconv.ParseInt(text, 10, 64); err == nil && fmt.Sprint(whole) == text {
+			e.values[name] = whole
+		} else if number, err := strconv.ParseFloat(text, 64); err == nil && strings.Contains(text, ".") {
+			e.values[name] = number
+		} else if truth := strings.ToLower(text); truth == "true" || truth == "false" {
+			e.values[name] = truth == "true"
+		} else {
+			e.values[name] = strings.TrimSuffix(strings.TrimPrefix(text, "'"), "'")
+		}
+	}
+	switch from, to, isBytes := q.Key.Bytes(); {
+	case r.Key == nil:
+	case q.Bind != conf.BindKey:
+		return e, fmt.Errorf("%s has bind: %s, so it has no key; leave out --key", q.Name, q.Bind)
+	case isBytes && len(*r.Key) != to-from:
+		return e, fmt.Errorf("the key of %s is %s; give --key just those %d bytes", q.Name, q.Key, to-from)
+	default:
+		e.values[string(q.Key)], e.data = *r.Key, []byte(*r.Key)
 	}
 	return e, nil
 }

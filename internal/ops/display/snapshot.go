@@ -5,6 +5,7 @@ import (
 
 	"github.com/zmqdr/zmqdr/gateway"
 	"github.com/zmqdr/zmqdr/internal/channel"
+	"github.com/zmqdr/zmqdr/internal/discover"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
 
@@ -57,14 +58,17 @@ type Home struct {
 
 // Queue is a routed or a remote queue.
 type Queue struct {
-	Name        string  `json:"name"`
-	Description string  `json:"description"`
-	Active      bool    `json:"active"`
-	Reason      string  `json:"reason"` // why it is not active
-	Persistent  bool    `json:"persistent"`
-	Put         bool    `json:"put_enabled"`
-	Bind        string  `json:"bind"`
-	Routes      []Route `json:"routes"`
+	Name        string           `json:"name"`
+	Description string           `json:"description"`
+	Active      bool             `json:"active"`
+	Reason      string           `json:"reason"` // why it is not active
+	Persistent  bool             `json:"persistent"`
+	Put         bool             `json:"put_enabled"`
+	Bind        string           `json:"bind"`
+	Key         string           `json:"key,omitempty"`
+	Discovery   *discover.Status `json:"discovery,omitempty"`
+	Advice      []string         `json:"advice,omitempty"`
+	Routes      []Route          `json:"routes"`
 }
 
 // Route is one of a queue's routes. Depth and age are its transmission queue's.
@@ -82,6 +86,14 @@ type Route struct {
 	OldestSeconds float64 `json:"oldest_seconds"`
 	Handles       int     `json:"handles"`
 	FarEnd        *FarEnd `json:"far_end,omitempty"`
+	When          string  `json:"when,omitempty"`
+	Slots         *Slots  `json:"slots,omitempty"`
+}
+
+// Slots is a route's part in a queue with bind: key.
+type Slots struct {
+	Share   float64 `json:"share"`   // of its candidates' slots, that the hash gives it now
+	Leaving int     `json:"leaving"` // slots that the hash gives to another, and that stay until their messages here have gone
 }
 
 // FarEnd is what watch_remote has seen, or why it sees nothing.

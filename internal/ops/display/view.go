@@ -9,6 +9,7 @@ import (
 	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/gateway"
 	"github.com/zmqdr/zmqdr/internal/channel"
+	"github.com/zmqdr/zmqdr/internal/discover"
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/ops/command"
 	"github.com/zmqdr/zmqdr/internal/protocol/link"
@@ -23,6 +24,7 @@ type View struct {
 	Inbound       *link.Meter
 	Store         *xmitq.Store
 	Channels      *channel.Set
+	Finder        *discover.Finder
 	Config        atomic.Pointer[Config]
 }
 

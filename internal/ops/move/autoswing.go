@@ -1,11 +1,11 @@
 package move
 
 import (
-	"maps"
 	"slices"
 	"time"
 
 	"github.com/zmqdr/zmqdr/internal/channel"
+	"github.com/zmqdr/zmqdr/routing"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
 
@@ -18,7 +18,7 @@ const restAfterFailure = 30 * time.Second
 // survey is the last look at a backlog in which nothing could move.
 type survey struct {
 	depth, inDoubt int
-	origins        []string
+	ways           []string // each logical queue that is due, with each of its healthy routes
 	digest         string
 	rest           time.Time // looking takes a tenth of the time at most
 }
@@ -30,19 +30,21 @@ func (o *Mover) swingIfDue(c *channel.Channel) error {
 		delete(o.surveys, c.Name())
 		return nil
 	}
-	s := &swing{Mover: o, tally: o.newTally(func(string) {}), source: c, plan: o.automaticPlan(c.Name(), time.Since(since))}
+	s := &swing{Mover: o, tally: o.newTally(func(string) {}), source: c}
+	healthy := s.planAutomatic(time.Since(since))
 	began := time.Now()
 	now := survey{
 		depth: c.Queue.Stats().Depth - c.Queue.Stats().Uncommitted, inDoubt: c.InDoubt(),
-		origins: slices.Sorted(maps.Keys(s.Ways)), digest: o.view.Gateway.Table().File.Digest,
+		ways: healthy, digest: o.view.Gateway.Table().File.Digest,
 	}
-	unchanged := now.depth == last.depth && now.inDoubt == last.inDoubt && now.digest == last.digest && slices.Equal(now.origins, last.origins)
-	if len(s.Ways) == 0 || unchanged || began.Before(last.rest) {
+	unchanged := now.depth == last.depth && now.inDoubt == last.inDoubt && now.digest == last.digest && slices.Equal(now.ways, last.ways)
+	if len(healthy) == 0 || unchanged || began.Before(last.rest) {
 		return nil
 	}
+	s.Held = heldBy(c.Queue)
 	// A first look leaves the channel trying to connect.
 	m, err := c.Queue.Browse(xmitq.Selector{Match: func(m *xmitq.Message) bool {
-		return len(s.Ways[m.Origin]) > 0 && (m.Opens || s.allows(m.Origin, m.Binding))
+		return len(s.waysFor(m.Origin)) > 0 && (m.Opens || s.allows(m.Origin, m.Binding))
 	}})
 	if m == nil {
 		now.rest = time.Now().Add(9 * time.Since(began))
@@ -65,24 +67,25 @@ func (o *Mover) swingIfDue(c *channel.Channel) error {
 	return nil
 }
 
-// automaticPlan covers the logical queues whose swing_after has passed and that have a healthy route.
-func (o *Mover) automaticPlan(from string, downFor time.Duration) plan {
-	p := plan{From: from, Automatic: true, Ways: map[string]ways{}, Careful: map[string]bool{}, Whole: map[uint64]bool{}}
-	table := o.view.Gateway.Table()
-	for _, q := range table.Queues() {
+// planAutomatic covers the logical queues whose swing_after has passed and that have a healthy route. It lists those routes.
+func (s *swing) planAutomatic(downFor time.Duration) (healthy []string) {
+	s.plan = plan{From: s.source.Name(), Automatic: true, Ways: map[string]ways{}, Careful: map[string]bool{}, Whole: map[uint64]bool{}}
+	for _, q := range s.view.Gateway.Table().Queues() {
 		if q.SwingAfter == 0 || downFor < q.SwingAfter || q.Hidden {
 			continue
 		}
-		if best := p.bestWays(table.Resolve(q.Name, ""), o.channels.RouteState); len(best) > 0 {
-			p.Ways[q.Name], p.Careful[q.Name] = best, !q.SwingAll
+		for _, r := range q.Routes {
+			if state := s.channels.RouteState(r); !state.Down && !state.Suspended && !state.Full && !state.PutDisabled {
+				healthy, s.Careful[q.Name] = append(healthy, q.Name+" "+r.Xmitq), !q.SwingAll
+			}
 		}
 	}
-	return p
+	return healthy
 }
 
 // findWhole notes the bindings of which nothing has been sent.
 func (s *swing) findWhole() error {
-	sel := xmitq.Selector{After: &xmitq.Cursor{}, Match: func(m *xmitq.Message) bool { return m.Opens && s.Careful[m.Origin] }}
+	sel := xmitq.Selector{After: &xmitq.Cursor{}, Match: func(m *xmitq.Message) bool { return m.Opens && s.Careful[routing.Opened(m.Origin)] }}
 	for len(s.Whole) < maxWhole && s.ctx.Err() == nil {
 		m, err := s.source.Queue.Browse(sel)
 		if m == nil {

@@ -127,8 +127,8 @@ func (o *Mover) revive(v *tally, m *xmitq.Message) error {
 	descriptor := m.Descriptor
 	header, dead := descriptor.Unbury(head[:n])
 	resolved := o.view.Gateway.Table().ResolveOrigin(m.Origin)
-	if !dead || resolved.Remote == nil {
-		v.stays(m.Origin, "it was not put to a queue that the routing file routes", 1)
+	if !dead || resolved.Remote == nil || len(resolved.Remote.Routes) == 0 {
+		v.stays(m.Origin, "the routing file has no route for the queue that it was put to, or for the when that it matched", 1)
 		return nil
 	}
 	route := o.routeBack(resolved.Remote, &header)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 
 	"github.com/zmqdr/zmqdr/internal/channel"
 	"github.com/zmqdr/zmqdr/internal/ops/display"
@@ -37,6 +38,7 @@ func New(life context.Context, view *display.View, log *slog.Logger) (*Mover, er
 	}
 	for _, name := range o.store.NoteKeys(swingNote) {
 		o.hold(o.channels.Add(name))
+		o.store.Queue(name).RecallKeySlots()
 	}
 	for _, q := range o.store.Queues() {
 		if channel.IsAdopted(q.Name()) {
@@ -54,10 +56,12 @@ func (o *Mover) chores() error {
 		return err
 	}
 	var err error
-	for _, c := range o.channels.All() {
+	all := o.channels.All()
+	anyRuns := slices.ContainsFunc(all, func(c *channel.Channel) bool { return c.Status().State == channel.Running })
+	for _, c := range all {
 		if channel.IsAdopted(c.Name()) && c.Queue.Depth() == 0 && c.Queue.Doubt() == nil {
 			o.channels.Drop(c)
-		} else {
+		} else if anyRuns {
 			err = errors.Join(err, o.swingIfDue(c))
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/routing"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
@@ -19,11 +20,16 @@ type plan struct {
 	// Ways are by logical queue, and once set do not change.
 	Ways map[string]ways `json:"ways"`
 
-	// An automatic swing starts with all of its ways. For a logical queue
-	// under Careful, it moves only unbound messages and those of Whole.
+	// An automatic swing moves only the logical queues that Careful has. Where that is
+	// true, it moves only unbound messages, those with keys, and those of Whole.
 	Automatic bool            `json:"automatic,omitempty"`
 	Careful   map[string]bool `json:"careful,omitempty"`
 	Whole     map[uint64]bool `json:"whole,omitempty"`
+
+	// Held is the slots of the keys that are in the batch in doubt. Their later messages stay behind it.
+	Held map[uint64]bool `json:"held,omitempty"`
+	// Keyed is set once messages with keys have moved. The swing is then never given up, which would break their order.
+	Keyed bool `json:"keyed,omitempty"`
 }
 
 type way struct {
@@ -41,11 +47,41 @@ type ways []way
 
 // allows reports whether the plan moves a binding's messages. 0 is no binding.
 func (p *plan) allows(origin string, binding uint64) bool {
-	return binding == 0 || !p.Careful[origin] || p.Whole[binding]
+	if _, keyed := xmitq.KeySlotOf(binding); keyed {
+		return !p.Held[binding]
+	}
+	return binding == 0 || !p.Careful[routing.Opened(origin)] || p.Whole[binding]
+}
+
+func heldBy(q *xmitq.Queue) map[uint64]bool {
+	held := map[uint64]bool{}
+	if doubt := q.Doubt(); doubt != nil {
+		for _, slot := range doubt.KeySlots() {
+			held[slot] = true
+		}
+	}
+	return held
+}
+
+// bindingsOn returns those of handles and of keys' slots that put to a queue.
+func bindingsOn(store *xmitq.Store, q *xmitq.Queue) map[uint64]*xmitq.Binding {
+	open, _ := q.Bindings()
+	for _, b := range store.KeySlots() {
+		if b.Target().Queue == q {
+			open[b.ID()] = b
+		}
+	}
+	return open
 }
 
 // pick spreads keys by weight, and always gives the same way for the same key.
 func (w ways) pick(key uint64) way {
+	if slot, keyed := xmitq.KeySlotOf(key); keyed { // as the hash would have it, without the route that is swung
+		claim := func(w way) float64 {
+			return routing.Claim(slot, conf.Destination{Xmitq: w.Xmitq, RemoteQueue: w.Queue, RemoteQMgr: w.QMgr}, w.Weight)
+		}
+		return slices.MaxFunc(w, func(a, b way) int { return cmp.Compare(claim(a), claim(b)) })
+	}
 	total := 0
 	for _, each := range w {
 		total += each.Weight

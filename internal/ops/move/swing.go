@@ -10,6 +10,7 @@ import (
 
 	"github.com/zmqdr/zmqdr/internal/channel"
 	"github.com/zmqdr/zmqdr/internal/ops/command"
+	"github.com/zmqdr/zmqdr/routing"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
 
@@ -31,7 +32,7 @@ func (o *Mover) Swing(ctx context.Context, r command.Request, progress command.P
 	s := &swing{Mover: o, tally: o.newTally(progress), source: c, dry: r.DryRun}
 	s.plan = plan{From: r.Name, To: r.To, Ways: map[string]ways{}}
 	if s.dry {
-		s.ctx, s.Began = ctx, time.Now()
+		s.ctx, s.Began, s.Held = ctx, time.Now(), heldBy(c.Queue)
 		err = s.pass(&xmitq.Cursor{})
 	} else {
 		err = o.move(ctx, func() error {
@@ -56,11 +57,12 @@ type swing struct {
 	*Mover
 	*tally
 	plan
-	source   *channel.Channel
-	dry      bool
-	saved    int // how many of the plan's ways are stored
-	unbound  uint64
-	followed int
+	source     *channel.Channel
+	dry        bool
+	saved      int // how many of the plan's ways are stored
+	savedKeyed bool
+	unbound    uint64
+	followed   int
 }
 
 func (o *Mover) hold(c *channel.Channel) {
@@ -96,8 +98,11 @@ func (o *Mover) resumeSwings() error {
 func (s *swing) run() error {
 	s.hold(s.source)
 	defer s.letGo(s.From)
+	if s.Began.IsZero() {
+		s.Held = heldBy(s.source.Queue)
+	}
 	err := s.moveAll()
-	if err == nil || s.life.Err() != nil {
+	if err == nil || s.life.Err() != nil || s.Keyed {
 		return err
 	}
 	return errors.Join(
@@ -110,6 +115,11 @@ func (s *swing) run() error {
 func (s *swing) moveAll() error {
 	s.Began, s.beforeCommit = cmp.Or(s.Began, time.Now()), s.savePlan
 	cursor := &xmitq.Cursor{}
+	if !s.Automatic {
+		if err := s.source.SetSwung(true); err != nil {
+			return err
+		}
+	}
 	if err := s.pass(cursor); err != nil {
 		return err
 	}
@@ -117,10 +127,12 @@ func (s *swing) moveAll() error {
 		if err := s.pass(cursor); err != nil {
 			return err
 		}
-		open, _ := s.source.Queue.Bindings()
-		for id, b := range open {
-			if to, found := s.target(b.Origin(), id); found {
+		for id, b := range bindingsOn(s.store, s.source.Queue) {
+			to, found := s.target(b.Origin(), id)
+			if found {
 				b.Redirect(to)
+			}
+			if _, keyed := xmitq.KeySlotOf(id); found && !keyed {
 				s.followed++
 			}
 		}
@@ -129,10 +141,10 @@ func (s *swing) moveAll() error {
 }
 
 func (s *swing) savePlan() {
-	if s.saved != len(s.Ways) {
+	if s.saved != len(s.Ways) || s.Keyed != s.savedKeyed {
 		note, _ := json.Marshal(s.plan) // plain data
 		s.unit.SetNote(swingNote+s.From, note)
-		s.saved = len(s.Ways)
+		s.saved, s.savedKeyed = len(s.Ways), s.Keyed
 	}
 }
 
@@ -142,7 +154,9 @@ func (s *swing) pass(cursor *xmitq.Cursor) error {
 	return s.each(s.source.Queue, xmitq.Selector{After: cursor, Match: due}, func(m *xmitq.Message) error {
 		origin := cmp.Or(m.Origin, s.From) // a local queue's messages have none
 		to, found := s.target(origin, m.Binding)
-		switch {
+		switch _, keyed := xmitq.KeySlotOf(m.Binding); {
+		case s.Held[m.Binding]:
+			s.stays(origin, "an earlier message of its key's slot is in doubt", 1)
 		case !found && s.To != "":
 			s.stays(origin, s.To+" is not one of its routes, or is full or put-disabled", 1)
 		case !found:
@@ -151,18 +165,24 @@ func (s *swing) pass(cursor *xmitq.Cursor) error {
 			s.went(origin, to)
 		case s.unit.Claim(m):
 			s.went(origin, to)
+			s.Keyed = s.Keyed || keyed
 			return s.unit.Copy(m, to)
 		}
 		return nil
 	})
 }
 
-func (s *swing) target(origin string, binding uint64) (to xmitq.Target, found bool) {
+func (s *swing) waysFor(origin string) ways {
 	options, planned := s.Ways[origin]
-	if !planned && !s.Automatic {
+	if _, due := s.Careful[routing.Opened(origin)]; !planned && (due || !s.Automatic) {
 		options = s.bestWays(s.view.Gateway.Table().ResolveOrigin(origin), s.channels.RouteState)
 		s.Ways[origin] = options
 	}
+	return options
+}
+
+func (s *swing) target(origin string, binding uint64) (to xmitq.Target, found bool) {
+	options := s.waysFor(origin)
 	if len(options) == 0 || !s.allows(origin, binding) {
 		return to, false
 	}

@@ -28,9 +28,13 @@ const (
 func (o *Mover) TakeOver(ctx context.Context, r command.Request, progress command.Progress) (command.Outcome, error) {
 	v := o.newTally(progress)
 	err := o.move(ctx, func() (err error) {
+		given, repeated := r.Name, o.store.IsTakingOver(r.Name)
+		if err := o.store.SetTakingOver(given, true); err != nil {
+			return err
+		}
 		from, release, err := o.openOther(ctx, r)
 		if err != nil {
-			return err
+			return errors.Join(err, o.store.SetTakingOver(given, repeated))
 		}
 		defer release()
 		defer func() { err = errors.Join(err, from.Close()) }()
@@ -52,7 +56,10 @@ func (o *Mover) TakeOver(ctx context.Context, r command.Request, progress comman
 				return fmt.Errorf("take over %s: %w; repeat the command to go on", q.Name(), err)
 			}
 		}
-		return cmp.Or(o.adoptPrepared(v, from, prepared), o.view.Gateway.ShareBranches())
+		if err := o.adoptPrepared(v, from, prepared); err != nil {
+			return err
+		}
+		return errors.Join(from.MarkCopied(), o.store.SetTakingOver(given, false))
 	})
 	return v.outcome("taken over; " + r.Name + " is no longer needed"), err
 }
@@ -87,6 +94,7 @@ func (o *Mover) finishSwingsIn(from *xmitq.Store) error {
 		if err := json.Unmarshal(from.Note(swingNote+name), &p); err != nil {
 			return err
 		}
+		from.Queue(name).RecallKeySlots()
 		v := o.newTally(func(string) {})
 		v.unit = from.Begin()
 		err := v.each(from.Queue(name), xmitq.Selector{After: &xmitq.Cursor{}}, func(m *xmitq.Message) error {
@@ -98,8 +106,7 @@ func (o *Mover) finishSwingsIn(from *xmitq.Store) error {
 		if err != nil {
 			return err
 		}
-		open, _ := from.Queue(name).Bindings() // of its prepared units
-		for id, b := range open {
+		for id, b := range bindingsOn(from, from.Queue(name)) { // of its prepared units
 			if ways := p.Ways[b.Origin()]; len(ways) > 0 && p.allows(b.Origin(), id) {
 				b.Redirect(ways.pick(id).in(from))
 			}
@@ -177,6 +184,9 @@ func (o *Mover) adoptPrepared(v *tally, from *xmitq.Store, prepared []*xmitq.Pre
 	for _, q := range from.Queues() {
 		o.startChannels(from, q)
 	}
+	if err := o.view.Gateway.ShareBranches(); err != nil {
+		return err
+	}
 	return o.store.ExpectPrepared(from.ID(), false)
 }
 
@@ -184,6 +194,9 @@ func (o *Mover) adoptPrepared(v *tally, from *xmitq.Store, prepared []*xmitq.Pre
 func (o *Mover) adoptDoubt(v *tally, from *xmitq.Store, q *xmitq.Queue, copyOne func(*xmitq.Message) error) error {
 	defer v.unit.Release()
 	name := channel.Adopted(q.Name(), from.ID())
+	if err := channel.CarryDistrust(from, o.store, q.Name(), name); err != nil {
+		return err
+	}
 	for key, value := range channel.MarkerNotes(from, q.Name(), name) {
 		v.unit.SetNote(key, value)
 	}

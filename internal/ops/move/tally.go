@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/zmqdr/zmqdr/internal/ops/command"
+	"github.com/zmqdr/zmqdr/routing"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
 
@@ -63,13 +64,13 @@ func (v *tally) each(q *xmitq.Queue, sel xmitq.Selector, visit func(*xmitq.Messa
 }
 
 func (v *tally) went(origin string, to xmitq.Target) {
-	v.moved[command.Flow{Queue: origin, Xmitq: to.Queue.Name(), RemoteQueue: to.Address.Queue, RemoteQMgr: to.Address.QMgr}]++
+	v.moved[command.Flow{Queue: routing.Opened(origin), Xmitq: to.Queue.Name(), RemoteQueue: to.Address.Queue, RemoteQMgr: to.Address.QMgr}]++
 	v.count++
 }
 
 func (v *tally) stays(origin, reason string, messages int) {
 	if messages > 0 {
-		v.stayed[command.Flow{Queue: origin, Reason: reason}] += messages
+		v.stayed[command.Flow{Queue: routing.Opened(origin), Reason: reason}] += messages
 	}
 }
 

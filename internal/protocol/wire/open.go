@@ -140,3 +140,12 @@ func (o *Open) Fields(c *field.Codec) {
 	}
 	o.Rest.Fields(c)
 }
+
+// Selector returns the message selector of the object that is at a place in the segment, and its CCSID, which is 0 for the connection's.
+func (s *Segment) Selector(o *Object, at Place) (text []byte, ccsid int32) {
+	from, length := int(at)+int(o.strings[1][1]), int(o.strings[1][3])
+	if from <= int(at) || length < 0 || from+length > len(s.Body) {
+		return nil, 0
+	}
+	return s.Body[from : from+length], max(o.strings[1][4], 0)
+}

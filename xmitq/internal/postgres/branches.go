@@ -28,10 +28,11 @@ func (t *Branches) query(sql string, args ...any) (found []Branch, err error) {
 }
 
 // Add lists a branch of this store. For one that is listed, it only records a heuristic outcome.
+// An old owner adds nothing, and its prepare then fails.
 func (t *Branches) Add(b Branch) error {
 	return t.store.db.ask(t.store.life, exec(`
-		INSERT INTO zmqdr_branches AS b (store, id, xid, maker, decision, heuristic) VALUES ($1, $2, $3, $4, $5, $6)
-		ON CONFLICT (store, id) DO UPDATE SET heuristic = greatest(b.heuristic, $6)`, t.store.identity.ID, b.ID, b.XID, b.Maker, b.Decision, b.Heuristic))
+		INSERT INTO zmqdr_branches AS b (store, id, xid, maker, decision, heuristic) SELECT id, $2, $3, $4, $5, $6 FROM zmqdr_stores WHERE id = $1 AND epoch = $7
+		ON CONFLICT (store, id) DO UPDATE SET heuristic = coalesce(nullif($6, 0), b.heuristic)`, t.store.identity.ID, b.ID, b.XID, b.Maker, b.Decision, b.Heuristic, t.store.epoch))
 }
 
 // Own returns this store's.

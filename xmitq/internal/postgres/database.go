@@ -66,9 +66,9 @@ type database struct {
 }
 
 type trouble struct {
-	cause error
-	at    time.Time
-	over  bool
+	cause     error
+	since, at time.Time // of the first failure, and of the last or of the end
+	over      bool
 }
 
 type connection struct {
@@ -162,9 +162,13 @@ func (d *database) try(ctx context.Context, use call) error {
 		return context.Cause(ctx)
 	}
 	d.closeIdle() // they are to the same server
-	if before := d.trouble.Swap(&trouble{cause: err, at: time.Now()}); before == nil || before.over {
+	now := &trouble{cause: err, since: time.Now(), at: time.Now()}
+	if before := d.trouble.Load(); before != nil && !before.over {
+		now.since = before.since
+	} else {
 		d.log.Warn("the database is away", "error", err)
 	}
+	d.trouble.Store(now)
 	return fmt.Errorf("%w: %w", seam.ErrAway, err)
 }
 
@@ -207,7 +211,7 @@ func (d *database) persist(ctx context.Context, use call) error {
 	for began := time.Now(); ; time.Sleep(retryEvery) {
 		if err := d.try(ctx, use); !errors.Is(err, seam.ErrAway) {
 			return err
-		} else if d.stopping.Err() != nil && time.Since(began) > lastChance {
+		} else if t := d.trouble.Load(); d.stopping.Err() != nil && (time.Since(began) > lastChance || !t.over && time.Since(t.since) > lastChance) {
 			return fmt.Errorf("gave up on the database: %s", err.Error()) // no longer ErrAway, which promises that nothing was stored
 		}
 	}

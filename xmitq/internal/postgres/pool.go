@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -32,8 +34,9 @@ type Options struct {
 
 // Pool is the stores of the gateways that share a routing file. It is safe for concurrent use.
 type Pool struct {
-	db      *database
-	options Options
+	db         *database
+	options    Options
+	unanswered atomic.Pointer[string] // the id of a store that may have been made
 
 	notesTurn sync.Mutex // is held across I/O, so that an older reading never replaces a newer write
 	notes     atomic.Pointer[map[string][]byte]
@@ -63,6 +66,7 @@ func (p *Pool) Close() { p.db.closeIdle() }
 const (
 	stateOpen      = "open"
 	stateRetired   = "retired"
+	stateLeaving   = "being taken over"
 	stateTakenOver = "taken over"
 )
 
@@ -71,7 +75,7 @@ type Listing struct {
 	ID      string    `json:"id"`
 	Pool    string    `json:"pool"`
 	Created time.Time `json:"created"`
-	State   string    `json:"state"` // "open", "retired" or "taken over"
+	State   string    `json:"state"` // "open", "retired", "being taken over" or "taken over"
 	TakenBy string    `json:"taken_over_by,omitempty"`
 	// Owner is the present one, or else the last, unless that gave the store up.
 	Owner   string `json:"owner"`
@@ -106,8 +110,16 @@ func (p *Pool) Stores(ctx context.Context) (stores []Listing, err error) {
 
 // Create makes a store, and holds its lease.
 func (p *Pool) Create(ctx context.Context) (*Store, error) {
-	id := fmt.Sprintf("%012x", seam.RandomSalt()>>16)
-	return p.lease(ctx, id, "zmqdr_create($1, $2, $3, $4, $5)", id, p.options.Name, int64(seam.RandomSalt()), p.options.Owner, p.options.Lease)
+	// A try that went unanswered may still wait for a standby. With the same id, the next waits behind it and times out, and they do not pile up.
+	id := *cmp.Or(p.unanswered.Swap(nil), new(fmt.Sprintf("%012x", seam.RandomSalt()>>16)))
+	s, err := p.lease(ctx, id, "zmqdr_create($1, $2, $3, $4, $5)", id, p.options.Name, int64(seam.RandomSalt()), p.options.Owner, p.options.Lease)
+	const uniqueViolation = "23505"
+	if errors.Is(err, seam.ErrAway) {
+		p.unanswered.Store(&id)
+	} else if codeOf(err) == uniqueViolation {
+		return p.Create(ctx) // that one will be adopted, and found empty
+	}
+	return s, err
 }
 
 // Claim takes a store's lease, or fails with [seam.ErrLocked].
@@ -151,6 +163,17 @@ func (p *Pool) Delete(ctx context.Context, id string) error {
 
 // Note returns one of the pool's notes as last read, or nil.
 func (p *Pool) Note(key string) []byte { return (*p.notes.Load())[key] }
+
+// NoteKeys returns, sorted, what follows prefix in each key that starts with it.
+func (p *Pool) NoteKeys(prefix string) (keys []string) {
+	for key := range *p.notes.Load() {
+		if rest, is := strings.CutPrefix(key, prefix); is {
+			keys = append(keys, rest)
+		}
+	}
+	slices.Sort(keys)
+	return keys
+}
 
 // SetNote deletes the note if value is empty.
 func (p *Pool) SetNote(ctx context.Context, key string, value []byte) error {

@@ -8,7 +8,7 @@ CREATE TABLE zmqdr_stores (
     pool    text NOT NULL,
     created timestamptz NOT NULL DEFAULT date_trunc('second', now()),
     salt    bigint NOT NULL,
-    state   text NOT NULL DEFAULT 'open', -- or 'retired', or 'taken over'
+    state   text NOT NULL DEFAULT 'open', -- or 'retired', 'being taken over' or 'taken over'
     taker   text NOT NULL DEFAULT '',     -- the store that has taken it over
     -- The lease. It is free once it has expired, and at once when its owner gives it up.
     owner   text NOT NULL DEFAULT '',
@@ -141,7 +141,7 @@ END $$;
 -- Only a store that will never be served again can be deleted.
 CREATE FUNCTION zmqdr_delete(of_store text) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
-    DELETE FROM zmqdr_stores WHERE id = of_store AND state <> 'open' AND expires <= clock_timestamp();
+    DELETE FROM zmqdr_stores WHERE id = of_store AND state IN ('retired', 'taken over') AND expires <= clock_timestamp();
     IF NOT FOUND THEN
         RETURN false;
     END IF;

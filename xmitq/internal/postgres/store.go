@@ -219,7 +219,7 @@ func (s *Store) Findings() []error { return nil }
 func (s *Store) OpensFor(takeOverFor string) error {
 	if s.identity.ID == takeOverFor {
 		return fmt.Errorf("store %s is this gateway's own, or a copy of it; taking it over would deliver its messages twice", s.identity.ID)
-	} else if s.state == stateTakenOver && s.taker != takeOverFor {
+	} else if s.taker != "" && s.taker != takeOverFor {
 		return fmt.Errorf("store %s was taken over by %s", s.identity.ID, s.taker)
 	}
 	return nil
@@ -227,8 +227,15 @@ func (s *Store) OpensFor(takeOverFor string) error {
 
 // MarkTakenOver is part of [seam.Backend].
 func (s *Store) MarkTakenOver(by string) error {
-	return s.vault.write("zmqdr_set_state", stateTakenOver, by)
+	s.taker = by
+	return s.vault.write("zmqdr_set_state", stateLeaving, by)
 }
+
+// MarkCopied says that its takeover is complete, so that it can be deleted.
+func (s *Store) MarkCopied() error { return s.vault.write("zmqdr_set_state", stateTakenOver, s.taker) }
+
+// IsRetired says how it was when its lease was taken.
+func (s *Store) IsRetired() bool { return s.state == stateRetired }
 
 // Retire bars the store from being served again.
 func (s *Store) Retire() error { return s.vault.write("zmqdr_set_state", stateRetired, "") }

@@ -45,7 +45,7 @@ func (v *vault) write(function string, args ...any) error {
 	args = append([]any{s.identity.ID, s.epoch, v.writes.Load() + 1, s.journal.writes.Load()}, args...)
 	err := s.db.persist(s.life, exec("SELECT "+function+"("+places+")", args...))
 	if err != nil {
-		s.end(err) // its number may have been used
+		s.end(fmt.Errorf("%w: %w", seam.ErrLeaseLost, err)) // its number may have been used
 		return err
 	}
 	v.writes.Add(1)

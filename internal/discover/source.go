@@ -1,0 +1,152 @@
+package discover
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/zmqdr/zmqdr/conf"
+	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/mqsc"
+)
+
+// An answer past either limit is refused.
+const (
+	maxAnswer  = 1 << 20
+	maxMembers = 256
+)
+
+// member is one target. Its JSON is part of the store's format.
+type member struct {
+	Xmitq    string         `json:"xmitq"`
+	Svrconn  string         `json:"svrconn,omitempty"`
+	Conname  []conf.Address `json:"conname"`
+	Weight   int            `json:"weight"`
+	Priority int            `json:"priority"`
+	Left     time.Time      `json:"left,omitzero"`
+}
+
+// look asks a queue's source for its members, and sorts them.
+func look(ctx context.Context, queue string, d *conf.Discovery) (members []member, err error) {
+	if d.SRV != "" {
+		members, err = lookInDNS(ctx, queue, d)
+	} else {
+		members, err = lookInCCDT(ctx, queue, d)
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case len(members) == 0:
+		return nil, fmt.Errorf("%s lists nobody", sourceOf(d))
+	case len(members) > maxMembers:
+		return nil, fmt.Errorf("%s lists %d members, and %d is the limit", sourceOf(d), len(members), maxMembers)
+	}
+	slices.SortFunc(members, func(a, b member) int { return cmp.Compare(a.Xmitq, b.Xmitq) })
+	return slices.CompactFunc(members, func(a, b member) bool { return a.Xmitq == b.Xmitq }), nil
+}
+
+// sourceOf shows no password, and no query, which may hold a token.
+func sourceOf(d *conf.Discovery) string {
+	if !d.IsURL() {
+		return d.SRV + d.CCDT
+	} else if u, err := url.Parse(d.CCDT); err == nil {
+		return u.Scheme + "://" + u.Host + u.EscapedPath()
+	}
+	return "the CCDT's URL"
+}
+
+var notInAName = regexp.MustCompile(`[^A-Za-z0-9._]`)
+
+// xmitqFor gives the same name on every gateway, since keys are hashed by it.
+func xmitqFor(queue, memberName string) string {
+	name := queue + "." + notInAName.ReplaceAllString(memberName, "_")
+	if len(name) > mq.NameLength {
+		return fmt.Sprintf("%.39s.%.4x", name, sha256.Sum256([]byte(name)))
+	}
+	return name
+}
+
+const usualWeight = 50
+
+func lookInCCDT(ctx context.Context, queue string, d *conf.Discovery) (members []member, err error) {
+	source, err := open(ctx, d)
+	if err != nil {
+		return nil, err
+	}
+	defer source.Close()
+	table, err := io.ReadAll(io.LimitReader(transform.NewReader(source, unicode.BOMOverride(transform.Nop)), maxAnswer+1))
+	if err != nil {
+		return nil, fmt.Errorf("read %s: %w", sourceOf(d), err)
+	} else if len(table) > maxAnswer {
+		return nil, fmt.Errorf("%s is past the limit of %d MiB", sourceOf(d), maxAnswer>>20)
+	}
+	found, err := mqsc.Members(sourceOf(d), table)
+	for _, m := range found {
+		if m.NeedsTLS && d.Channel.TLS == nil {
+			return nil, fmt.Errorf("%s asks for TLS to %s; add tls to the channel under discover", sourceOf(d), m.Addresses[0])
+		}
+		members = append(members, member{
+			Xmitq: xmitqFor(queue, cmp.Or(m.Name, string(m.Addresses[0]))), Svrconn: m.Svrconn, Conname: m.Addresses, Weight: min(cmp.Or(max(m.Weight, 0), usualWeight), 99),
+		})
+	}
+	return members, err
+}
+
+func open(ctx context.Context, d *conf.Discovery) (io.ReadCloser, error) {
+	if !d.IsURL() {
+		return os.Open(d.CCDT)
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, d.CCDT, nil)
+	if err != nil {
+		return nil, errors.New("the CCDT's URL cannot be read")
+	}
+	request.Close = true
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return nil, fmt.Errorf("get %s: %w", sourceOf(d), errors.Unwrap(err)) // whose own text has the whole URL
+	} else if response.StatusCode != http.StatusOK {
+		_ = response.Body.Close()
+		return nil, fmt.Errorf("get %s: status %d", sourceOf(d), response.StatusCode)
+	}
+	return response.Body, nil
+}
+
+// lookInDNS turns SRV's priorities, of which the lowest is best, into ours from 9 down, and scales its weights to 99.
+func lookInDNS(ctx context.Context, queue string, d *conf.Discovery) (members []member, err error) {
+	resolver := net.DefaultResolver
+	if d.DNSServer != "" {
+		resolver = &net.Resolver{PreferGo: true, Dial: func(ctx context.Context, network, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, network, string(d.DNSServer))
+		}}
+	}
+	_, records, err := resolver.LookupSRV(ctx, "", "", d.SRV) // sorted by priority
+	heaviest, priority := 99, 9
+	for _, r := range records {
+		heaviest = max(heaviest, int(r.Weight))
+	}
+	for i, r := range records {
+		if i > 0 && r.Priority != records[i-1].Priority {
+			priority = max(priority-1, 0)
+		}
+		if host := strings.ToLower(strings.TrimSuffix(r.Target, ".")); host != "" { // a lone dot says that there is no such service
+			address := net.JoinHostPort(host, strconv.Itoa(int(r.Port)))
+			members = append(members, member{Xmitq: xmitqFor(queue, address), Conname: []conf.Address{conf.Address(address)}, Priority: priority, Weight: max(int(r.Weight)*99/heaviest, 1)})
+		}
+	}
+	return members, err
+}

@@ -1,0 +1,130 @@
+// Package content is what routing and selectors can ask of a message: its descriptor, its JMS fields, its properties and bytes of its data.
+package content
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/zmqdr/zmqdr/internal/field"
+	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/mq/rfh2"
+)
+
+// MaxHeaders is how far into a body its headers are followed, and then how far into the data [Message.Data] can reach.
+const MaxHeaders = 256 << 10
+
+// Message reads no more of its body than it is asked about. A body that is malformed, or cannot be read, has no properties.
+type Message struct {
+	descriptor *mq.Descriptor
+	body       io.Reader
+	size       int
+
+	start      []byte // what has been read of body
+	err        error
+	walked     bool
+	dataAt     int // where the application's data starts, or -1 if a header is malformed
+	properties rfh2.Properties
+}
+
+// Of returns a message whose body has size bytes.
+func Of(d *mq.Descriptor, body io.Reader, size int) *Message {
+	return &Message{descriptor: d, body: body, size: size}
+}
+
+// WithProperties returns a message that has no body.
+func WithProperties(d *mq.Descriptor, properties rfh2.Properties) *Message {
+	return &Message{descriptor: d, walked: true, properties: properties}
+}
+
+// Body returns the whole body, with what has been read of it, or why that could not be read.
+func (m *Message) Body() (io.Reader, error) {
+	if len(m.start) == 0 {
+		return m.body, m.err
+	}
+	return io.MultiReader(bytes.NewReader(m.start), m.body), m.err
+}
+
+// bytes returns part of the body, or nil if it does not have all of that.
+func (m *Message) bytes(from, to int) []byte {
+	if to > m.size || m.err != nil {
+		return nil
+	}
+	if have := len(m.start); to > have {
+		m.start = slices.Grow(m.start, to-have)[:to]
+		if _, m.err = io.ReadFull(m.body, m.start[have:]); m.err != nil {
+			return nil
+		}
+	}
+	return m.start[from:to]
+}
+
+// Data returns part of the application's data, which follows any MQ headers, or nil.
+func (m *Message) Data(from, to int) []byte {
+	if m.walk(); m.dataAt < 0 {
+		return nil
+	}
+	return m.bytes(m.dataAt+from, m.dataAt+to)
+}
+
+// header is where one kind keeps its length, and the encoding, CCSID and format of what follows it.
+type header struct{ fixedLength, encodingAt, formatAt int }
+
+func headerOf(format string) (h header, is bool) {
+	switch {
+	case format == mq.FormatDeadLetter:
+		return header{mq.DeadLetterHeaderLength, 108, 116}, true
+	case format == "MQXMIT":
+		return header{428, 128, 136}, true
+	case format == "MQCICS" || format == "MQIMS": // whose encoding and CCSID are reserved
+		return header{formatAt: 20}, true
+	}
+	return header{encodingAt: 12, formatAt: 20}, strings.HasPrefix(format, "MQH")
+}
+
+// walk follows the chain of headers.
+func (m *Message) walk() {
+	if m.walked {
+		return
+	}
+	m.walked = true
+	for d := *m.descriptor; ; {
+		h, is := headerOf(mq.Trim(d.Format[:]))
+		if !is {
+			return
+		}
+		length, err := m.readHeader(&d, h)
+		if m.dataAt += length; err != nil {
+			m.dataAt, m.properties = -1, nil
+			return
+		}
+	}
+}
+
+var errMalformed = errors.New("a header is malformed")
+
+// readHeader reads the header at dataAt, and makes d describe what follows it.
+func (m *Message) readHeader(d *mq.Descriptor, h header) (length int, err error) {
+	format, fixed := d.BodyFormat(), m.bytes(m.dataAt, m.dataAt+h.formatAt+len(d.Format))
+	if fixed == nil {
+		return 0, errMalformed
+	}
+	integer := func(at int) (n int32) { field.Reader(fixed[at:], format).Int32(&n); return n }
+	if length = cmp.Or(h.fixedLength, int(integer(8))); length < len(fixed) || m.dataAt+length > MaxHeaders {
+		return 0, errMalformed
+	}
+	if mq.Trim(d.Format[:]) == mq.FormatRFH2 {
+		if m.properties == nil {
+			m.properties = rfh2.Properties{}
+		}
+		_, err := m.properties.Read(d, m.bytes(m.dataAt, m.dataAt+length))
+		return length, err
+	}
+	if field.Reader(fixed[h.formatAt:], format).Text(d.Format[:]); h.encodingAt != 0 {
+		d.Encoding, d.CCSID = integer(h.encodingAt), cmp.Or(max(integer(h.encodingAt+4), 0), d.CCSID)
+	}
+	return length, nil
+}

@@ -1,0 +1,66 @@
+package content
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/zmqdr/zmqdr/internal/field"
+	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/mq/rfh2"
+)
+
+func properties(d *mq.Descriptor, folderCCSID int32, folders ...string) []byte {
+	h := &rfh2.Header{Version: 2, Encoding: d.Encoding, CCSID: d.CCSID, Format: d.Format, FolderCCSID: folderCCSID}
+	for _, folder := range folders {
+		if folderCCSID != mq.CCSIDUTF8 {
+			folder, _ = unicode.UTF16(unicode.Endianness(!d.BodyFormat().BigEndian), unicode.IgnoreBOM).NewEncoder().String(folder)
+		}
+		h.Folders = append(h.Folders, []byte(folder))
+	}
+	mq.Pad(d.Format[:], mq.FormatRFH2)
+	return field.Append(nil, d.BodyFormat(), h)
+}
+
+func TestFieldsBehindAnyHeaderInAnyCharacterSet(t *testing.T) {
+	for _, c := range [][3]int32{{819, mq.EncodingBig, 1208}, {1208, mq.EncodingLittle, 1200}, {500, mq.EncodingBig, 1208}, {37, mq.EncodingBig, 13488}, {1140, mq.EncodingBig, 1208}} {
+		d := mq.NewDescriptor()
+		d.CCSID, d.Encoding, d.Priority, d.CorrelID = c[0], c[1], 4, mq.ID{1}
+		body := properties(&d, c[2], `<usr><city>Zürich &amp; Co</city><n dt='i4'>7</n><none xsi:nil="true"/></usr>  `, "<mcd><Type>t</Type></mcd><jms><Tms>12</Tms></jms>")
+		headers := append(d.Bury(mq.QFull, "Q", "QM", time.Now()), body...)
+		rest := bytes.NewReader(append(headers, "PNR=ABC123 and much more"...))
+		m := Of(&d, rest, rest.Len())
+		if m.Value("JMSPriority"); len(m.start) > 0 {
+			t.Error("the body was read for a field of the descriptor")
+		}
+		var got []any
+		for _, name := range strings.Fields("city usr.n none JMSType JMSTimestamp Root.MQMD.Priority Root.MQMD.Format Root.MQMD.Nothing JMSCorrelationID") {
+			got = append(got, m.Value(name))
+		}
+		got = append(got, string(m.Data(4, 10)), rest.Len())
+		if want := "[Zürich & Co 7 <nil> t 12 4 MQDEAD <nil> ID:01" + strings.Repeat("00", 23) + " ABC123 14]"; fmt.Sprint(got) != want {
+			t.Errorf("%v: got %v", c, got)
+		}
+	}
+}
+
+func FuzzMalformedHeaders(f *testing.F) {
+	d := mq.NewDescriptor()
+	f.Add(properties(&d, 1208, "<usr><a>1</a></usr>"))
+	f.Add(properties(&d, 1208, "<usr><a>1</b></usr>"))
+	f.Fuzz(func(t *testing.T, body []byte) {
+		m := Of(&d, bytes.NewReader(body), len(body))
+		if value := m.Value("a"); value != nil && m.Data(0, 0) == nil {
+			t.Fatal("a malformed header gave a property")
+		}
+		whole, err := m.Body()
+		if again, _ := io.ReadAll(whole); err != nil || !bytes.Equal(again, body) {
+			t.Fatal("the body has changed:", err)
+		}
+	})
+}

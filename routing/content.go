@@ -1,0 +1,131 @@
+package routing
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/zmqdr/zmqdr/conf"
+	"github.com/zmqdr/zmqdr/internal/mq/selector"
+)
+
+// Message is what a choice of route can ask of a message.
+type Message interface {
+	// Value returns what a selector's identifier names: a bool, an int64, a float64, a string or a []byte, or else nil.
+	Value(identifier string) any
+	// Data returns part of the application's data, or nil if it is shorter.
+	Data(from, to int) []byte
+}
+
+// condition is one value of when. Its name, a hash of its text, is what a stored message keeps.
+type condition struct {
+	*selector.Selector
+	text, name string
+}
+
+// maxSubsets bounds the sets of candidates that a queue keeps ready.
+const maxSubsets = 1024
+
+// conditions are a queue's, sorted by name. A set of them is a mask of bits.
+type conditions struct {
+	all []condition
+
+	mu      sync.Mutex
+	subsets map[uint64]*Queue
+}
+
+// conditionsOf returns nil if no route has one.
+func conditionsOf(routes []conf.Route) *conditions {
+	c := &conditions{subsets: map[uint64]*Queue{}}
+	for _, r := range routes {
+		if r.When == "" || slices.ContainsFunc(c.all, func(known condition) bool { return known.text == r.When }) {
+			continue
+		}
+		if parsed, err := selector.Parse(r.When); err == nil { // as it is in any file that was checked
+			c.all = append(c.all, condition{parsed, r.When, fmt.Sprintf("%010x", hash(strings.TrimSpace(r.When))>>24)})
+		}
+	}
+	if slices.SortFunc(c.all, func(a, b condition) int { return cmp.Compare(a.name, b.name) }); len(c.all) == 0 {
+		return nil
+	}
+	return c
+}
+
+// ChoosesByContent reports whether any route has a when.
+func (q *Queue) ChoosesByContent() bool { return q.conditions != nil }
+
+// Candidates returns the queue with only the routes whose when a message matches, or else with those that have none.
+func (q *Queue) Candidates(m Message) *Queue {
+	if q.conditions == nil {
+		return q
+	}
+	var matched uint64
+	for i, c := range q.conditions.all {
+		if c.Matches(m) {
+			matched |= 1 << i
+		}
+	}
+	return q.subset(matched)
+}
+
+func (q *Queue) subset(matched uint64) *Queue {
+	c := q.conditions
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if found := c.subsets[matched]; found != nil {
+		return found
+	}
+	subset, texts := &Queue{RoutedQueue: q.RoutedQueue, Name: q.Name, rotation: q.rotation, key: q.key}, map[string]bool{"": matched == 0}
+	for i, each := range c.all {
+		if matched>>i&1 != 0 {
+			texts[each.text], subset.matched = true, subset.matched+conditionMark+each.name
+		}
+	}
+	subset.Routes = slices.DeleteFunc(slices.Clone(q.Routes), func(r *Route) bool { return !texts[r.When] })
+	if len(c.subsets) < maxSubsets {
+		c.subsets[matched] = subset
+	}
+	return subset
+}
+
+// conditionMark comes before each condition's name in an origin. No MQ name has it.
+const conditionMark = "#"
+
+// Narrow adds to a name from [Origin] what made these routes the candidates.
+func (q *Queue) Narrow(origin string) string { return origin + q.matched }
+
+// Opened undoes [Queue.Narrow].
+func Opened(origin string) string {
+	opened, _, _ := strings.Cut(origin, conditionMark)
+	return opened
+}
+
+// CandidatesOf returns the routes that a stored message may take. It has none if each when that it matched has left the file.
+func (q *Queue) CandidatesOf(origin string) *Queue {
+	var matched uint64
+	if q.conditions != nil {
+		for i, c := range q.conditions.all {
+			if strings.Contains(origin, conditionMark+c.name) {
+				matched |= 1 << i
+			}
+		}
+	}
+	switch {
+	case matched == 0 && origin != Opened(origin):
+		return &Queue{RoutedQueue: q.RoutedQueue, Name: q.Name, rotation: q.rotation, key: q.key}
+	case q.conditions == nil:
+		return q
+	}
+	return q.subset(matched)
+}
+
+// Alternatives returns the candidates of a message that matches no when, and then those of each when alone.
+func (q *Queue) Alternatives() []*Queue {
+	all := []*Queue{q.CandidatesOf("")}
+	for i := 0; q.conditions != nil && i < len(q.conditions.all); i++ {
+		all = append(all, q.subset(1<<i))
+	}
+	return all
+}
