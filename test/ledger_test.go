@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+
+	"github.com/zmqdr/zmqdr/internal/mq"
 )
 
 // outcome is what a producer was told of a unit of work.
@@ -17,14 +19,17 @@ const (
 
 // unit is one unit of work of the torture test. Its messages are numbered from 0.
 type unit struct {
-	id, messages int
-	outcome      outcome
-	nextID       int // the next id to be given out when it ended
+	id, messages, producer int
+	outcome                outcome
+	nextID                 int // the next id to be given out when it ended
 	// affinity is shared by the units whose messages must be on one target, in order. 0 is none.
 	affinity int
 	// free excuses it from that, since a swing or a rebind came while it was bound.
 	free bool
 }
+
+// keyOf gives each producer keys of its own, so that a key's order is that of the ids.
+func (u *unit) keyOf(n int) mq.ID { return mq.ID{1, byte(u.producer), byte((u.id*7 + n) % 40)} }
 
 type messageID struct{ unit, n int }
 

@@ -198,12 +198,12 @@ func takeAll(t *testing.T, n *rig.Node, name string) []string {
 
 func (a app) takeAll(name string) (bodies []string) {
 	a.t.Helper()
-	a.takeEach(name, func(body string) { bodies = append(bodies, body) })
+	a.takeEach(name, func(_ *mq.Descriptor, body string) { bodies = append(bodies, body) })
 	return bodies
 }
 
 // takeEach ends by disconnecting.
-func (a app) takeEach(name string, visit func(body string)) {
+func (a app) takeEach(name string, visit func(d *mq.Descriptor, body string)) {
 	t := a.t
 	t.Helper()
 	for q, n := a.open(name, mq.OpenInputShared), 1; ; n++ {
@@ -215,7 +215,7 @@ func (a app) takeEach(name string, visit func(body string)) {
 		rig.Must(t, err)
 		body, err := io.ReadAll(m.Body)
 		rig.Must(t, err)
-		if visit(string(body)); n%5000 == 0 {
+		if visit(&m.Descriptor, string(body)); n%5000 == 0 {
 			rig.Must(t, a.Commit())
 		}
 	}

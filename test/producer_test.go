@@ -14,6 +14,7 @@ import (
 // producer puts units of work through one handle after another, and writes down what it is told.
 type producer struct {
 	*torture
+	number        int
 	bind, address string
 	random        *rand.Rand
 }
@@ -38,7 +39,7 @@ func (p *producer) useHandle(ctx context.Context, conn *client.Conn) error {
 	handleID := int(p.lastID.Add(1))
 	queue, err := conn.Open(p.bind, "", mq.OpenOutput)
 	for left := 1 + p.random.IntN(60); err == nil && left > 0 && ctx.Err() == nil; left-- {
-		u := &unit{id: int(p.lastID.Add(1)), messages: 1 + p.random.IntN(2)*p.random.IntN(20)}
+		u := &unit{producer: p.number, id: int(p.lastID.Add(1)), messages: 1 + p.random.IntN(2)*p.random.IntN(20)}
 		u.affinity = map[string]int{"open": handleID, "commit": u.id, "group": u.id}[p.bind]
 		if u.outcome, err = p.putUnit(conn, queue, u); u.outcome == committed {
 			p.committed.Add(int64(u.messages))
@@ -57,7 +58,7 @@ func (p *producer) putUnit(conn *client.Conn, queue *client.Queue, u *unit) (out
 	var err error
 	for n := 0; n < u.messages && err == nil; n++ {
 		d, options, body := mq.NewDescriptor(), int32(0), bodyOf(messageID{u.id, n})
-		if u.messages > 1 {
+		if d.CorrelID = u.keyOf(n); u.messages > 1 {
 			options = mq.PutSyncpoint | mq.PutLogicalOrder
 			if d.MsgFlags = mq.FlagInGroup; n == u.messages-1 {
 				d.MsgFlags = mq.FlagLastInGroup

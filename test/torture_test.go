@@ -37,6 +37,9 @@ type torture struct {
 	actors  []*stage.Actor
 	// refusesSome makes the targets refuse the messages that reasonToRefuse picks, so that those are dead letters.
 	refusesSome bool
+	binds       []string      // there is a queue, and two producers, for each
+	arrivals    [][]messageID // by target
+	arrivedAt   map[messageID]time.Time
 
 	lastID    atomic.Int64
 	committed atomic.Int64
@@ -48,15 +51,16 @@ type torture struct {
 	atRest resources // of the gateway, before any work
 }
 
-var binds = []string{"open", "commit", "group", "put"}
-
 // tortureRoutes has a queue for each bind, all with the same routes.
 func (r *torture) tortureRoutes(generation int) string {
 	file := r.routes.String()
 	start := strings.Index(file, "  RQ: ")
 	line := file[start : start+strings.IndexByte(file[start:], '\n')+1]
 	var queues string
-	for _, bind := range binds {
+	for _, bind := range r.binds {
+		if strings.Contains(queues, bind+": {") {
+			continue
+		}
 		queues += strings.Replace(line, "RQ: {", fmt.Sprintf("%s: {bind: %[1]s, description: g%d, ", bind, generation), 1)
 	}
 	return strings.Replace(file, line, queues, 1)
@@ -66,6 +70,7 @@ func newTorture(t *testing.T, gatewayBinary, queueKeys string) *torture {
 	seed := cmp.Or(*tortureSeed, rand.Uint64())
 	t.Logf("-seed %d", seed)
 	r := &torture{t: t, random: rand.New(rand.NewPCG(seed, 0)), units: map[int]*unit{}, routes: rig.Routes{Queue: queueKeys, Channel: "timeout: 1s"}}
+	r.binds, r.arrivedAt = []string{"open", "commit", "group", "put"}, map[messageID]time.Time{}
 	r.targets, r.routes.Addresses = rig.Targets(t, binary, 3)
 	for i, address := range r.routes.Addresses {
 		actor, acting := actFor(t, address, stage.Script{})
@@ -91,8 +96,8 @@ func (r *torture) underLoad(gateways []*rig.Node, faults []func(), leastFaults, 
 	var producers sync.WaitGroup
 	defer producers.Wait()
 	defer stop()
-	for n := range 2 * len(binds) {
-		p := &producer{torture: r, bind: binds[n%len(binds)], random: rand.New(rand.NewPCG(r.random.Uint64(), 0)), address: gateways[n%len(gateways)].Address}
+	for n := range 2 * len(r.binds) {
+		p := &producer{torture: r, number: n, bind: r.binds[n%len(r.binds)], random: rand.New(rand.NewPCG(r.random.Uint64(), 0)), address: gateways[n%len(gateways)].Address}
 		producers.Go(func() { p.run(ctx) })
 	}
 	for ; applied < leastFaults || r.committed.Load() < int64(leastMessages); applied++ {
@@ -110,9 +115,14 @@ func (r *torture) underLoad(gateways []*rig.Node, faults []func(), leastFaults, 
 func (r *torture) count(applied int) verdict {
 	arrivals := make([][]messageID, len(r.targets))
 	for i, target := range r.targets {
-		connect(r.t, target).takeEach("EVENTS", func(body string) { arrivals[i] = append(arrivals[i], parseID(body)) })
+		connect(r.t, target).takeEach("EVENTS", func(d *mq.Descriptor, body string) {
+			id := parseID(body)
+			arrivals[i] = append(arrivals[i], id)
+			r.arrivedAt[id], _ = d.Origin.When()
+		})
 	}
 	r.excuseMoved()
+	r.arrivals = arrivals
 	v := judge(r.units, arrivals, r.deadLetters(arrivals))
 	r.countSwings()
 	r.t.Logf("%d faults and %d automatic swings: %v", applied, r.swings, v)

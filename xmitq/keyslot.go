@@ -36,6 +36,7 @@ type KeyClass struct {
 type keySlots struct {
 	numbers  map[KeyClass]uint64
 	classes  map[uint64]KeyClass
+	ofQueue  map[string][]uint64
 	last     uint64              // no class has a greater number
 	bindings map[uint64]*Binding // of the slots that are not empty
 	inUse    map[string]keyInUse // by logical queue
@@ -47,7 +48,7 @@ type keyInUse struct {
 }
 
 func newKeySlots() keySlots {
-	return keySlots{numbers: map[KeyClass]uint64{}, classes: map[uint64]KeyClass{}, bindings: map[uint64]*Binding{}, inUse: map[string]keyInUse{}}
+	return keySlots{ofQueue: map[string][]uint64{}, numbers: map[KeyClass]uint64{}, classes: map[uint64]KeyClass{}, bindings: map[uint64]*Binding{}, inUse: map[string]keyInUse{}}
 }
 
 // KeySlotOf returns the slot that a [Message.Binding] stands for, if it does.
@@ -62,7 +63,10 @@ func classOf(binding uint64) uint64 { return binding &^ keySlotBit / KeySlots }
 
 // BindKeySlot returns a slot's binding, which goes to ifEmpty unless the slot has messages elsewhere. The caller closes it.
 // While the queue still has messages that were put with another key, it returns nil and that key.
-func (s *Store) BindKeySlot(class KeyClass, slot int, ifEmpty Target) (b *Binding, keyInForce string) {
+//
+// An edit can give a key's messages another origin than its waiting ones have. So if the slot is empty, continues is asked
+// about the same slot of each other class of the queue, and one of which it is true is returned. It must not call the store.
+func (s *Store) BindKeySlot(class KeyClass, slot int, ifEmpty Target, continues func(*Binding) bool) (b *Binding, keyInForce string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	k := &s.keys
@@ -78,13 +82,20 @@ func (s *Store) BindKeySlot(class KeyClass, slot int, ifEmpty Target) (b *Bindin
 		u.SetNote(classNote+strconv.FormatUint(number, 10), note)
 		s.record(u, false) // it is in the log before any message of the class
 	}
-	b = k.binding(keySlotBit|(number*KeySlots+uint64(slot)), ifEmpty)
+	idIn := func(class uint64) uint64 { return keySlotBit | (class*KeySlots + uint64(slot)) }
+	for _, other := range k.ofQueue[class.Queue] {
+		if earlier := k.bindings[idIn(other)]; earlier != nil && k.bindings[idIn(number)] == nil && continues(earlier) {
+			number = other
+		}
+	}
+	b = k.binding(idIn(number), ifEmpty)
 	b.queued.Add(1)
 	return b, class.Key
 }
 
 func (k *keySlots) define(number uint64, class KeyClass) {
 	k.numbers[class], k.classes[number], k.last = number, class, max(k.last, number)
+	k.ofQueue[class.Queue] = append(k.ofQueue[class.Queue], number)
 }
 
 // binding returns the one with an id, to which the caller must then add.

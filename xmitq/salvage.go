@@ -113,6 +113,7 @@ func (c *pageCopier) add(at ref, label *pageIndex, slots []slot) error {
 	}
 	if at.lane != noLane {
 		s.apply(&entry{puts: []putOp{{ref: at, key: label.key, link: &label.contents}}})
+		s.queue(label.key.queue).depth.Add(int64(label.messages()))
 	}
 	s.mu.Unlock()
 	value := s.sealing.packPage(nil, label, slots)

@@ -57,7 +57,13 @@ func look(ctx context.Context, queue string, d *conf.Discovery) (members []membe
 		return nil, fmt.Errorf("%s lists %d members, and %d is the limit", sourceOf(d), len(members), maxMembers)
 	}
 	slices.SortFunc(members, func(a, b member) int { return cmp.Compare(a.Xmitq, b.Xmitq) })
-	return slices.CompactFunc(members, func(a, b member) bool { return a.Xmitq == b.Xmitq }), nil
+	members = slices.CompactFunc(members, func(a, b member) bool { return a.Xmitq == b.Xmitq && slices.Equal(a.Conname, b.Conname) })
+	for i, m := range members[1:] {
+		if m.Xmitq == members[i].Xmitq {
+			return nil, fmt.Errorf("%s lists %s and %s, whose transmission queues would both be %s; rename one", sourceOf(d), members[i].Conname[0], m.Conname[0], m.Xmitq)
+		}
+	}
+	return members, nil
 }
 
 // sourceOf shows no password, and no query, which may hold a token.

@@ -34,6 +34,7 @@ var frameworks = []string{
 	"org.springframework:spring-jms:7.1.0", "org.springframework:spring-context:7.1.0",
 	"org.jboss.narayana.jta:narayana-jta:7.0.2.Final", "org.jboss.logging:jboss-logging:3.5.3.Final", "jakarta.transaction:jakarta.transaction-api:2.0.1",
 	"com.atomikos:transactions-jta:6.0.0:jakarta", "com.h2database:h2:2.3.232",
+	"org.apache.camel:camel-core:4.10.7", "org.apache.camel:camel-jms:4.10.7", "org.apache.activemq:artemis-selector:2.37.0",
 }
 
 func (c Client) String() string { return c.Artifact + "-" + c.Version }

@@ -28,6 +28,15 @@ type affinity struct {
 
 func (a *affinity) keepsGroups() bool { return a.bind != conf.BindPut && a.bind != conf.BindKey }
 
+// startsAfresh is true of a message that follows a segmented one in its group, where the group itself is not kept together.
+func (a *affinity) startsAfresh(d *mq.Descriptor) bool {
+	if a.keepsGroups() || d.Offset > 0 || a.groups[d.GroupID] == nil {
+		return false
+	}
+	a.ended = slices.DeleteFunc(a.ended, func(key mq.ID) bool { return key == d.GroupID })
+	return true
+}
+
 // keyFor says which choice a message goes by, if any.
 func (a *affinity) keyFor(d *mq.Descriptor, syncpoint bool) (key mq.ID, bound bool) {
 	grouped, segment := d.MsgFlags&mq.FlagInGroup != 0, d.MsgFlags&mq.FlagSegment != 0
@@ -42,7 +51,7 @@ func (a *affinity) keyFor(d *mq.Descriptor, syncpoint bool) (key mq.ID, bound bo
 		return ownChoice, false
 	}
 	// Segments stay together whatever the bind, since nobody could read them apart.
-	if a.crowded = a.crowded || len(a.groups)-len(a.ended) >= maxOpenGroups; a.crowded {
+	if a.crowded = a.crowded && a.bind != conf.BindKey || len(a.groups)-len(a.ended) >= maxOpenGroups; a.crowded {
 		return ownChoice, true
 	}
 	return d.GroupID, true

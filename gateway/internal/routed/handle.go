@@ -121,6 +121,8 @@ func (h *Handle) isLoose(b *xmitq.Binding) bool {
 	switch x := o.Table.File.Xmitqs[name]; {
 	case x == nil || x.Departed:
 		log.Warn("a handle's transmission queue left the routing file, so it chooses again", "queue", o.Name, "xmitq", name, "application", h.application)
+	case o.Resolved.Remote.ChoosesByContent() && isOutsideCandidates(o.Resolved.Remote, b):
+		log.Info("a handle's route has another when, so it chooses again", "queue", o.Name, "xmitq", name, "application", h.application)
 	case b.Spent() && !o.Dropped:
 		log.Info("a handle chooses again after rebind", "queue", o.Name, "xmitq", name, "application", h.application)
 	default:
@@ -135,6 +137,9 @@ func (h *Handle) Put(p *xmitq.Put, syncpoint bool) (xmitq.Address, error) {
 	if !h.affinity.inUnit && !o.Writing.IsOpen() {
 		h.endOwn(h.isLoose)
 	}
+	if h.affinity.startsAfresh(&p.Descriptor) {
+		h.unbind(p.Descriptor.GroupID)
+	}
 	key, bound := h.affinity.keyFor(&p.Descriptor, syncpoint)
 	fresh, err := h.address(p, key, bound)
 	if err == nil {
@@ -142,7 +147,7 @@ func (h *Handle) Put(p *xmitq.Put, syncpoint bool) (xmitq.Address, error) {
 	}
 	if err == nil {
 		// The route is nil if it has left the file, and then there is no use count to raise.
-		route := o.Resolved.Remote.Route(conf.Destination{Xmitq: p.To.Queue.Name(), RemoteQueue: p.To.Address.Queue, RemoteQMgr: p.To.Address.QMgr})
+		route := o.Resolved.Remote.Route(destinationOf(p.To))
 		err = h.work.Put(p, route, syncpoint)
 	}
 	if fresh && bound && err == nil {
@@ -176,12 +181,14 @@ func (h *Handle) address(p *xmitq.Put, key mq.ID, bound bool) (fresh bool, err e
 	case p.Binding != nil:
 	case o.Dropped:
 		return false, mq.QDeleted.Because("the queue left the routing file")
+	case byKey && bound && key == ownChoice:
+		return false, mq.SyncpointLimitReached.Because("the handle has over %d segmented messages open, and each must keep its key's route", maxOpenGroups)
 	case byKey:
 		p.Binding = h.router.bindKey(&o.Resolved, among, p.Origin, message)
 		fresh = p.Binding != nil
 	}
 	if p.Binding != nil {
-		p.To = p.Binding.Target()
+		p.To, p.Origin = p.Binding.Target(), p.Binding.Origin()
 	} else if p.To, _, err = h.router.Choose(o.Table.File, &o.Resolved, among, p.Size); err == nil && bound {
 		p.Binding, fresh = h.router.Site.Store.Bind(p.To, p.Origin), true
 	}

@@ -37,15 +37,28 @@ func (r *Router) targetOf(def *routing.Resolved, route *routing.Route) xmitq.Tar
 	return xmitq.Target{Queue: r.Site.Store.Queue(route.Xmitq), Address: xmitq.Address{Queue: cmp.Or(route.RemoteQueue, def.Name), QMgr: route.RemoteQMgr}}
 }
 
+func destinationOf(to xmitq.Target) conf.Destination {
+	return conf.Destination{Xmitq: to.Queue.Name(), RemoteQueue: to.Address.Queue, RemoteQMgr: to.Address.QMgr}
+}
+
+// isOutsideCandidates is true of a binding whose route is still the queue's, but whose when has been edited.
+func isOutsideCandidates(q *routing.Queue, b *xmitq.Binding) bool {
+	to := destinationOf(b.Target())
+	return q.CandidatesOf(b.Origin()).Route(to) == nil && q.Route(to) != nil
+}
+
 // bindKey returns the binding of a message's slot, which the caller closes, or nil if it has no key.
 func (r *Router) bindKey(def *routing.Resolved, among *routing.Queue, origin string, m routing.Message) *xmitq.Binding {
 	var room [16]*routing.Route
+	continues := func(b *xmitq.Binding) bool {
+		return among.Route(destinationOf(b.Target())) != nil && isOutsideCandidates(def.Remote, b)
+	}
 	for key, eligible := among.KeyReader(), among.Eligible(r.State, room[:0]); len(eligible) > 0; {
 		slot, has := key.Slot(m)
 		var b *xmitq.Binding
 		var inForce string
 		if has {
-			b, inForce = r.Site.Store.BindKeySlot(xmitq.KeyClass{Queue: def.Name, Key: key.Name(), Origin: origin}, slot, r.targetOf(def, routing.ForSlot(slot, eligible)))
+			b, inForce = r.Site.Store.BindKeySlot(xmitq.KeyClass{Queue: def.Name, Key: key.Name(), Origin: origin}, slot, r.targetOf(def, routing.ForSlot(slot, eligible)), continues)
 		} else {
 			inForce = cmp.Or(r.Site.Store.KeyInUse(def.Name), key.Name())
 		}

@@ -102,7 +102,7 @@ func (s *swing) run() error {
 		s.Held = heldBy(s.source.Queue)
 	}
 	err := s.moveAll()
-	if err == nil || s.life.Err() != nil || s.Keyed {
+	if err == nil || s.life.Err() != nil || s.Keyed && s.store.Note(swingNote+s.From) != nil {
 		return err
 	}
 	return errors.Join(

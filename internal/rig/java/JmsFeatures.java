@@ -198,7 +198,6 @@ class JmsFeatures extends Jms {
             Message m = session.createTextMessage("never");
             refused(2085, "an unknown queue", () -> session.createProducer(session.createQueue("NOWHERE")).send(m));
             refused(2045, "a get from a routed queue", () -> session.createConsumer(session.createQueue("RQ")).receiveNoWait());
-            refused(2459, "a selector", () -> session.createConsumer(session.createQueue("OTHER"), "colour = 'teal'").receiveNoWait());
             refused(2298, "publish", () -> session.createProducer(session.createTopic("news")).send(m));
             refused(2298, "a JMS 2.0 publish", () -> {
                 try (JMSContext context = factory().createContext()) {

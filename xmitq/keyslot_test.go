@@ -1,0 +1,148 @@
+package xmitq
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+// orderMachine puts, moves and delivers keyed messages at random. Whatever route the file would give an empty slot,
+// each slot's messages must reach the targets in the order in which they were committed here.
+type orderMachine struct {
+	device   *device
+	store    *Store
+	unit     *Unit
+	prepared *Prepared
+	lastID   int
+
+	open, undecided []int    // ids in unit, and in prepared
+	due             [3][]int // by slot, ids that are committed here and not at a target
+}
+
+var anyRoute = rapid.SampledFrom([]string{"X1", "X2", "X3"})
+
+func (m *orderMachine) start(t *rapid.T) {
+	var err error
+	m.store, err = m.device.start()
+	must(t, err)
+	m.unit, m.open, m.prepared = m.store.Begin(), nil, append(m.store.ClaimPrepared(), nil)[0]
+}
+
+func (m *orderMachine) commit(ids []int) {
+	for _, id := range ids {
+		m.due[id%3] = append(m.due[id%3], id)
+	}
+}
+
+func (m *orderMachine) Put(t *rapid.T) {
+	m.lastID += rapid.IntRange(1, 3).Draw(t, "step")
+	b, _ := m.store.BindKeySlot(KeyClass{"RQ", "pnr", "RQ"}, m.lastID%3, Target{Queue: m.store.Queue(anyRoute.Draw(t, "hash"))}, nil)
+	defer b.Close()
+	p := newPut(b.Target(), m.lastID, 10, 0)
+	p.Binding, m.open = b, append(m.open, m.lastID)
+	must(t, m.unit.Put(p))
+}
+
+func (m *orderMachine) End(t *rapid.T) {
+	switch how := rapid.IntRange(0, 5).Draw(t, "how"); {
+	case how == 0:
+		m.unit.Backout()
+	case how == 1 && m.prepared == nil:
+		var err error
+		m.prepared, err = m.store.Prepare(m.unit, []byte("branch"))
+		must(t, err)
+		m.undecided = m.open
+	case how == 2 && m.prepared != nil:
+		must(t, m.prepared.Decide(true, nil, nil))
+		m.commit(m.undecided)
+		m.prepared = nil
+		return
+	default:
+		must(t, m.unit.Commit())
+		m.commit(m.open)
+	}
+	m.open = nil
+}
+
+// Send puts a batch in doubt, or settles the one that is.
+func (m *orderMachine) Send(t *rapid.T) {
+	q, u := m.store.Queue(anyRoute.Draw(t, "route")), m.store.Begin()
+	if doubt, delivered := q.Doubt(), rapid.Bool().Draw(t, "delivered"); doubt != nil {
+		must(t, doubt.Each(func(message *Message) error {
+			if id := int(message.Descriptor.Feedback); delivered && m.due[id%3][0] != id {
+				return fmt.Errorf("%d is committed on %s before %d", id, q.name, m.due[id%3][0])
+			} else if delivered {
+				m.due[id%3] = m.due[id%3][1:]
+			}
+			return nil
+		}))
+		must(t, errors.Join(doubt.Settle(delivered, nil), m.store.Sync()))
+		return
+	}
+	for range rapid.IntRange(1, 4).Draw(t, "batch") {
+		_, err := u.Take(q, Selector{})
+		must(t, err)
+	}
+	_, err := u.Prepare(q, []byte("doubt"))
+	must(t, err)
+}
+
+// Swing moves a message at a time, with puts and restarts in between.
+func (m *orderMachine) Swing(t *rapid.T) {
+	from, to, held := anyRoute.Draw(t, "from"), anyRoute.Draw(t, "to"), []uint64{}
+	if doubt := m.store.Queue(from).Doubt(); doubt != nil {
+		held = doubt.KeySlots()
+	}
+	for from != to {
+		u := m.store.Begin()
+		message, err := u.Take(m.store.Queue(from), Selector{Match: func(message *Message) bool { return !slices.Contains(held, message.Binding) }})
+		if must(t, err); message == nil {
+			break
+		}
+		must(t, errors.Join(u.Copy(message, Target{Queue: m.store.Queue(to)}), u.Commit()))
+		if rapid.IntRange(0, 3).Draw(t, "meanwhile") == 3 {
+			m.Restart(t)
+			m.store.Queue(from).RecallKeySlots()
+			m.Put(t)
+			m.End(t)
+		}
+	}
+	for _, b := range m.store.KeySlots() {
+		if b.Target().Queue.name == from && !slices.Contains(held, b.id) {
+			b.Redirect(Target{Queue: m.store.Queue(to)})
+		}
+	}
+	must(t, m.store.Sync())
+}
+
+func (m *orderMachine) Restart(t *rapid.T) {
+	crash(t, m.store)
+	m.start(t)
+}
+
+// Check demands that a slot be bound for just as long as it has messages.
+func (m *orderMachine) Check(t *rapid.T) {
+	waiting, bound := map[int]bool{}, map[int]bool{}
+	for _, id := range slices.Concat(m.due[0], m.due[1], m.due[2], m.open, map[bool][]int{true: m.undecided}[m.prepared != nil]) {
+		waiting[id%3] = true
+	}
+	for _, b := range m.store.KeySlots() {
+		bound[int(b.id%KeySlots)] = true
+	}
+	if !maps.Equal(waiting, bound) {
+		t.Fatalf("slots %v are bound, and %v have messages", bound, waiting)
+	}
+}
+
+func TestTheRuleOfOrder(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		m := &orderMachine{device: newDevice(1)}
+		m.start(t)
+		defer func() { crash(t, m.store) }()
+		t.Repeat(rapid.StateMachineActions(m))
+	})
+}
