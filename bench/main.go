@@ -35,7 +35,7 @@ var scenarios = []struct {
 	{"device", deviceWrites}, {"backlog", backlogs}, {"large", largeMessages}, {"idle", idle}, {"many", many},
 	{"slow-target", slowTarget}, {"no-reader", stoppedConsumer}, {"dead-target", deadTarget}, {"reaction", reactionTimes},
 	{"dead-addresses", deadAddresses}, {"shallow", shallowQueue}, {"open-units", openUnits}, {"transactions", transactions},
-	{"choices", choices}, {"replicated", replicated}, {"pool-footprint", poolFootprint},
+	{"choices", choices}, {"encryption", encryption}, {"login-flood", loginFlood}, {"replicated", replicated}, {"pool-footprint", poolFootprint},
 }
 
 func main() {

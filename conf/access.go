@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+	"net/netip"
 	"os"
 	"slices"
 	"strings"
@@ -18,6 +19,7 @@ type Inbound struct {
 	Compression bool          `key:"compression" default:"enabled" doc:"Agree to ZLIBFAST or ZLIBHIGH when an application asks."`
 	Heartbeat   time.Duration `key:"heartbeat" default:"15s" doc:"HBINT, unless the client asks for more. A client silent for twice as long is dropped."`
 	TLS         *ServerTLS    `key:"tls" doc:"Present to require TLS."`
+	TLSChannels Patterns      `key:"tls_channels" doc:"The channels that require TLS. Others may then be plain, on the same port. Without it, all do."`
 }
 
 // Limits bound what applications may use.
@@ -33,10 +35,35 @@ type Limits struct {
 
 // User is who may connect and what they may use.
 type User struct {
-	PasswordHash string   `key:"password_hash" doc:"From zmqdr passwd."`
-	Peer         string   `key:"peer" doc:"SSLPEER: a pattern that the client certificate's subject must match."`
-	Channels     Patterns `key:"channels" doc:"The channels that the user may use. Without it, any."`
-	Queues       Patterns `key:"queues" doc:"The names that the user may open, here or at home. Without it, any."`
+	PasswordHash string    `key:"password_hash" doc:"From zmqdr passwd."`
+	Peer         string    `key:"peer" doc:"SSLPEER: a pattern that the client certificate's subject must match."`
+	Channels     Patterns  `key:"channels" doc:"The channels that the user may use. Without it, any."`
+	Queues       Patterns  `key:"queues" doc:"The names that the user may open, here or at home. Without it, any."`
+	Put          Patterns  `key:"put" doc:"Of those, the ones that the user may put to. Without it, all."`
+	Get          Patterns  `key:"get" doc:"Of those, the ones that the user may get from or browse. Without it, all."`
+	SetContext   Patterns  `key:"set_context" doc:"Of those, the ones on which the user may set a message's identity or origin. Without it, all."`
+	Addresses    []Network `key:"addresses" doc:"The IP addresses, or ranges such as 10.1.0.0/16, that the user may come from. Without it, any."`
+}
+
+// Network is a range of IP addresses.
+type Network string
+
+// UnmarshalText takes one address, or a range in CIDR's form.
+func (n *Network) UnmarshalText(text []byte) error {
+	prefix, err := netip.ParsePrefix(strings.TrimSpace(string(text)))
+	if one, notOne := netip.ParseAddr(strings.TrimSpace(string(text))); notOne == nil {
+		prefix, err = one.Unmap().Prefix(one.Unmap().BitLen())
+	}
+	if *n = Network(prefix.String()); err != nil {
+		return fmt.Errorf("%q is not an IP address or a range; write one as 10.1.2.3 or 10.1.0.0/16", text)
+	}
+	return nil
+}
+
+// Contains reports whether an address is in the range.
+func (n Network) Contains(address netip.Addr) bool {
+	prefix, err := netip.ParsePrefix(string(n))
+	return err == nil && prefix.Contains(address.Unmap().WithZone(""))
 }
 
 // Patterns are names, each of which may end in * to match any rest.

@@ -54,7 +54,9 @@ func (f *File) check(d *strict.Decoder) {
 	if f.Home != nil {
 		c.home(f.Home)
 	}
-	if f.Inbound.TLS != nil {
+	if f.Inbound.TLS == nil && f.Inbound.TLSChannels != nil {
+		c.Failf("inbound.tls_channels", "there is no certificate for them; add inbound.tls")
+	} else if f.Inbound.TLS != nil {
 		_, err := f.Inbound.TLS.Load()
 		c.failIf("inbound.tls", err)
 	}
@@ -167,6 +169,9 @@ func (c checker) connection(path string, conn *Connection, speaksMQ bool) {
 
 func (c checker) home(h *Home) {
 	c.connection("home.channel", &h.Channel, true)
+	if !h.VerifiesLogins() && !slices.ContainsFunc(slices.Collect(maps.Values(c.file.Users)), func(u *User) bool { return u.PasswordHash != "" }) {
+		c.warnf("home", "nothing checks passwords for the gateway's own queues, so one that home would refuse can still put to them; add login: verify, or users")
+	}
 	switch chosen := c.Has("home.mixed_units"); {
 	case h.SyncQueue != "" && !chosen:
 		h.MixedUnits = "atomic"
@@ -205,8 +210,8 @@ func (c checker) target(path, target string) {
 }
 
 func (c checker) user(path string, u *User) {
-	if u.PasswordHash == "" && u.Peer == "" {
-		c.Failf(path, "nothing identifies this user; add password_hash, peer or both")
+	if u.PasswordHash == "" && u.Peer == "" && !c.file.Home.VerifiesLogins() {
+		c.Failf(path, "nothing identifies this user; add password_hash, peer or both, or home.login: verify")
 	}
 	if _, err := bcrypt.Cost([]byte(u.PasswordHash)); err != nil && u.PasswordHash != "" {
 		c.Failf(path+".password_hash", "this is not a hash; write what zmqdr passwd prints, never the password")

@@ -118,7 +118,12 @@ type Alias struct {
 
 // Home is the queue manager that applications used before the gateway.
 type Home struct {
-	Channel    Connection `key:"channel" required:"svrconn and conname under it" doc:"How it is reached. An application's own credentials replace user and password."`
-	MixedUnits string     `key:"mixed_units" default:"refuse" oneof:"refuse at_least_once atomic" doc:"What to do with a unit of work that spans home and the gateway. With sync_queue, the default is atomic."`
-	SyncQueue  string     `key:"sync_queue" name:"48" doc:"A queue at home that makes a unit of work that spans both sides atomic."`
+	Channel        Connection    `key:"channel" required:"svrconn and conname under it" doc:"How it is reached. An application's own credentials replace user and password."`
+	MixedUnits     string        `key:"mixed_units" default:"refuse" oneof:"refuse at_least_once atomic" doc:"What to do with a unit of work that spans home and the gateway. With sync_queue, the default is atomic."`
+	SyncQueue      string        `key:"sync_queue" name:"48" doc:"A queue at home that makes a unit of work that spans both sides atomic."`
+	Login          string        `key:"login" default:"pass" oneof:"pass verify" doc:"With verify, home judges each application's password when that connects, so it guards the routed queues too."`
+	RememberLogins time.Duration `key:"remember_logins" default:"1h" doc:"With verify, how long a password that home accepted is still accepted while home is down. 0s is not at all."`
 }
+
+// VerifiesLogins is false with no home.
+func (h *Home) VerifiesLogins() bool { return h != nil && h.Login == "verify" }

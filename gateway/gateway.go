@@ -30,7 +30,7 @@ import (
 // TemporaryPrefix starts the stored name of a temporary queue. No MQ name can.
 const TemporaryPrefix = local.TemporaryPrefix
 
-// Options are all required, except Log, Meter and Dial.
+// Options are all required, except Log, Audit, Meter and Dial.
 type Options struct {
 	QMgr  string // the name that applications connect to
 	Store *xmitq.Store
@@ -40,6 +40,8 @@ type Options struct {
 	// Ready is closed when routes may be chosen. Until then, opens wait.
 	Ready <-chan struct{}
 	Log   *slog.Logger
+	// Audit is told of each login, and of each refusal of access.
+	Audit *slog.Logger
 	Meter *link.Meter
 	// Dial replaces TCP for the connections to the home queue manager.
 	Dial func(ctx context.Context, address string) (net.Conn, error)
@@ -59,6 +61,7 @@ type Gateway struct {
 // New returns a gateway that is not yet serving. From now on it makes the reports that the store's messages ask for.
 func New(o Options) *Gateway {
 	site, meter := mqi.NewSite(o.QMgr, o.Store, o.Table, cmp.Or(o.Log, slog.New(slog.DiscardHandler))), cmp.Or(o.Meter, &link.Meter{})
+	site.Audit = cmp.Or(o.Audit, site.Audit)
 	g := &Gateway{site: site, fleet: fleet.New(site), home: relay.NewHome(site, o.Dial, meter.Tap), locals: local.NewQueues(site)}
 	g.lender = relay.NewLender(g.home)
 	g.work = txn.NewCoordinator(site, g.lender.Use)
@@ -102,8 +105,15 @@ func (g *Gateway) ClearMarkers(ctx context.Context) error {
 // Table returns the table in use.
 func (g *Gateway) Table() *routing.Table { return g.site.Table() }
 
-// SetTable puts a new table in use. Open handles keep their routes.
-func (g *Gateway) SetTable(t *routing.Table) { g.site.SetTable(t) }
+// SetTable puts a new table in use. Open handles keep their routes, but not the rights that it withdraws.
+func (g *Gateway) SetTable(t *routing.Table) {
+	g.site.SetTable(t)
+	for _, family := range g.fleet.Families() {
+		for _, member := range family {
+			member.Conversation.Wake()
+		}
+	}
+}
 
 // Active reports whether a queue's routes are in use: it is not hidden, and does not yield to home.
 // Until home has been asked, it is taken to define the name.

@@ -102,7 +102,7 @@ func firstInDoubt(s *stage.Stage, rest string) (estate, *stage.Caller, int32, fu
 	c, release := e.gateway.Call(), inDoubtAtHome(s, e, mq.OK)
 	rq := c.Open("RQ", mq.OpenOutput)
 	c.Put(rq, inUnit, "first")
-	put1(c, queue("FAR"), inUnit, "far")
+	s.Same("put at home", put1(c, queue("FAR"), inUnit, "far"), mq.Reason(0))
 	s.Same("told", c.Commit(), mq.CallInterrupted)
 	return e, c, rq, release
 }
@@ -176,7 +176,7 @@ func TestAGroupKeepsItsRouteAcrossADoubt(t *testing.T) {
 		c, release := e.gateway.Call(), inDoubtAtHome(s, e, mq.OK)
 		rq := c.Open("RQ", mq.OpenOutput|mq.OpenBindOnGroup)
 		c.Put(rq, inUnit, "g1", inGroup(1, mq.FlagInGroup))
-		put1(c, queue("FAR"), inUnit, "far")
+		s.Same("put at home", put1(c, queue("FAR"), inUnit, "far"), mq.Reason(0))
 		s.Same("told", c.Commit(), mq.CallInterrupted)
 		c.Put(rq, inUnit, "g2", inGroup(2, mq.FlagLastInGroup))
 		s.Same("commit", c.Commit(), mq.OK)

@@ -128,9 +128,9 @@ func (h *history) damaged(random *rand.Rand) (files image, how string) {
 // salvaged checks that the new store holds what the report says, and returns its messages by queue.
 func salvaged(t *testing.T, dir string) (Report, map[string][]int) {
 	newDir, distrusted := t.TempDir(), false
-	report, err := Salvage(t.Context(), dir, newDir, nil, func(*Store) error { distrusted = true; return nil })
+	report, err := Salvage(t.Context(), dir, newDir, nil, nil, func(*Store) error { distrusted = true; return nil })
 	must(t, err)
-	verified, err := Verify(t.Context(), dir, nil)
+	verified, err := Verify(t.Context(), dir, nil, nil)
 	same(t, "what verify reports", []any{verified, err}, []any{report, nil})
 	same(t, "distrusted", distrusted, len(report.Findings) > 0)
 	s, held := open(t, newDir), map[string][]int{}
@@ -202,23 +202,23 @@ func TestASalvageKeepsDoubtsAndNotesAndListsWhatItCannotCopy(t *testing.T) {
 	u.SetNote("marker", []byte("kept"))
 	_, err = u.Prepare(s.Queue("Q"), []byte("how"))
 	must(t, err)
-	_, err = Verify(t.Context(), dir, nil)
+	_, err = Verify(t.Context(), dir, nil, nil)
 	same(t, "a running store is locked", errors.Is(err, ErrLocked), true)
 	must(t, s.Close())
 	spoil(t, filepath.Join(dir, "badger/*.vlog"), bodyOf(1, 200)[100:132], 0)
 
-	_, err = Salvage(t.Context(), dir, dir, nil, nil)
+	_, err = Salvage(t.Context(), dir, dir, nil, nil, nil)
 	same(t, "into itself", strings.Contains(fmt.Sprint(err), "not empty"), true)
 	ctx, interrupt := context.WithCancel(t.Context())
 	interrupt()
 	newDir := t.TempDir()
-	_, err = Salvage(ctx, dir, newDir, nil, nil)
+	_, err = Salvage(ctx, dir, newDir, nil, nil, nil)
 	same(t, "interrupted", err, context.Canceled)
 	_, err = Open(newDir, Options{})
 	same(t, "half a salvage is refused", strings.Contains(fmt.Sprint(err), "did not finish"), true)
 
 	newDir = t.TempDir()
-	report, err := Salvage(t.Context(), dir, newDir, nil, nil)
+	report, err := Salvage(t.Context(), dir, newDir, nil, nil, nil)
 	must(t, err)
 	same(t, "report", []any{report.Queues, len(report.Losses), report.Losses[0].Cause}, []any{[]QueueReport{{"Q", 2, 1, false}}, 1, "its body fails its checksum"})
 	s = open(t, newDir)

@@ -103,7 +103,7 @@ func (s *Store) Pull(q *Queue) (int, error) {
 		q.store.record(taking, true)
 		seal()
 	}, func(here, there seam.Written) error {
-		return postgres.AppendBoth(s.member, q.store.member, here, there)
+		return postgres.AppendBoth(s.member, q.store.member, s.backend.SealGroup(here), q.store.backend.SealGroup(there))
 	})
 	putting.finish()
 	taking.finish()

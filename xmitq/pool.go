@@ -16,6 +16,7 @@ import (
 type Pool struct {
 	backend *postgres.Pool
 	log     *slog.Logger
+	keys    *Keys
 }
 
 // PoolOptions are optional.
@@ -30,7 +31,9 @@ type PoolOptions struct {
 	MaxBytes int64
 	// DataDir is where damaged messages are set aside.
 	DataDir string
-	Log     *slog.Logger
+	// Keys are as [Options.Keys], for each store.
+	Keys *Keys
+	Log  *slog.Logger
 
 	logSize int64
 }
@@ -58,7 +61,7 @@ func OpenPool(stopping context.Context, url string, o PoolOptions) (*Pool, error
 	if err != nil {
 		return nil, err
 	}
-	return &Pool{backend, log}, nil
+	return &Pool{backend, log, o.Keys}, nil
 }
 
 // Close comes after that of each store.
@@ -108,7 +111,7 @@ func refuseBranches(member *postgres.Store) error {
 }
 
 func (p *Pool) open(member *postgres.Store, opts Options) (*Store, error) {
-	opts.Log = p.log.With("store", member.Identity().ID)
+	opts.Log, opts.Keys = p.log.With("store", member.Identity().ID), p.keys
 	s, err := openOn(member, "the database, "+member.Identity().ID+",", opts)
 	if err != nil {
 		return nil, err
@@ -133,7 +136,11 @@ func (p *Pool) Verify(ctx context.Context, l Listing, progress func(done, total 
 	if err != nil {
 		return Report{}, err
 	}
-	return newVerifier(newStore(member, l.ID, Options{}), nil, progress).verify(ctx)
+	v, err := newVerifier(member, l.ID, p.keys, nil, progress)
+	if err != nil {
+		return Report{}, err
+	}
+	return v.verify(ctx)
 }
 
 // Salvage is [Salvage] for a store that has no owner. It marks that as taken over, so that no gateway adopts it.
@@ -145,8 +152,10 @@ func (p *Pool) Salvage(ctx context.Context, l Listing, newDir string, progress f
 	} else if err := member.OpensFor(taker); err != nil {
 		return Report{}, errors.Join(err, member.Release())
 	}
-	v := newVerifier(newStore(member, l.ID, Options{}), nil, progress)
-	if l.Branches > 0 {
+	v, err := newVerifier(member, l.ID, p.keys, nil, progress)
+	if err != nil {
+		return Report{}, err
+	} else if l.Branches > 0 {
 		v.report.Findings = append(v.report.Findings, "it has XA branches; give zmqdr resolve any decision that the table zmqdr_branches holds for them")
 	}
 	return v.salvage(ctx, newDir, distrust, func() error { return cmp.Or(member.MarkTakenOver(taker), member.MarkCopied()) })

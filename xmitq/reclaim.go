@@ -13,6 +13,7 @@ import (
 // Space is reclaimed after this much is deleted, after less once deleting pauses, and after any when it is short.
 const (
 	reclaimTick        = time.Second
+	scrubEvery         = 30 // ticks
 	reclaimBytes       = 256 << 20
 	reclaimBytesAtRest = 8 << 20
 	shortWithin        = 64 << 20 // of refusing puts
@@ -24,6 +25,7 @@ const (
 	garbageWhenBusy = 0.5
 	garbageAtRest   = 0.25
 	garbageWhenFull = 0.04
+	garbageToScrub  = 0.0001 // while files may hold data from before the store had a key
 )
 
 func (s *Store) isShort() bool { return s.backend.Admit(s.owed()+shortWithin, false) != nil }
@@ -36,11 +38,14 @@ func (s *Store) reclaim(ctx context.Context) {
 	if s.lastID.Load()>>epochShift > 1 {
 		tried = 1 // an earlier run may have left some
 	}
-	for {
+	for ticks := 0; ; ticks++ {
 		select {
 		case <-ctx.Done():
 			return
 		case <-tick.C:
+		}
+		if ticks%scrubEvery == 0 && s.hasResidue() {
+			_ = s.reclaimOnce(ctx, func() float64 { return garbageToScrub }) // it is tried again
 		}
 		if s.isShort() {
 			s.repack(ctx)

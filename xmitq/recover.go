@@ -41,7 +41,14 @@ func (s *Store) recover(opts Options) error {
 		return err
 	}
 	s.identity = s.backend.Identity() // a new store has only now got its place
+	if opts.TakeOverFor == "" {
+		if err := s.backend.TakeUpKey(s.lastID.Load(), e.saved.epoch == 1); err != nil {
+			return err
+		}
+	}
 	if err := s.saveRecovered(&e); err != nil {
+		return err
+	} else if err := s.backend.FinishConverting(pagePrefix, notePrefix); err != nil {
 		return err
 	}
 	// The two generations after the saved one may have been written, so neither is used again.

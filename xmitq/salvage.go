@@ -27,8 +27,8 @@ const (
 // Salvage copies every message that can be read from the stopped store in dir to a new store in newDir, and changes nothing in dir.
 // The new store has the old one's id and notes. The Report is what [Verify] gives. progress may be nil.
 // If messages may have been delivered that the store still holds, distrust is called before the new store is complete.
-func Salvage(ctx context.Context, dir, newDir string, progress func(done, total int), distrust func(*Store) error) (Report, error) {
-	v, err := verifierOfDirectory(dir, progress)
+func Salvage(ctx context.Context, dir, newDir string, keys *Keys, progress func(done, total int), distrust func(*Store) error) (Report, error) {
+	v, err := verifierOfDirectory(dir, keys, progress)
 	if err != nil {
 		return Report{}, err
 	}
@@ -47,7 +47,7 @@ func (v *verifier) salvage(ctx context.Context, newDir string, distrust func(*St
 	if err != nil {
 		return Report{}, err
 	}
-	to, err := openOn(backend, newDir, Options{})
+	to, err := openOn(backend, newDir, Options{Keys: v.from.fileKeys})
 	if err != nil {
 		return Report{}, err
 	}

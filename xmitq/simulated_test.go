@@ -26,6 +26,7 @@ type device struct {
 	fuse     int // steps until the power goes; 0 is never
 	off      bool
 	syncLies bool
+	secrets  *Keys
 	capacity int // of the vault; 0 is no limit
 
 	files   [2]deviceFile
@@ -68,7 +69,7 @@ func (d *device) start() (*Store, error) {
 			}
 		})
 	}
-	return openOn(d, "memory", Options{SkipDamagedLog: d.syncLies})
+	return openOn(d, "memory", Options{SkipDamagedLog: d.syncLies, Keys: d.secrets})
 }
 
 func (d *device) step(change func()) error {
@@ -131,6 +132,7 @@ func (f *deviceFile) Truncate(size int64) error {
 	return f.step(func() { f.content = f.content[:size] })
 }
 
+func (d *device) Files() []string            { return nil }
 func (d *device) Claim() error               { return nil }
 func (d *device) Release() error             { return nil }
 func (d *device) Refresh() error             { return nil }

@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -20,6 +21,7 @@ import (
 	"github.com/zmqdr/zmqdr/xmitq/internal/groupcommit"
 	"github.com/zmqdr/zmqdr/xmitq/internal/local"
 	"github.com/zmqdr/zmqdr/xmitq/internal/postgres"
+	"github.com/zmqdr/zmqdr/xmitq/internal/sealed"
 	"github.com/zmqdr/zmqdr/xmitq/internal/seam"
 )
 
@@ -52,6 +54,8 @@ type Options struct {
 	// TakeOverFor marks an existing store as taken over by the store with this id.
 	// From then on it opens only for that store.
 	TakeOverFor string
+	// Keys open a store that is encrypted. Unless it is being taken over, they also start to encrypt one that is not.
+	Keys *Keys
 
 	logSize int64
 }
@@ -61,7 +65,8 @@ const defaultLogSize = 16 << 20
 // Store is an open data directory, or one of a [Pool]'s. It is safe for concurrent use.
 type Store struct {
 	name     string // of its place, for messages
-	backend  seam.Backend
+	backend  *sealed.Backend
+	fileKeys *Keys
 	member   *postgres.Store // the same if it is in a pool, and otherwise nil
 	pool     *postgres.Pool
 	identity seam.Identity
@@ -120,20 +125,28 @@ func (o Options) forDirectory() local.Options {
 	return local.Options{Log: o.logger(), MinFree: o.MinFree, LogSize: cmp.Or(o.logSize, defaultLogSize), TakeOverFor: o.TakeOverFor}
 }
 
-func newStore(backend seam.Backend, name string, opts Options) *Store {
+// newStore releases the backend if it fails.
+func newStore(place seam.Backend, name string, opts Options) (*Store, error) {
+	backend, err := sealed.Wrap(place, opts.Keys, positionKey)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("the store in %s cannot be opened, and nothing was changed: %w", name, err), place.Release())
+	}
 	s := &Store{
-		name: name, backend: backend, identity: backend.Identity(), vault: backend.Vault(), logSize: backend.Journal().Capacity(), logger: opts.logger(),
+		fileKeys: opts.Keys, name: name, backend: backend, identity: backend.Identity(), vault: backend.Vault(), logSize: backend.Journal().Capacity(), logger: opts.logger(),
 		queues: map[string]*Queue{}, lanes: map[uint64]*lane{}, notes: map[string][]byte{},
 		blobs: map[uint64]int32{}, bindings: map[uint64]*Binding{}, prepared: map[int]*Prepared{}, keys: newKeySlots(),
 		sweepNow: make(chan struct{}, 1), turned: make(chan struct{}),
 	}
 	s.failed, s.fail = context.WithCancelCause(context.Background())
-	return s
+	return s, nil
 }
 
 // openOn releases the backend if it fails.
 func openOn(backend seam.Backend, name string, opts Options) (*Store, error) {
-	s := newStore(backend, name, opts)
+	s, err := newStore(backend, name, opts)
+	if err != nil {
+		return nil, err
+	}
 	if err := s.recover(opts); err != nil {
 		return nil, errors.Join(err, s.release())
 	}

@@ -13,10 +13,15 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/zmqdr/zmqdr/compress"
 	"github.com/zmqdr/zmqdr/internal/mq"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// The compressor makes its channels on first use, which must not happen inside a test's synctest bubble.
+	_, _ = compress.Unpack(compress.Pack(nil, make([]byte, 64<<10)))
+	goleak.VerifyTestMain(m)
+}
 
 type fataler interface {
 	Helper()

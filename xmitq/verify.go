@@ -49,9 +49,9 @@ const mostLosses = 10_000
 // Whole reports whether nothing is wrong.
 func (r *Report) Whole() bool { return len(r.Findings)+len(r.Losses) == 0 }
 
-// Verify reads every message of the stopped store in dir, and changes nothing. progress may be nil.
-func Verify(ctx context.Context, dir string, progress func(done, total int)) (Report, error) {
-	v, err := verifierOfDirectory(dir, progress)
+// Verify reads every message of the stopped store in dir, and changes nothing. keys and progress may be nil.
+func Verify(ctx context.Context, dir string, keys *Keys, progress func(done, total int)) (Report, error) {
+	v, err := verifierOfDirectory(dir, keys, progress)
 	if err != nil {
 		return Report{}, err
 	}
@@ -80,17 +80,21 @@ type verifier struct {
 	keepPage func(at ref, label *pageIndex, slots []slot) error
 }
 
-func verifierOfDirectory(dir string, progress func(done, total int)) (*verifier, error) {
+func verifierOfDirectory(dir string, keys *Keys, progress func(done, total int)) (*verifier, error) {
 	options := Options{}.forDirectory()
 	options.Salvaging = true
 	backend, err := local.Open(dir, options)
 	if err != nil {
 		return nil, err
 	}
-	return newVerifier(newStore(backend, dir, Options{}), backend.Unindexed(), progress), nil
+	return newVerifier(backend, dir, keys, backend.Unindexed(), progress)
 }
 
-func newVerifier(from *Store, unindexed []uint64, progress func(done, total int)) *verifier {
+func newVerifier(backend seam.Backend, name string, keys *Keys, unindexed []uint64, progress func(done, total int)) (*verifier, error) {
+	from, err := newStore(backend, name, Options{Keys: keys})
+	if err != nil {
+		return nil, err
+	}
 	v := &verifier{
 		from: from, unindexed: unindexed, progress: progress,
 		report: Report{Findings: []string{}, Queues: []QueueReport{}, Losses: []Loss{}}, queues: map[string]*QueueReport{},
@@ -110,7 +114,7 @@ func newVerifier(from *Store, unindexed []uint64, progress func(done, total int)
 	if len(v.unindexed) > 0 {
 		v.seen, v.seed = map[uint64]bool{}, maphash.MakeSeed()
 	}
-	return v
+	return v, nil
 }
 
 func (v *verifier) walk(ctx context.Context) error {

@@ -66,6 +66,9 @@ func (v view) write(w io.Writer) {
 	if v.Store.Problem != "" {
 		table.Paragraph(w, "", "Puts are refused: "+v.Store.Problem)
 	}
+	if e := v.Store.Encryption; e != nil {
+		table.Paragraph(w, "", "Encrypted with key "+e.Key+either(e.PlainLeft == "", ". No plain data is left.", ". Still plain: "+e.PlainLeft))
+	}
 	if db := v.Store.Database; db != nil {
 		table.Paragraph(w, "", fmt.Sprintf("Store %s in pool %s: %d MiB, lease %.1fs, commits take %.1f ms and wait for %s",
 			v.Store.ID, db.Pool, db.StoredBytes>>20, db.LeaseSeconds, db.LatencySeconds*1000, map[bool]string{true: "1 copy", false: fmt.Sprint(db.Copies, " copies")}[db.Copies == 1]))

@@ -209,8 +209,12 @@ then copied into the running gateway. If that is interrupted, repeat the command
 	from := c.Flags().String("from", "", "the other gateway's data `DIR`, or the URL of the PostgreSQL database that holds its store")
 	var d inDatabase
 	d.addFlags(c.Command)
+	keyFile := c.Flags().String("key-file", "", "the `FILE` with the other store's key, if that is not the running gateway's")
 	required(c.Command, "from")
 	return c.runs(func() (err error) {
+		if *keyFile != "" {
+			c.request.KeyFile, _ = filepath.Abs(*keyFile) // the gateway reports a file that it cannot find
+		}
 		if strings.Contains(*from, "://") || strings.Contains(*from, "host=") || strings.Contains(*from, "password=") {
 			c.request.Database, c.request.Pool, c.request.Name = *from, d.pool, d.id
 		} else if c.request.Name, err = filepath.Abs(*from); err != nil {

@@ -8,12 +8,12 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/crypto/bcrypt"
 	"golang.org/x/term"
 
 	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/mqsc"
+	"github.com/zmqdr/zmqdr/internal/password"
 	"github.com/zmqdr/zmqdr/internal/table"
 )
 
@@ -61,14 +61,11 @@ func passwdCommand() *cobra.Command {
 		Use: "passwd", Short: "Print a password's hash, for password_hash", Args: cobra.NoArgs,
 		Long: "It asks at a terminal, and otherwise reads the password from standard input.",
 		RunE: action(func(cmd *cobra.Command, _ []string) error {
-			password, err := readPassword(cmd)
+			typed, err := readPassword(cmd)
 			if err != nil {
 				return err
 			}
-			if len(password) == 0 || len(password) > 72 || bytes.ContainsAny(password, "\r\n") {
-				return errors.New("a password is one line of 1 to 72 bytes")
-			}
-			hash, err := bcrypt.GenerateFromPassword(password, bcrypt.DefaultCost)
+			hash, err := password.Hash(string(typed))
 			if err == nil {
 				fmt.Fprintf(cmd.OutOrStdout(), "%s\n", hash)
 			}
@@ -79,7 +76,7 @@ func passwdCommand() *cobra.Command {
 
 func readPassword(cmd *cobra.Command) ([]byte, error) {
 	if !isTerminal(cmd.InOrStdin()) {
-		line, err := io.ReadAll(io.LimitReader(cmd.InOrStdin(), 1024))
+		line, err := io.ReadAll(io.LimitReader(cmd.InOrStdin(), 8*password.MaxLength))
 		return bytes.TrimRight(bytes.TrimPrefix(line, []byte("\uFEFF")), "\r\n"), err
 	}
 	fd := int(os.Stdin.Fd())

@@ -23,10 +23,10 @@ func (d *inDatabase) addFlags(cmd *cobra.Command) {
 }
 
 // open gives up soon on a database that goes away.
-func (d *inDatabase) open(cmd *cobra.Command) (*xmitq.Pool, error) {
+func (d *inDatabase) open(cmd *cobra.Command, keys *xmitq.Keys) (*xmitq.Pool, error) {
 	impatient, giveUp := context.WithCancel(cmd.Context())
 	giveUp()
-	return xmitq.OpenPool(impatient, d.url, xmitq.PoolOptions{Owner: "zmqdr " + cmd.Name()})
+	return xmitq.OpenPool(impatient, d.url, xmitq.PoolOptions{Owner: "zmqdr " + cmd.Name(), Keys: keys})
 }
 
 func storesCommand() *cobra.Command {
@@ -36,7 +36,7 @@ func storesCommand() *cobra.Command {
 		Use: "stores --store URL", Short: "List the stores in a database, with their owners and depths", Args: cobra.NoArgs,
 		Long: "It needs no gateway. Depths are as each store's owner last reported them, which it does with each renewal of its lease.",
 		RunE: action(func(cmd *cobra.Command, _ []string) error {
-			pool, err := d.open(cmd)
+			pool, err := d.open(cmd, nil)
 			if err != nil {
 				return err
 			}

@@ -17,6 +17,8 @@ type inspection struct {
 	*cobra.Command
 	dataDir  string
 	database inDatabase
+	keyFile  string
+	keys     *xmitq.Keys
 	asJSON   bool
 }
 
@@ -25,6 +27,7 @@ func newInspection(cmd *cobra.Command) *inspection {
 	c.Flags().StringVar(&c.dataDir, "data-dir", defaultDataDir(), "the stopped gateway's data `DIR`")
 	c.Flags().StringVar(&c.database.url, "store", "", "the `URL` of the PostgreSQL database that holds the store, if it is not in the data directory")
 	c.database.addFlags(cmd)
+	c.Flags().StringVar(&c.keyFile, "key-file", "", "the `FILE` with the store's key, if it is encrypted")
 	c.Flags().BoolVar(&c.asJSON, "json", false, "print the result as JSON")
 	return c
 }
@@ -36,7 +39,7 @@ func verifyCommand() *cobra.Command {
 	})
 	c.RunE = action(func(*cobra.Command, []string) error {
 		report, err := c.read(
-			func() (xmitq.Report, error) { return xmitq.Verify(c.Context(), c.dataDir, c.progress()) },
+			func() (xmitq.Report, error) { return xmitq.Verify(c.Context(), c.dataDir, c.keys, c.progress()) },
 			func(p *xmitq.Pool, l xmitq.Listing) (xmitq.Report, error) {
 				return p.Verify(c.Context(), l, c.progress())
 			})
@@ -56,7 +59,7 @@ func salvageCommand() *cobra.Command {
 	c.RunE = action(func(_ *cobra.Command, args []string) error {
 		report, err := c.read(
 			func() (xmitq.Report, error) {
-				return xmitq.Salvage(c.Context(), c.dataDir, args[0], c.progress(), channel.StopAll)
+				return xmitq.Salvage(c.Context(), c.dataDir, args[0], c.keys, c.progress(), channel.StopAll)
 			},
 			func(p *xmitq.Pool, l xmitq.Listing) (xmitq.Report, error) {
 				return p.Salvage(c.Context(), l, args[0], c.progress(), channel.StopAll)
@@ -73,11 +76,13 @@ func salvageCommand() *cobra.Command {
 	return c.Command
 }
 
-func (c *inspection) read(local func() (xmitq.Report, error), pooled func(*xmitq.Pool, xmitq.Listing) (xmitq.Report, error)) (xmitq.Report, error) {
-	if c.database.url == "" {
+func (c *inspection) read(local func() (xmitq.Report, error), pooled func(*xmitq.Pool, xmitq.Listing) (xmitq.Report, error)) (_ xmitq.Report, err error) {
+	if c.keys, err = xmitq.ReadKeys(c.keyFile); err != nil {
+		return xmitq.Report{}, err
+	} else if c.database.url == "" {
 		return local()
 	}
-	pool, err := c.database.open(c.Command)
+	pool, err := c.database.open(c.Command, c.keys)
 	if err != nil {
 		return xmitq.Report{}, err
 	}

@@ -90,6 +90,7 @@ func answer(life context.Context, conn net.Conn, operator *ops.Operator) {
 	if err := json.NewDecoder(io.LimitReader(conn, maxRequest)).Decode(&request); err != nil {
 		return
 	}
+	request.By = userAt(conn)
 	_ = conn.SetReadDeadline(time.Time{})
 	ctx, hungUp := context.WithCancel(life)
 	watcher.Go(func() {

@@ -5,6 +5,7 @@ import (
 	"embed"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"net"
@@ -15,6 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/prometheus/exporter-toolkit/web"
 
 	"github.com/zmqdr/zmqdr/internal/descriptors"
 	"github.com/zmqdr/zmqdr/internal/ops"
@@ -25,8 +27,8 @@ const httpTimeout = 30 * time.Second
 //go:embed page
 var page embed.FS
 
-// ServeHTTP serves the read-only routes until ctx ends.
-func ServeHTTP(ctx context.Context, listener net.Listener, operator *ops.Operator) error {
+// ServeHTTP serves the read-only routes until ctx ends. config, if given, is a web configuration file.
+func ServeHTTP(ctx context.Context, listener net.Listener, config string, operator *ops.Operator) error {
 	var workers sync.WaitGroup
 	defer workers.Wait()
 	ctx, stop := context.WithCancel(ctx)
@@ -48,8 +50,22 @@ func ServeHTTP(ctx context.Context, listener net.Listener, operator *ops.Operato
 			operator.Log.Warn("a connection to the HTTP port was dropped", "error", cause)
 		}
 	})
-	if err := server.Serve(guarded); !errors.Is(err, http.ErrServerClosed) {
+	serve := server.Serve
+	if config != "" {
+		serve = func(l net.Listener) error {
+			return web.Serve(l, server, &web.FlagConfig{WebConfigFile: &config}, operator.Log)
+		}
+	}
+	if err := serve(guarded); !errors.Is(err, http.ErrServerClosed) {
 		return err
+	}
+	return nil
+}
+
+// CheckHTTPConfig takes "" for none.
+func CheckHTTPConfig(path string) error {
+	if err := web.Validate(path); err != nil {
+		return fmt.Errorf("--http-config %s: %w", path, err)
 	}
 	return nil
 }

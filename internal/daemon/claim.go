@@ -47,10 +47,14 @@ func (c *claimer) connect() (err error) {
 	if err := os.MkdirAll(c.DataDir, 0o700); err != nil {
 		return fmt.Errorf("create the data directory: %w", err)
 	}
+	keys, err := xmitq.ReadKeys(c.KeyFile)
+	if err != nil {
+		return err
+	}
 	host, _ := os.Hostname() // it is only shown
 	c.pool, err = xmitq.OpenPool(c.stopping, c.Pool.URL, xmitq.PoolOptions{
 		Name: c.Pool.Name, Owner: fmt.Sprintf("%s on %s, process %d", c.QMgr, host, os.Getpid()),
-		Lease: c.Pool.Lease, MaxBytes: c.Pool.MaxBytes, DataDir: c.DataDir, Log: c.Log,
+		Lease: c.Pool.Lease, MaxBytes: c.Pool.MaxBytes, DataDir: c.DataDir, Log: c.Log, Keys: keys,
 	})
 	if _, absent := os.Stat(filepath.Join(c.DataDir, "store.json")); err == nil && absent == nil {
 		c.Log.Warn("the data directory holds a local store, which is not served; zmqdr movemsgs takes over any messages in it", "data_dir", c.DataDir)

@@ -17,6 +17,7 @@ import (
 	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/gateway"
 	"github.com/zmqdr/zmqdr/internal/admin"
+	"github.com/zmqdr/zmqdr/internal/audit"
 	"github.com/zmqdr/zmqdr/internal/channel"
 	"github.com/zmqdr/zmqdr/internal/ops"
 	"github.com/zmqdr/zmqdr/internal/ops/command"
@@ -40,10 +41,14 @@ type Options struct {
 	// Drain is how long the gateway may quiesce for when it is told to stop.
 	Drain time.Duration
 	Pool  PoolOptions
+	// Each of these files is optional.
+	KeyFile, AuditLog, HTTPConfig string
 
 	Log     *slog.Logger
 	Reload  <-chan os.Signal   // may be nil
 	Started func(at Addresses) // may be nil
+
+	audit *slog.Logger
 }
 
 // Addresses are those that a gateway listens on.
@@ -53,7 +58,14 @@ type Addresses struct{ MQ, HTTP string }
 func Run(ctx context.Context, o Options) (err error) {
 	if _, err := o.loadRoutes(); err != nil {
 		return err
+	} else if err := admin.CheckHTTPConfig(o.HTTPConfig); err != nil {
+		return err
 	}
+	audits, closeAudits, err := audit.Open(o.AuditLog, o.Log)
+	if o.audit = audits; err != nil {
+		return err
+	}
+	defer closeAudits()
 	stopping, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	keepWaiting := context.AfterFunc(ctx, stop)
@@ -87,10 +99,10 @@ func (o *Options) serve(asked context.Context, giveUp func(), claims *claimer, s
 	channels, inbound := channel.NewSet(store, o.Log, hub.Tap), &link.Meter{Tap: hub.Tap}
 	defer channels.Close() // after the workers, which may start channels
 	g := gateway.New(gateway.Options{
-		QMgr: o.QMgr, Store: store, Table: routing.NewTable(file, nil), State: channels.RouteState, Ready: ready, Log: o.Log, Meter: inbound,
+		QMgr: o.QMgr, Store: store, Table: routing.NewTable(file, nil), State: channels.RouteState, Ready: ready, Log: o.Log, Meter: inbound, Audit: o.audit,
 	})
 	operator, err := ops.New(ops.Parts{
-		QMgr: o.QMgr, Version: o.Version, Gateway: g, Inbound: inbound, Store: store, Channels: channels, Trace: hub, Log: o.Log, Life: ctx, Exit: stop,
+		QMgr: o.QMgr, Version: o.Version, Gateway: g, Inbound: inbound, Store: store, Channels: channels, Trace: hub, Log: o.Log, Life: ctx, Exit: stop, Audit: o.audit,
 	})
 	if err != nil {
 		return err
@@ -112,7 +124,7 @@ func (o *Options) serve(asked context.Context, giveUp func(), claims *claimer, s
 		channels.AwaitFirstAttempts(patience)
 	})
 	if l.http != nil {
-		workers.Go(func() { defer stop(); httpErr = admin.ServeHTTP(ctx, l.http, operator) })
+		workers.Go(func() { defer stop(); httpErr = admin.ServeHTTP(ctx, l.http, o.HTTPConfig, operator) })
 	}
 	o.announce(l.addresses(), store, file)
 
@@ -174,7 +186,7 @@ func (o *Options) loadRoutes() (*conf.File, error) {
 }
 
 func (o *Options) checkExposure(file *conf.File) error {
-	if tls := file.Inbound.TLS; o.AllowAnonymous || len(file.Users) > 0 || tls != nil && tls.ClientCAFile != "" {
+	if tls := file.Inbound.TLS; o.AllowAnonymous || len(file.Users) > 0 || file.Home.VerifiesLogins() || tls != nil && tls.ClientCAFile != "" && file.Inbound.TLSChannels == nil {
 		return nil
 	}
 	address, err := net.ResolveTCPAddr("tcp", o.Listen)
@@ -182,7 +194,7 @@ func (o *Options) checkExposure(file *conf.File) error {
 		return fmt.Errorf("--listen: %w; write HOST:PORT", err)
 	}
 	if !address.IP.IsLoopback() {
-		return fmt.Errorf("--listen %s is beyond loopback, and %s lets anyone in; add users or inbound.tls.client_ca_file, or give --allow-anonymous", o.Listen, o.Routes)
+		return fmt.Errorf("--listen %s is beyond loopback, and %s lets anyone in; add users, home.login: verify, or inbound.tls.client_ca_file for every channel, or give --allow-anonymous", o.Listen, o.Routes)
 	}
 	return nil
 }

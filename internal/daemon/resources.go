@@ -22,7 +22,11 @@ func (o *Options) openStore(ctx context.Context, claims *claimer) (*xmitq.Store,
 	if o.Pool.URL != "" {
 		return claims.claimOrCreate(ctx)
 	}
-	return xmitq.Open(o.DataDir, xmitq.Options{Log: o.Log, MinFree: o.MinFree, SkipDamagedLog: o.SkipDamagedLog})
+	keys, err := xmitq.ReadKeys(o.KeyFile) // at each try, since a standby can wait through a rotation
+	if err != nil {
+		return nil, err
+	}
+	return xmitq.Open(o.DataDir, xmitq.Options{Keys: keys, Log: o.Log, MinFree: o.MinFree, SkipDamagedLog: o.SkipDamagedLog})
 }
 
 // awaitStore waits for room, for the database, and as a standby for a store. If ctx ends first, both results are nil.

@@ -28,10 +28,28 @@ func (o *Operator) changes() map[string]change {
 	}
 }
 
-// Do carries out a command, and logs it if it changes anything.
+// Do carries out a command. Each is in the audit log, and one that changes anything is in the ordinary log too.
 func (o *Operator) Do(ctx context.Context, r command.Request, progress command.Progress) (any, error) {
+	shown := r
+	shown.Command, shown.Database, shown.Peers, shown.Key, shown.Properties = r.Verb(), "", nil, nil, nil // which can hold passwords, or messages' data
+	log := o.Audit.With("by", r.By, "request", shown)
+	if o.changes()[r.Verb()] != nil || r.Verb() == "trace" {
+		log.Info("command began") // since it may never end
+	}
+	result, err := o.do(ctx, r, progress)
+	if outcome, changed := result.(command.Outcome); err != nil {
+		log.Info("command", "result", "failed", "error", err.Error())
+	} else if changed {
+		log.Info("command", "result", "done", "summary", outcome.Summary)
+	} else {
+		log.Info("command", "result", "done")
+	}
+	return result, err
+}
+
+func (o *Operator) do(ctx context.Context, r command.Request, progress command.Progress) (any, error) {
 	if other, r := o.forAdopted(r); other != nil {
-		return other.Do(ctx, r, progress)
+		return other.do(ctx, r, progress)
 	}
 	r.Command = r.Verb()
 	switch r.Command {
@@ -50,7 +68,7 @@ func (o *Operator) Do(ctx context.Context, r command.Request, progress command.P
 	if change == nil {
 		return nil, fmt.Errorf("the running gateway does not know %q; use its own version of zmqdr", r.Command)
 	}
-	log := o.Log.With("command", r.Command, "name", r.Name)
+	log := o.Log.With("command", r.Command, "name", r.Name, "by", r.By)
 	log.Info("an operator's command began")
 	outcome, err := change(ctx, r, progress)
 	if err != nil {

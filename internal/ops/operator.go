@@ -2,6 +2,7 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/gateway"
+	"github.com/zmqdr/zmqdr/internal/audit"
 	"github.com/zmqdr/zmqdr/internal/channel"
 	"github.com/zmqdr/zmqdr/internal/discover"
 	"github.com/zmqdr/zmqdr/internal/ops/command"
@@ -37,6 +39,7 @@ type Parts struct {
 	Channels      *channel.Set
 	Trace         *trace.Hub
 	Log           *slog.Logger
+	Audit         *slog.Logger // may be nil
 	// Life ends when the gateway stops. Work that must not be left half done outlasts its caller, but not this.
 	Life context.Context
 	Exit func()
@@ -61,11 +64,12 @@ type Operator struct {
 
 // New puts the gateway's table in use. Each channel starts, unless an interrupted swing holds it.
 func New(p Parts) (o *Operator, err error) {
+	p.Audit = cmp.Or(p.Audit, audit.None)
 	view := &display.View{QMgr: p.QMgr, Version: p.Version, Started: time.Now(), Gateway: p.Gateway, Inbound: p.Inbound, Store: p.Store, Channels: p.Channels, Finder: discover.NewFinder(p.Store, p.Log)}
 	o = &Operator{Parts: p, view: view}
 	o.discovered, o.hasDiscovered = context.WithCancel(context.Background())
 	o.SetAdoptions(Adoptions{})
-	if o.mover, err = move.New(p.Life, view, p.Log); err != nil {
+	if o.mover, err = move.New(p.Life, view, p.Log, p.Audit); err != nil {
 		return nil, err
 	}
 	o.Apply(p.Gateway.Table().File)
@@ -76,6 +80,9 @@ func New(p Parts) (o *Operator, err error) {
 func (o *Operator) Apply(file *conf.File) {
 	o.applying.Lock()
 	defer o.applying.Unlock()
+	if o.written != nil && !o.Adopted {
+		o.Audit.Info("reload", "digest", file.Digest, "changes", audit.Changes(o.written, file))
+	}
 	o.written = file
 	o.use()
 	o.view.Config.Store(&display.Config{Digest: file.Digest, LoadedAt: time.Now(), Warnings: append([]string{}, file.Warnings...)})
@@ -120,6 +127,7 @@ func (o *Operator) use() {
 func (o *Operator) Reject(cause error) {
 	config := *o.view.Config.Load()
 	config.Error = cause.Error()
+	o.Audit.Info("reload refused") // its cause can quote the file
 	o.view.Config.Store(&config)
 }
 

@@ -3,6 +3,7 @@ package ops
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -145,7 +146,8 @@ func (o *Operator) countFleet(ctx context.Context, peers []string) ([]headcount,
 	for _, peer := range peers {
 		d, err := fetchStatus(ctx, peer)
 		if err != nil {
-			return nil, fmt.Errorf("peer %s: %w; give its --http address, or leave out a peer that is down", peer, err)
+			withoutLogin := peer[strings.LastIndexByte(peer, '@')+1:]
+			return nil, fmt.Errorf("peer %s: %w; give its --http address, or leave out a peer that is down", withoutLogin, err)
 		}
 		if !seen[d.Store.ID] && !d.Quiescing {
 			seen[d.Store.ID], counts = true, append(counts, countHeads(d.Applications))
@@ -165,7 +167,7 @@ func fetchStatus(ctx context.Context, peer string) (*display.Snapshot, error) {
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(peer, "/")+StatusPath, nil)
 	if err != nil {
-		return nil, err
+		return nil, errors.New("that is not an address or a URL") // whose text may hold a password
 	}
 	request.Close = true
 	response, err := http.DefaultClient.Do(request)

@@ -62,7 +62,8 @@ func (c Client) Java(t T, program, scenario string, settings ...string) *exec.Cm
 		args = append(args, "-D"+setting)
 	}
 	cmd := exec.Command("java", append(args, program, scenario)...)
-	cmd.Dir = t.TempDir() // the client leaves logs where it runs
+	cmd.Env = append(os.Environ(), "LC_ALL=C.UTF-8") // for its arguments
+	cmd.Dir = t.TempDir()                            // the client leaves logs where it runs
 	return cmd
 }
 

@@ -43,11 +43,10 @@ func NewRabbitMQ(t T, o RabbitOptions) *RabbitMQ {
 func NewRabbitMQCluster(t T, size int) *RabbitMQ {
 	t.Helper()
 	config, mapper := "cluster_formation.peer_discovery_backend = classic_config\n", startPortMapper(t)
-	for n := range size {
-		config += fmt.Sprintf("cluster_formation.classic_config.nodes.%d = rig%d@localhost\n", n+1, n)
-	}
 	var brokers []*RabbitMQ
 	for n := range size {
+		// A broker waits for every peer that it is told of, so each is told only of those that run already.
+		config += fmt.Sprintf("cluster_formation.classic_config.nodes.%d = rig%d@localhost\n", n+1, n)
 		brokers = append(brokers, newRabbitMQ(t, RabbitOptions{Config: config}, fmt.Sprint("rig", n), mapper).Start())
 		if n > 0 {
 			brokers[0].AwaitOutput(t, fmt.Sprintf("rabbit on node rig%d@localhost up", n))

@@ -2,8 +2,10 @@
 package auth
 
 import (
+	"cmp"
 	"crypto/x509"
 	"maps"
+	"net/netip"
 	"slices"
 	"unicode/utf8"
 
@@ -21,6 +23,8 @@ type Claim struct {
 	Login       Login
 	CCSID       int32 // of the login
 	Channel     string
+	Address     netip.Addr
+	Secure      bool              // by TLS
 	Certificate *x509.Certificate // verified, or nil
 }
 
@@ -35,34 +39,60 @@ func (c *Claim) text(sent string) string {
 	return convert.Text([]byte(sent), c.CCSID)
 }
 
-// Authenticate returns the user that the application has proved to be, or "" when there are no users. It gives up when gone is closed.
-func (p *Passwords) Authenticate(gone <-chan struct{}, users map[string]*conf.User, c *Claim) (string, error) {
-	if len(users) == 0 {
+// Authenticate returns the user that the application has proved to be, or "" when nothing asks for proof.
+// It gives up when gone is closed. askHome logs in at the home queue manager as the application.
+func (p *Passwords) Authenticate(gone <-chan struct{}, file *conf.File, c *Claim, askHome func() error) (name string, err error) {
+	if len(file.Users) == 0 && !file.Home.VerifiesLogins() {
 		return "", nil
 	}
-	name, password := c.text(c.Login.User), c.text(c.Login.Password)
-	if user := users[name]; user == nil || user.PasswordHash == "" {
-		name = c.userByCertificate(users)
+	err = p.throttled(gone, c, func() (err error) {
+		if name = c.text(c.Login.User); len(file.Users) > 0 {
+			name, err = p.identify(gone, file, c)
+		}
+		if err = cmp.Or(err, c.Allowed(file, name)); err == nil && file.Home.VerifiesLogins() {
+			err = p.accepted.verify(c.text(c.Login.User), c.text(c.Login.Password), file.Home.RememberLogins, askHome)
+		}
+		return err
+	})
+	return name, err
+}
+
+func (p *Passwords) identify(gone <-chan struct{}, file *conf.File, c *Claim) (string, error) {
+	name := c.text(c.Login.User)
+	if user := file.Users[name]; user == nil || user.PasswordHash == "" && !file.Home.VerifiesLogins() {
+		name = c.userByCertificate(file.Users)
 	}
-	switch user := users[name]; {
-	case user == nil && password == "":
+	switch user := file.Users[name]; {
+	case user == nil && c.Login.Password == "":
 		return "", mq.NotAuthorized.Because("no password was given, and no client certificate matches a user's peer")
 	case user == nil:
-		p.check(gone, decoyHash, password) // so that time does not tell which users exist
+		p.check(gone, decoyHash, c) // so that time does not tell which users exist
 		return "", mq.NotAuthorized.Because("user %q is not under users", c.Login.User)
-	case user.PasswordHash != "" && !p.check(gone, user.PasswordHash, password):
+	case user.PasswordHash != "" && !p.check(gone, user.PasswordHash, c):
 		return "", mq.NotAuthorized.Because("the password of user %q is wrong or missing", name)
-	case user.Peer != "" && !c.peerMatches(user.Peer):
-		return "", mq.NotAuthorized.Because("no client certificate matches the peer of user %q", name)
-	case !user.Channels.Allow(c.Channel):
-		return "", mq.NotAuthorized.Because("user %q may not use channel %q", name, c.Channel)
 	}
 	return name, nil
 }
 
+// Allowed applies the rules that need no password. So it can be asked again of an open connection, after a reload.
+func (c *Claim) Allowed(file *conf.File, name string) error {
+	switch user := file.Users[name]; {
+	case len(file.Users) == 0:
+	case user == nil:
+		return mq.NotAuthorized.Because("user %q is not under users", name)
+	case user.Peer != "" && !c.peerMatches(user.Peer):
+		return mq.NotAuthorized.Because("no client certificate matches the peer of user %q", name)
+	case !user.Channels.Allow(c.Channel):
+		return mq.NotAuthorized.Because("user %q may not use channel %q", name, c.Channel)
+	case user.Addresses != nil && !slices.ContainsFunc(user.Addresses, func(n conf.Network) bool { return n.Contains(c.Address) }):
+		return mq.NotAuthorized.Because("user %q may not come from %s", name, c.Address)
+	}
+	return nil
+}
+
 func (c *Claim) userByCertificate(users map[string]*conf.User) string {
 	for _, name := range slices.Sorted(maps.Keys(users)) {
-		if user := users[name]; user.PasswordHash == "" && c.peerMatches(user.Peer) {
+		if user := users[name]; user.PasswordHash == "" && user.Peer != "" && c.peerMatches(user.Peer) {
 			return name
 		}
 	}

@@ -4,7 +4,7 @@ import (
 	"crypto/sha256"
 	"sync"
 
-	"golang.org/x/crypto/bcrypt"
+	"github.com/zmqdr/zmqdr/internal/password"
 )
 
 // decoyHash has the default cost and matches no password.
@@ -13,27 +13,40 @@ const decoyHash = "$2a$10$0000000000000000000000000000000000000000000000000000."
 // Passwords hashes one password at a time, so that wrong guesses cannot take every core.
 // It remembers the right ones, since JMS logs in again for each session.
 type Passwords struct {
-	turn  chan struct{}
-	right sync.Map // hash to the digest of its password
+	hashing, suspects turn
+	sources           sources
+	right             sync.Map // hash to the digest of its password
+	accepted          accepted
 }
 
 // NewPasswords returns a checker that knows none yet.
-func NewPasswords() *Passwords { return &Passwords{turn: make(chan struct{}, 1)} }
+func NewPasswords() *Passwords {
+	return &Passwords{hashing: make(turn, 1), suspects: make(turn, 1), sources: sources{all: map[string]*source{}}, accepted: accepted{byUser: map[string]acceptance{}}}
+}
 
-func (p *Passwords) check(gone <-chan struct{}, hash, password string) bool {
-	digest := sha256.Sum256([]byte(hash + password))
-	if known, _ := p.right.Load(hash); known == digest {
+// check lets each address have one place in the queue for hashing, and all suspect addresses one between them.
+func (p *Passwords) check(gone <-chan struct{}, hash string, c *Claim) (right bool) {
+	text := c.text(c.Login.Password)
+	digest := sha256.Sum256([]byte(hash + text))
+	isKnown := func() bool { known, _ := p.right.Load(hash); return known == digest }
+	if isKnown() {
 		return true
 	}
-	select {
-	case p.turn <- struct{}{}:
-		defer func() { <-p.turn }()
-	case <-gone:
-		return false
+	own, suspect, leave := p.sources.visit(c.Address.String())
+	defer func() { leave(!right) }()
+	turns := []turn{own, p.hashing}
+	if suspect {
+		turns = []turn{own, p.suspects, p.hashing}
 	}
-	if known, _ := p.right.Load(hash); known != digest && bcrypt.CompareHashAndPassword([]byte(hash), []byte(password)) != nil {
-		return false
+	for _, t := range turns {
+		give := t.take(gone)
+		if give == nil {
+			return false
+		}
+		defer give()
 	}
-	p.right.Store(hash, digest)
-	return true
+	if right = isKnown() || password.Matches(hash, text, c.Login.Password); right {
+		p.right.Store(hash, digest)
+	}
+	return right
 }

@@ -158,3 +158,13 @@ func (h *Handle) Get(call *transport.Call) error {
 		},
 	})
 }
+
+// Fail ends the gets and listeners that wait on a handle.
+func (r *Reader) Fail(handle int32, cause error) {
+	r.cancel(func(w *wait) bool {
+		if w.handle.object.ID == handle {
+			_ = w.answer(nil, cause) // a failure closes the socket
+		}
+		return w.handle.object.ID == handle
+	})
+}

@@ -11,6 +11,7 @@ type Object struct {
 	ID         int32  // 0 during an MQPUT1
 	Name, QMgr string // as opened, but QMgr is empty for the gateway's own
 	Options    int32
+	Granted    string // the name that the user's rights were checked for, which for a temporary queue is its model's
 
 	Table    *routing.Table // that Resolved is from
 	Resolved routing.Resolved

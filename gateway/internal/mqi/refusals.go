@@ -2,6 +2,7 @@ package mqi
 
 import (
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -21,6 +22,9 @@ const (
 	refusalsInWindow = 20
 )
 
+// ofAccess is the refusals that the audit log gets, every one.
+var ofAccess = []mq.Reason{mq.NotAuthorized, mq.UnknownChannelName, mq.SSLInitializationError, mq.QMgrNotAvailable}
+
 // Refused records a refusal, or with no reason code a broken connection.
 func (s *Site) Refused(err error, attributes ...any) {
 	reason, l := mq.ReasonOf(err), &s.refusals
@@ -35,7 +39,10 @@ func (s *Site) Refused(err error, attributes ...any) {
 	l.total[int(reason)]++
 	n := l.recent[reason]
 	l.mu.Unlock()
-	switch attributes = append(attributes, "error", err); {
+	if attributes = append(attributes, "error", err); slices.Contains(ofAccess, reason) {
+		s.Audit.Info("refused", append(attributes, "reason", int(reason))...)
+	}
+	switch {
 	case n > refusalsInWindow:
 	case reason == mq.OK:
 		s.Log.Warn("a connection was dropped", attributes...)

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/zmqdr/zmqdr/conf"
+	"github.com/zmqdr/zmqdr/internal/audit"
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/protocol/link"
 	"github.com/zmqdr/zmqdr/routing"
@@ -19,7 +20,7 @@ import (
 type Site struct {
 	QMgr, QMgrID string
 	Store        *xmitq.Store
-	Log          *slog.Logger
+	Log, Audit   *slog.Logger
 	IDs          *IDs
 	Quiescing    atomic.Bool
 
@@ -29,7 +30,7 @@ type Site struct {
 
 // NewSite returns the site of a gateway that applications know as qmgr.
 func NewSite(qmgr string, store *xmitq.Store, table *routing.Table, log *slog.Logger) *Site {
-	s := &Site{QMgr: qmgr, QMgrID: queueManagerID(qmgr, store), Store: store, Log: log, IDs: newIDs(qmgr)}
+	s := &Site{QMgr: qmgr, QMgrID: queueManagerID(qmgr, store), Store: store, Log: log, Audit: audit.None, IDs: newIDs(qmgr)}
 	s.SetTable(table)
 	return s
 }

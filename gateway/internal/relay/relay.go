@@ -91,6 +91,16 @@ func (r *Relay) startDialling() {
 	}()
 }
 
+// LogIn makes the line at once, so that home judges the application's login. It fails with 2035 if home refuses that.
+func (r *Relay) LogIn(patience time.Duration) error {
+	r.startDialling()
+	defer time.AfterFunc(patience, r.dialling.cancel).Stop()
+	if err := r.finishDialling(); r.line == nil {
+		return err
+	}
+	return nil
+}
+
 func (r *Relay) finishDialling() error {
 	a := r.dialling
 	<-a.done

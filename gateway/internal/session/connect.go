@@ -3,6 +3,7 @@ package session
 import (
 	"cmp"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -45,20 +46,28 @@ func (s *Session) connect(call *transport.Call) error {
 	if name := request.QMgr.String(); name != "" && name[0] != '*' && name != s.site.QMgr {
 		return mq.QMgrNameError.Because("the application asked for %q and this is %q; use that name, or serve with --qmgr", name, s.site.QMgr)
 	}
-	agreed := s.client.Agreed()
-	claim := &auth.Claim{Login: s.login, CCSID: int32(agreed.CCSID), Channel: mq.Trim(agreed.Channel[:]), Certificate: s.client.Certificate()}
-	user, err := s.shared.Passwords.Authenticate(s.client.Context().Done(), s.site.File().Users, claim)
-	if err == nil {
-		err = s.join(&request, user)
+	agreed, file := s.client.Agreed(), s.site.File()
+	address, _ := netip.ParseAddrPort(s.client.Address()) // one that is not IP is in no range
+	s.claim = auth.Claim{
+		Login: s.login, CCSID: int32(agreed.CCSID), Channel: mq.Trim(agreed.Channel[:]), Certificate: s.client.Certificate(), Address: address.Addr(), Secure: s.client.IsSecure(),
 	}
+	toHome := relay.New(s.shared.Home, s.client, s.work, relay.Application{Login: s.login, Connect: request})
+	user, err := s.shared.Passwords.Authenticate(s.client.Context().Done(), file, &s.claim, func() error { return toHome.LogIn(file.Limits.Handshake / 2) })
 	if err == nil {
-		s.client.Connected()
-		request.Accept(s.member.ID, s.member.Family)
+		err = s.join(&request, user, toHome)
 	}
-	return err
+	if err != nil {
+		toHome.Close()
+		return err
+	}
+	s.checked, s.wasLimited = file, auth.RightsOf(file, user).IsLimited()
+	s.site.Audit.Info("login", "user", s.member.User, "proved", user != "", "application", s.client.Application, "address", s.client.Address(), "channel", s.claim.Channel, "tls", s.claim.Secure)
+	s.client.Connected()
+	request.Accept(s.member.ID, s.member.Family)
+	return nil
 }
 
-func (s *Session) join(request *wire.Connect, user string) error {
+func (s *Session) join(request *wire.Connect, user string, toHome *relay.Relay) error {
 	s.user, s.putter = user, mqi.Putter{
 		Identity: mq.Identity{AccountingToken: request.AccountingToken}, CCSID: int32(s.client.Agreed().CCSID),
 		Origin: mq.Origin{ApplType: request.ApplType, ApplName: request.ApplName},
@@ -67,7 +76,7 @@ func (s *Session) join(request *wire.Connect, user string) error {
 	mq.Pad(s.putter.Identity.ApplData[:], "")
 	mq.Pad(s.putter.Origin.ApplData[:], "")
 	s.handlesMu.Lock()
-	s.relay = relay.New(s.shared.Home, s.client, s.work, relay.Application{Login: s.login, Connect: *request})
+	s.relay = toHome
 	s.handlesMu.Unlock()
 	s.work.Home = s.relay
 	id := s.site.IDs.ConnectionID()
@@ -131,7 +140,7 @@ func (s *Session) Close() {
 		s.closeHandle(h)
 	}
 	s.shared.Fleet.Leave(s.member)
-	s.member, s.login = nil, auth.Login{}
+	s.member, s.login, s.claim, s.atHome, s.revoked = nil, auth.Login{}, auth.Claim{}, nil, nil
 }
 
 // Handles is part of [fleet.Session].

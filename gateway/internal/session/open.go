@@ -50,7 +50,8 @@ func (s *Session) resolve(call *transport.Call, object *wire.Object, options int
 	case o.Name == policyQueue:
 		return o, 0, mq.UnknownObjectName
 	}
-	if err := s.rights().Open(o.Name); err != nil {
+	o.Granted = o.Name
+	if err := s.rights().Open(o.Name, options); err != nil {
 		return o, 0, err
 	}
 	switch o.Resolved = table.Resolve(o.Name, o.QMgr); {
@@ -181,6 +182,7 @@ func (s *Session) openHandle(call *transport.Call, object *wire.Object, options 
 		if object.Type != mq.ObjectQueue {
 			name = ""
 		}
+		s.noteOpenAtHome(name, options)
 		return s.relay.Open(call, name, to)
 	}
 	err := s.serve(call, object, options, carry, func(h owned) error {
@@ -230,6 +232,11 @@ func (s *Session) subscribe(call *transport.Call) error {
 func (s *Session) close(call *transport.Call) error {
 	if s.isAtHome(call) {
 		return s.relay.CloseHandle(call)
+	}
+	if s.revoked[call.Handle] != nil {
+		delete(s.revoked, call.Handle)
+		call.Handle = -1
+		return nil
 	}
 	h, err := s.handle(call.Handle)
 	if err == nil {

@@ -3,6 +3,7 @@
 package session
 
 import (
+	"cmp"
 	"fmt"
 	"sync"
 
@@ -56,7 +57,9 @@ type Session struct {
 
 	// From MQCONN to MQDISC.
 	member *fleet.Member
-	user   string // under users, or ""
+	user   string // who it has proved to be, or ""
+	claim  auth.Claim
+	grants
 	putter mqi.Putter
 	relay  *relay.Relay
 
@@ -75,6 +78,9 @@ func (shared *Shared) Accept(c *transport.Conversation) transport.Handler {
 // Take serves a segment.
 func (s *Session) Take(segment wire.Segment) error {
 	defer s.work.CallEnded()
+	if err := s.recheck(); err != nil {
+		return err
+	}
 	switch t := segment.Type; {
 	case t == wire.TypeCredentials:
 		return s.takeCredentials(segment)
@@ -100,13 +106,15 @@ func (s *Session) IsQuick(segment *wire.Segment) bool {
 
 // Waits is part of [transport.Handler].
 func (s *Session) Waits() bool {
-	return s.reader.Waits() || s.work.Waits() || s.relay != nil && s.relay.Waits()
+	return s.mustRecheck() || s.reader.Waits() || s.work.Waits() || s.relay != nil && s.relay.Waits()
 }
 
 // Poll is part of [transport.Handler].
 func (s *Session) Poll() (pause transport.Pause, err error) {
 	s.work.Poll()
-	if err := s.reader.Poll(&pause); err != nil {
+	if err := s.recheck(); err != nil {
+		return pause, err
+	} else if err := s.reader.Poll(&pause); err != nil {
 		return pause, err
 	}
 	err = s.relay.Poll(&pause)
@@ -152,7 +160,7 @@ func (s *Session) takeCall(first wire.Segment) error {
 		err = calls[first.Type](s, call)
 	}
 	if reason := mq.ReasonOf(err); reason != mq.OK && reason != mq.NoMsgAvailable && call.Object != policyQueue {
-		s.client.Refused(err, "call", first.Type.String(), "object", call.Object)
+		s.client.Refused(err, "call", first.Type.String(), "object", call.Object, "user", cmp.Or(s.user, s.login.User))
 	}
 	return call.Answer(err)
 }
@@ -163,7 +171,7 @@ func (s *Session) rights() auth.Rights { return auth.RightsOf(s.site.File(), s.u
 func (s *Session) handle(id int32) (owned, error) {
 	h := s.handles[id]
 	if h == nil {
-		return nil, mq.HobjError.Because("handle %d is not open", id)
+		return nil, cmp.Or(s.revoked[id], mq.HobjError.Because("handle %d is not open", id))
 	}
 	s.call.Object = h.Object().Name
 	return h, nil

@@ -1,8 +1,10 @@
 package transport
 
 import (
+	"bytes"
 	"crypto/tls"
 	"errors"
+	"io"
 	"net"
 
 	"github.com/zmqdr/zmqdr/conf"
@@ -21,15 +23,20 @@ func (s *Socket) handshake(conn net.Conn) (err error) {
 	if s.admitted = s.server.sockets.Add(1) <= int64(file.Limits.Connections); !s.admitted {
 		s.server.sockets.Add(-1)
 	}
-	if file.Inbound.TLS != nil {
+	if s.isSecure = file.Inbound.TLS != nil; file.Inbound.TLSChannels != nil {
+		conn, s.isSecure = sniff(conn)
+	}
+	if s.isSecure {
+		address := conn.RemoteAddr().String()
 		if conn, err = s.secure(conn, file); err != nil {
+			site.Audit.Info("refused", "address", address, "error", err)
 			return err
 		}
 	}
 	s.link = link.New(conn, s.server.Meter, ioTimeout)
 	t := terms{
 		qmgr: site.QMgr, qmgrID: site.QMgrID, heartbeat: int32(file.Inbound.Heartbeat.Seconds()), sharing: int32(file.Limits.Conversations),
-		compression: file.Inbound.Compression, secure: file.Inbound.TLS != nil, needsPassword: len(file.Users) > 0 || file.Home != nil,
+		compression: file.Inbound.Compression, secure: s.isSecure, needsPassword: len(file.Users) > 0 || file.Home != nil,
 		home: s.server.Home(),
 	}
 	for range maxRounds {
@@ -74,6 +81,22 @@ func (s *Socket) negotiate(t *terms, file *conf.File) (agreed bool, err error) {
 	return true, nil
 }
 
+// sniffed is a socket whose first byte has been looked at.
+type sniffed struct {
+	net.Conn
+	whole io.Reader
+}
+
+func (s sniffed) Read(p []byte) (int, error) { return s.whole.Read(p) }
+
+// sniff reports whether a client starts with TLS's handshake. A failure to read shows again at the next read.
+func sniff(conn net.Conn) (_ net.Conn, isTLS bool) {
+	const handshakeRecord = 0x16
+	first := make([]byte, 1)
+	n, _ := conn.Read(first)
+	return sniffed{conn, io.MultiReader(bytes.NewReader(first[:n]), conn)}, first[0] == handshakeRecord
+}
+
 func (s *Socket) secure(conn net.Conn, file *conf.File) (net.Conn, error) {
 	config, err := s.server.certificates.load(file.Inbound.TLS, s.server.Site.Log)
 	if err != nil {
@@ -100,6 +123,8 @@ func (s *Socket) turnAway(id *wire.Initial, file *conf.File) (status int32, caus
 		return wire.StatusLevel, mq.ChannelConfigError.Because("level %d with segments of %d bytes is too little; use a newer client", id.Level, id.MaxTransmission)
 	case !file.Inbound.Channels.Allow(channel):
 		return wire.StatusNoChannel, mq.UnknownChannelName.Because("channel %q is not under inbound.channels", channel)
+	case !s.isSecure && file.Inbound.TLS != nil && file.Inbound.TLSChannels.Allow(channel):
+		return wire.StatusCipherSpec, mq.SSLInitializationError.Because("channel %q is under inbound.tls_channels, and the client does not use TLS", channel)
 	case s.server.Site.Quiescing.Load():
 		return wire.StatusQMgrEnding, mq.QMgrNotAvailable.Because("the gateway is quiescing")
 	case !s.admitted:

@@ -24,6 +24,9 @@ func (c *Conversation) Address() string { return c.Socket.link.Peer() }
 // Certificate is the client's if it was verified, or nil.
 func (c *Conversation) Certificate() *x509.Certificate { return c.Socket.certificate }
 
+// IsSecure reports whether the socket has TLS.
+func (c *Conversation) IsSecure() bool { return c.Socket.isSecure }
+
 // UserID is what the socket had been told when the conversation's MQCONN came.
 func (c *Conversation) UserID() *wire.UserID { return c.userID.Load() }
 

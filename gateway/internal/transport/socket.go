@@ -28,9 +28,10 @@ type Socket struct {
 	header      wire.Header // the client's byte order and character set
 	agreed      wire.Initial
 	certificate *x509.Certificate // verified, or nil
-	userID      wire.UserID       // sent once for all conversations
-	admitted    bool              // it counts towards limits.connections
-	connected   func() bool       // stops the handshake's clock
+	isSecure    bool
+	userID      wire.UserID // sent once for all conversations
+	admitted    bool        // it counts towards limits.connections
+	connected   func() bool // stops the handshake's clock
 
 	leaving, stopping, dismissed atomic.Bool // see gate.go
 

@@ -74,12 +74,12 @@ func (m *Message) Data(from, to int) []byte {
 type header struct{ fixedLength, encodingAt, formatAt int }
 
 func headerOf(format string) (h header, is bool) {
-	switch {
-	case format == mq.FormatDeadLetter:
+	switch format {
+	case mq.FormatDeadLetter:
 		return header{mq.DeadLetterHeaderLength, 108, 116}, true
-	case format == "MQXMIT":
+	case "MQXMIT":
 		return header{428, 128, 136}, true
-	case format == "MQCICS" || format == "MQIMS": // whose encoding and CCSID are reserved
+	case "MQCICS", "MQIMS": // whose encoding and CCSID are reserved
 		return header{formatAt: 20}, true
 	}
 	return header{encodingAt: 12, formatAt: 20}, strings.HasPrefix(format, "MQH")

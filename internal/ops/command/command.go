@@ -29,6 +29,9 @@ type Request struct {
 	Peers       []string      `json:"peers,omitempty"`
 	Key         *string       `json:"key,omitempty"`
 	Properties  []string      `json:"properties,omitempty"` // as NAME=VALUE
+	KeyFile     string        `json:"key_file,omitempty"`
+	// By is the operating system's user who gave the command. The gateway finds that out for itself.
+	By string `json:"-"`
 	// Database holds the store that Name is the id of. It may hold a password, so it is never shown.
 	Database string `json:"database,omitempty"`
 	Pool     string `json:"pool,omitempty"`

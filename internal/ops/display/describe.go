@@ -19,7 +19,7 @@ import (
 func (v *View) Snapshot() *Snapshot {
 	d := &Snapshot{
 		QMgr: v.QMgr, Version: v.Version, Started: v.Started, Time: time.Now(), Quiescing: v.Gateway.Quiescing(),
-		Config: *v.Config.Load(), Store: Store{ID: v.Store.ID(), FreeBytes: v.Store.FreeBytes(), Database: v.Store.Standing()},
+		Config: *v.Config.Load(), Store: Store{ID: v.Store.ID(), FreeBytes: v.Store.FreeBytes(), Encryption: v.Store.Encryption(), Database: v.Store.Standing()},
 		Queues: []Queue{}, RemoteQueues: []Queue{}, Xmitqs: []Xmitq{},
 		Applications: v.Gateway.Applications(), Branches: v.Gateway.Branches(), Inbound: trafficOf(v.Inbound), Refusals: map[int]int64{},
 	}

@@ -41,9 +41,10 @@ type Config struct {
 
 // Store is where the messages are. Problem is why it takes no puts.
 type Store struct {
-	ID        string `json:"id"`
-	FreeBytes int64  `json:"free_bytes"`
-	Problem   string `json:"problem"`
+	ID         string            `json:"id"`
+	FreeBytes  int64             `json:"free_bytes"`
+	Problem    string            `json:"problem"`
+	Encryption *xmitq.Encryption `json:"encryption,omitempty"`
 	// The rest is of a store in a pool.
 	Database *xmitq.Standing   `json:"database,omitempty"`
 	Adopted  []string          `json:"adopted,omitempty"` // the stores that are being drained, whose queues are shown as NAME@STORE

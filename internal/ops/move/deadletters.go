@@ -78,6 +78,7 @@ func (o *Mover) remove(ctx context.Context, r command.Request, v *tally, verb st
 		if v.count++; r.DryRun {
 			return nil
 		}
+		v.handle(m, map[string]string{"dead-lettered": mq.DeadLetterQueue}[verb])
 		return keep(m)
 	})
 	if r.DryRun {
@@ -90,7 +91,7 @@ func (o *Mover) remove(ctx context.Context, r command.Request, v *tally, verb st
 
 // Purge deletes the messages that a request chooses.
 func (o *Mover) Purge(ctx context.Context, r command.Request, progress command.Progress) (command.Outcome, error) {
-	return o.remove(ctx, r, o.newTally(progress), "deleted", func(*xmitq.Message) error { return nil })
+	return o.remove(ctx, r, o.tallyFor(r, progress), "deleted", func(*xmitq.Message) error { return nil })
 }
 
 // DeadLetter moves the messages that a request chooses to the dead-letter queue.
@@ -98,7 +99,7 @@ func (o *Mover) DeadLetter(ctx context.Context, r command.Request, progress comm
 	if _, err := o.view.Channel(r.Name); err != nil {
 		return command.Outcome{}, err
 	}
-	v := o.newTally(progress)
+	v := o.tallyFor(r, progress)
 	return o.remove(ctx, r, v, "dead-lettered", func(m *xmitq.Message) error { return channel.Bury(o.store, v.unit, m, mq.ByOperator) })
 }
 
@@ -114,7 +115,7 @@ func (o *Mover) Retry(ctx context.Context, r command.Request, progress command.P
 	case r.Name != mq.DeadLetterQueue:
 		return o.Swing(ctx, r, progress)
 	}
-	v := o.newTally(progress)
+	v := o.tallyFor(r, progress)
 	err := o.sift(ctx, r, v, func(m *xmitq.Message) error { return o.revive(v, m) })
 	return v.outcome("queued again"), err
 }
@@ -137,6 +138,7 @@ func (o *Mover) revive(v *tally, m *xmitq.Message) error {
 		return nil
 	}
 	v.went(m.Origin, to)
+	v.handle(m, to.Queue.Name())
 	return v.unit.Put(&xmitq.Put{To: to, Descriptor: descriptor, Origin: m.Origin, Body: body, Size: m.Size - len(head)})
 }
 

@@ -14,10 +14,10 @@ import (
 
 // Mover lets one command at a time move messages. It is safe for concurrent use.
 type Mover struct {
-	view     *display.View
-	store    *xmitq.Store
-	channels *channel.Set
-	log      *slog.Logger
+	view       *display.View
+	store      *xmitq.Store
+	channels   *channel.Set
+	log, audit *slog.Logger
 	// life ends when the gateway stops. Work that must not be left half done outlasts its caller, but not this.
 	life context.Context
 
@@ -28,9 +28,9 @@ type Mover struct {
 }
 
 // New holds the channel of each swing that was interrupted, and adds those of the queues that were taken over.
-func New(life context.Context, view *display.View, log *slog.Logger) (*Mover, error) {
+func New(life context.Context, view *display.View, log, audit *slog.Logger) (*Mover, error) {
 	o := &Mover{
-		view: view, store: view.Store, channels: view.Channels, log: log, life: life,
+		view: view, store: view.Store, channels: view.Channels, log: log, audit: audit, life: life,
 		moving: make(chan struct{}, 1), held: map[string]func(){}, surveys: map[string]survey{},
 	}
 	if err := errors.Join(restoreAdoptedDoubts(o.store), o.channels.NoticeCopy()); err != nil {

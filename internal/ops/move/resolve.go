@@ -39,7 +39,13 @@ func (o *Mover) Resolve(ctx context.Context, r command.Request, _ command.Progre
 		default:
 			outcome = command.Summary(n, "%s taken as not delivered, and queued again", command.Counted(n, "message"))
 		}
-		return c.Resolve(r.Commit)
+		if err := c.Resolve(r.Commit); err != nil {
+			return err
+		}
+		for _, m := range s.Messages {
+			o.audit.Info("message", "by", r.By, "command", r.Command, "from", r.Name, "msg_id", m.MsgID, "queue", m.Queue, "to", map[bool]string{false: r.Name}[r.Commit])
+		}
+		return nil
 	})
 	return outcome, err
 }

@@ -29,7 +29,7 @@ func (o *Mover) Swing(ctx context.Context, r command.Request, progress command.P
 	if r.To == r.Name {
 		return outcome, fmt.Errorf("%s is both ends of the swing; give --to another transmission queue, or leave it out", r.To)
 	}
-	s := &swing{Mover: o, tally: o.newTally(progress), source: c, dry: r.DryRun}
+	s := &swing{Mover: o, tally: o.tallyFor(r, progress), source: c, dry: r.DryRun}
 	s.plan = plan{From: r.Name, To: r.To, Ways: map[string]ways{}}
 	if s.dry {
 		s.ctx, s.Began, s.Held = ctx, time.Now(), heldBy(c.Queue)
@@ -81,7 +81,7 @@ func (o *Mover) letGo(name string) {
 
 func (o *Mover) resumeSwings() error {
 	for name := range o.held {
-		s := &swing{Mover: o, tally: o.newTally(func(string) {}), source: o.channels.Get(name)}
+		s := &swing{Mover: o, tally: o.tallyFor(command.Request{Command: "swing", Name: name, By: "the gateway, after a restart"}, func(string) {}), source: o.channels.Get(name)}
 		if err := json.Unmarshal(o.store.Note(swingNote+name), &s.plan); err != nil {
 			return fmt.Errorf("read the plan of the swing from %s: %w", name, err)
 		}
@@ -165,6 +165,7 @@ func (s *swing) pass(cursor *xmitq.Cursor) error {
 			s.went(origin, to)
 		case s.unit.Claim(m):
 			s.went(origin, to)
+			s.handle(m, to.Queue.Name())
 			s.Keyed = s.Keyed || keyed
 			return s.unit.Copy(m, to)
 		}

@@ -26,7 +26,7 @@ const (
 
 // TakeOver copies another store's messages into this one.
 func (o *Mover) TakeOver(ctx context.Context, r command.Request, progress command.Progress) (command.Outcome, error) {
-	v := o.newTally(progress)
+	v := o.tallyFor(r, progress)
 	err := o.move(ctx, func() (err error) {
 		given, repeated := r.Name, o.store.IsTakingOver(r.Name)
 		if err := o.store.SetTakingOver(given, true); err != nil {
@@ -67,13 +67,17 @@ func (o *Mover) TakeOver(ctx context.Context, r command.Request, progress comman
 // openOther opens a data directory, or a store in a database. release comes after the store's Close.
 func (o *Mover) openOther(ctx context.Context, r command.Request) (from *xmitq.Store, release func(), err error) {
 	options := xmitq.Options{Log: o.log, TakeOverFor: o.store.ID()}
+	if options.Keys, err = xmitq.ReadKeys(r.KeyFile); err != nil {
+		return nil, nil, err
+	}
+	options.Keys = cmp.Or(options.Keys, o.store.Keys())
 	if r.Database == "" {
 		from, err = xmitq.Open(r.Name, options)
 		return from, func() {}, err
 	}
 	impatient, giveUp := context.WithCancel(ctx)
 	giveUp() // the command can be repeated
-	pool, err := xmitq.OpenPool(impatient, r.Database, xmitq.PoolOptions{Owner: "movemsgs on " + o.view.QMgr, Log: o.log})
+	pool, err := xmitq.OpenPool(impatient, r.Database, xmitq.PoolOptions{Owner: "movemsgs on " + o.view.QMgr, Log: o.log, Keys: options.Keys})
 	if err != nil {
 		return nil, nil, err
 	}
@@ -134,6 +138,7 @@ func (o *Mover) adopt(v *tally, from *xmitq.Store, q *xmitq.Queue) error {
 			return err
 		default:
 			v.went(cmp.Or(m.Origin, q.Name()), to)
+			v.handle(m, to.Queue.Name())
 		}
 		return nil
 	}

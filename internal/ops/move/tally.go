@@ -3,6 +3,7 @@ package move
 import (
 	"cmp"
 	"context"
+	"log/slog"
 	"maps"
 	"slices"
 	"time"
@@ -26,6 +27,8 @@ type tally struct {
 	progress command.Progress
 	// beforeCommit, if set, adds notes to each unit.
 	beforeCommit func()
+	audit        *slog.Logger // or nil, when no operator is at work
+	handled      [][]any      // for that, once the unit has been committed
 
 	moved, stayed map[command.Flow]int
 	count         int
@@ -34,6 +37,29 @@ type tally struct {
 
 func (o *Mover) newTally(progress command.Progress) *tally {
 	return &tally{ctx: o.life, unit: o.store.Begin(), progress: progress, moved: map[command.Flow]int{}, stayed: map[command.Flow]int{}, toldAt: time.Now()}
+}
+
+// tallyFor is newTally for an operator's command, each of whose messages is audited.
+func (o *Mover) tallyFor(r command.Request, progress command.Progress) *tally {
+	v := o.newTally(progress)
+	if !r.DryRun && o.audit.Enabled(o.life, slog.LevelInfo) {
+		v.audit = o.audit.With("by", r.By, "command", r.Command, "from", r.Name)
+	}
+	return v
+}
+
+// handle notes for the audit log that the unit removes a message, or sends it to a queue.
+func (v *tally) handle(m *xmitq.Message, to string) {
+	if v.audit != nil {
+		v.handled = append(v.handled, []any{"msg_id", m.Descriptor.MsgID.String(), "queue", routing.Opened(m.Origin), "to", to})
+	}
+}
+
+func (v *tally) writeAudit() {
+	for _, attributes := range v.handled {
+		v.audit.Info("message", attributes...)
+	}
+	v.handled = v.handled[:0]
 }
 
 // each visits the messages that sel finds until it finds no more. visit may add to v.unit.
@@ -55,7 +81,7 @@ func (v *tally) each(q *xmitq.Queue, sel xmitq.Selector, visit func(*xmitq.Messa
 		if err := v.unit.Commit(); err != nil {
 			return err
 		}
-		if time.Since(v.toldAt) > time.Second {
+		if v.writeAudit(); time.Since(v.toldAt) > time.Second {
 			v.toldAt = time.Now()
 			v.progress(command.Counted(v.count, "message") + " so far")
 		}

@@ -23,6 +23,13 @@ class JmsFeatures extends Jms {
         }
     }
 
+    static void mayOnlyPut() throws Exception {
+        Session session = plain(connect());
+        session.createProducer(session.createQueue("OTHER")).send(session.createTextMessage("put"));
+        refused(2035, "a get", () -> session.createConsumer(session.createQueue("OTHER")).receiveNoWait());
+        refused(2035, "a browse", () -> session.createBrowser(session.createQueue("OTHER")).getEnumeration());
+    }
+
     /** Sends MQPUT1s, as a producer with no fixed destination does. */
     static void sendMany() throws Exception {
         try (Connection connection = connect()) {

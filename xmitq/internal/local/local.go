@@ -9,6 +9,8 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/zmqdr/zmqdr/xmitq/internal/disk"
 	"github.com/zmqdr/zmqdr/xmitq/internal/local/recoverylog"
@@ -209,3 +211,12 @@ func (d *Dir) KeepDamaged(name string, fill func(io.Writer) error) (string, erro
 
 // Unindexed lists the blobs that Badger's files hold and its index has lost.
 func (d *Dir) Unindexed() []uint64 { return d.vault.Unindexed() }
+
+// Files leaves out what is sealed in damaged/.
+func (d *Dir) Files() (names []string) {
+	for _, pattern := range []string{"badger/*.vlog", "badger/*.sst", "badger/*.mem", "damaged/*"} {
+		found, _ := fs.Glob(os.DirFS(d.path), pattern) // the patterns are valid
+		names = append(names, found...)
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return strings.HasSuffix(name, ".sealed") })
+}

@@ -86,3 +86,5 @@ func (j *journal) Saved(generation uint64) error {
 	j.store.garbage.Add(j.Capacity())
 	return j.store.vault.write("zmqdr_trim", end)
 }
+
+func (j *journal) Wipe() error { return j.store.vault.write("zmqdr_wipe") }

@@ -102,6 +102,12 @@ BEGIN
     DELETE FROM zmqdr_journal WHERE store = of_store AND number < below;
 END $$;
 
+CREATE FUNCTION zmqdr_wipe(of_store text, held bigint, n bigint, others bigint) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM zmqdr_fence(of_store, 'vault', held, n, others);
+    UPDATE zmqdr_journal SET records = '' WHERE store = of_store;
+END $$;
+
 CREATE FUNCTION zmqdr_set_state(of_store text, held bigint, n bigint, others bigint, new_state text, new_taker text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM zmqdr_fence(of_store, 'vault', held, n, others);

@@ -245,3 +245,6 @@ func (s *Store) KeepDamaged(name string, fill func(io.Writer) error) (string, er
 	path := filepath.Join(cmp.Or(s.pool.options.DataDir, os.TempDir()), "damaged", s.identity.ID+"-"+name)
 	return path, disk.Replace(path, func(f *os.File) error { return fill(f) })
 }
+
+// Files has none: the database's own are beyond the gateway's sight.
+func (s *Store) Files() []string { return nil }

@@ -39,6 +39,8 @@ type Backend interface {
 	MarkTakenOver(by string) error
 	// KeepDamaged saves what fill writes, for a person to look at, and says where.
 	KeepDamaged(name string, fill func(io.Writer) error) (where string, err error)
+	// Files names the files that can hold deleted values, or what was set aside. A name is never used again.
+	Files() []string
 }
 
 // Identity names a store.
@@ -80,6 +82,8 @@ type Journal interface {
 	Capacity() int64
 	// Saved says that the vault holds all of a generation.
 	Saved(generation uint64) error
+	// Wipe erases every group. All must have been saved, and none appended since the lease was claimed.
+	Wipe() error
 }
 
 // Written is a group on its way to a journal.

@@ -56,6 +56,22 @@ func padded(n int) int { return (n + blockSize - 1) &^ (blockSize - 1) }
 // Saved gives back the space by which a generation outgrew its file.
 func (l *Log) Saved(generation uint64) error { return l.Files[generation%2].Truncate(l.Size) }
 
+// Wipe writes zeros over both files.
+func (l *Log) Wipe() error {
+	zeros := make([]byte, stagingSize)
+	for _, file := range l.Files {
+		for at := int64(0); at < l.Size; at += stagingSize {
+			if _, err := file.WriteAt(zeros[:min(stagingSize, l.Size-at)], at); err != nil {
+				return err
+			}
+		}
+		if err := cmp.Or(file.Truncate(l.Size), file.Sync()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Append writes whole blocks from aligned memory, as direct writes need.
 func (l *Log) Append(generation uint64, records []byte) error {
 	if l.staging == nil {
