@@ -44,6 +44,17 @@ func TestSeparateRightsAndTheirWithdrawal(t *testing.T) {
 	})
 }
 
+func TestTurningOnVerifyEndsUnprovedConnections(t *testing.T) {
+	stage.Play(t, func(s *stage.Stage) {
+		home := s.Start("HOME", homeQueues)
+		n := s.Start("GW", routes("", homeAt(home.Address(), "")))
+		c := s.Call(as(n, "bob", "anything"))
+		s.Same("before", c.Ends(time.Second), false)
+		n.Reload(routes("", homeAt(home.Address(), "login: verify")))
+		s.Same("after", c.Ends(time.Second), true)
+	})
+}
+
 func TestHomeVerifiesLogins(t *testing.T) {
 	stage.Play(t, func(s *stage.Stage) {
 		e, asked := newEstate(s, "login: verify, remember_logins: 1h", ""), new(atomic.Int32)

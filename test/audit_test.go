@@ -64,6 +64,8 @@ func TestTortureWithAKeyLeavesNothingReadable(t *testing.T) {
 			}
 			contains(t, r.gateway.Run(append([]string{"verify"}, flags...)...), "3 whole")
 			contains(t, fails(t, r.gateway, append([]string{"verify"}, flags[:len(flags)-2]...)...), "give --key-file")
+			keyless := append([]string{"serve", "--routes", r.gateway.Routes, "--listen", rig.FreeAddress()}, flags[:len(flags)-2]...)
+			contains(t, fails(t, r.gateway, keyless...), "give --key-file")
 			if where == "local" {
 				contains(t, node(t, "NEXT", "{}").Start().Run("movemsgs", "--from", r.gateway.DataDir, flags[0], flags[1]), "3 messages")
 			}

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -16,6 +17,9 @@ import (
 
 // Keys are those of a key file. With them a store is encrypted: by the first, to which it is rotated from any of the rest.
 type Keys = sealed.Keys
+
+// ErrKeyMissing is in the error for a store whose key was not given.
+var ErrKeyMissing = sealed.ErrKeyMissing
 
 // NewKey returns a line for a key file.
 func NewKey() string { return sealed.NewKey() }
@@ -67,7 +71,7 @@ func (s *Store) Encryption() *Encryption {
 func (s *Store) hasResidue() bool {
 	files, listed := s.backend.Residue()
 	if listed || s.backend.Key() == "" {
-		return len(files) > 0
+		return slices.ContainsFunc(files, func(name string) bool { return !strings.HasPrefix(name, "damaged/") }) // those are the operator's to delete
 	}
 	s.mu.Lock()
 	plain := slices.ContainsFunc(slices.Collect(maps.Keys(s.blobs)), s.backend.IsFromBeforeTheKey)

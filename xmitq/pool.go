@@ -31,7 +31,7 @@ type PoolOptions struct {
 	MaxBytes int64
 	// DataDir is where damaged messages are set aside.
 	DataDir string
-	// Keys are as [Options.Keys], for each store.
+	// Keys are as [Options.Keys], for each store that is claimed without any.
 	Keys *Keys
 	Log  *slog.Logger
 
@@ -111,7 +111,7 @@ func refuseBranches(member *postgres.Store) error {
 }
 
 func (p *Pool) open(member *postgres.Store, opts Options) (*Store, error) {
-	opts.Log, opts.Keys = p.log.With("store", member.Identity().ID), p.keys
+	opts.Log, opts.Keys = p.log.With("store", member.Identity().ID), cmp.Or(opts.Keys, p.keys)
 	s, err := openOn(member, "the database, "+member.Identity().ID+",", opts)
 	if err != nil {
 		return nil, err

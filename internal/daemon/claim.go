@@ -98,12 +98,14 @@ func (c *claimer) claimOrCreate(ctx context.Context) (*xmitq.Store, error) {
 	return c.pool.Create(ctx)
 }
 
-// claim returns nil for a store that another was first to, or that must be left. It fails only if the database is away.
+// claim returns nil for a store that another was first to, or that must be left. It fails if the database is away.
+// It also fails if the gateway starts without the store's key, since it would go on to make a store that is plain.
 func (c *claimer) claim(ctx context.Context, l xmitq.Listing, file *conf.File, adopting bool) (*xmitq.Store, error) {
 	if last, found := c.left[l.ID]; found && last.digest == file.Digest && time.Since(last.at) < lookAgainAfter {
 		return nil, nil
 	}
-	store, err := c.pool.Claim(ctx, l, adopting, xmitq.Options{SkipDamagedLog: c.SkipDamagedLog && !adopting})
+	keys, _ := xmitq.ReadKeys(c.KeyFile) // they may have been rotated; if the file is unreadable now, those from the start are used
+	store, err := c.pool.Claim(ctx, l, adopting, xmitq.Options{SkipDamagedLog: c.SkipDamagedLog && !adopting, Keys: keys})
 	if err == nil {
 		if err = definesAll(discover.ForBacklog(file, store), store); err == nil {
 			delete(c.left, l.ID)
@@ -112,7 +114,7 @@ func (c *claimer) claim(ctx context.Context, l xmitq.Listing, file *conf.File, a
 		err = errors.Join(err, store.Close())
 	}
 	switch {
-	case errors.Is(err, xmitq.ErrAway) || ctx.Err() != nil:
+	case errors.Is(err, xmitq.ErrAway) || ctx.Err() != nil || errors.Is(err, xmitq.ErrKeyMissing) && !adopting:
 		return nil, err
 	case !errors.Is(err, xmitq.ErrLocked) && !errors.Is(err, xmitq.ErrLeaseLost):
 		c.Log.Error("a store that has no owner is left alone", "store", l.ID, "error", err)

@@ -77,6 +77,8 @@ func (p *Passwords) identify(gone <-chan struct{}, file *conf.File, c *Claim) (s
 // Allowed applies the rules that need no password. So it can be asked again of an open connection, after a reload.
 func (c *Claim) Allowed(file *conf.File, name string) error {
 	switch user := file.Users[name]; {
+	case !c.Secure && file.Inbound.TLS != nil && file.Inbound.TLSChannels.Allow(c.Channel):
+		return mq.NotAuthorized.Because("channel %q requires TLS", c.Channel)
 	case len(file.Users) == 0:
 	case user == nil:
 		return mq.NotAuthorized.Because("user %q is not under users", name)

@@ -9,6 +9,7 @@ import (
 	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/gateway/internal/auth"
 	"github.com/zmqdr/zmqdr/gateway/internal/mqi"
+	"github.com/zmqdr/zmqdr/internal/mq"
 )
 
 // grants are what a session was allowed under one routing file, so that another can withdraw them.
@@ -29,6 +30,9 @@ func (s *Session) recheck() error {
 	s.checked = s.site.File()
 	rights := auth.RightsOf(s.checked, s.user)
 	ended := s.claim.Allowed(s.checked, s.user)
+	if s.user == "" && s.checked.Home.VerifiesLogins() {
+		ended = mq.NotAuthorized.Because("home has not verified its login")
+	}
 	if s.relay.Len() > 0 && !s.wasLimited {
 		ended = cmp.Or(ended, rights.Unchecked("what it has open at home"))
 	}

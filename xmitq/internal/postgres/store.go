@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -246,5 +248,8 @@ func (s *Store) KeepDamaged(name string, fill func(io.Writer) error) (string, er
 	return path, disk.Replace(path, func(f *os.File) error { return fill(f) })
 }
 
-// Files has none: the database's own are beyond the gateway's sight.
-func (s *Store) Files() []string { return nil }
+// Files lists only what this host has set aside: the database's own are beyond the gateway's sight.
+func (s *Store) Files() []string {
+	names, _ := fs.Glob(os.DirFS(cmp.Or(s.pool.options.DataDir, os.TempDir())), "damaged/"+s.identity.ID+"-*") // the pattern is valid
+	return slices.DeleteFunc(names, func(name string) bool { return strings.HasSuffix(name, ".sealed") })
+}

@@ -6,6 +6,7 @@ import (
 	"crypto/cipher"
 	"encoding/binary"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"sync"
 
@@ -56,13 +57,14 @@ func Wrap(inner seam.Backend, keys *Keys, plain []byte) (*Backend, error) {
 		return b.wrappedBy == "" || bytes.Equal(key, plain) || key[0] == seam.BlobPrefix && seam.BlobOf(key) < b.firstSealed
 	}
 	b.journal = journal{Journal: inner.Journal(), backend: b}
-	record, _ := inner.Vault().Get(ringKey) // a vault that cannot be read is reported when it is examined
-	if record == nil {
-		return b, nil
+	record, err := inner.Vault().Get(ringKey)
+	if err != nil && keys != nil {
+		return nil, fmt.Errorf("the record of its keys cannot be read; if it was never encrypted, leave out --key-file: %w", err)
+	} else if record == nil {
+		return b, nil // a vault that cannot be read is reported when it is examined
 	}
 	var w wrapped
-	err := json.Unmarshal(record, &w)
-	if err == nil {
+	if err = json.Unmarshal(record, &w); err == nil {
 		record, err = keys.unwrap(w, b.place)
 	}
 	if err == nil {

@@ -71,6 +71,9 @@ func unseal(aead cipher.AEAD, sealed, place []byte) (plain []byte, ok bool) {
 	return plain, err == nil
 }
 
+// ErrKeyMissing means that what is to be opened needs a key that was not given.
+var ErrKeyMissing = errors.New("it is encrypted")
+
 // wrapped is a secret that is sealed with a key of the file.
 type wrapped struct {
 	By     string `json:"by"`
@@ -83,12 +86,14 @@ func (k *Keys) wrap(secret, place []byte) wrapped {
 
 func (k *Keys) unwrap(w wrapped, place []byte) ([]byte, error) {
 	if k == nil {
-		return nil, errors.New("it is encrypted; give --key-file")
+		return nil, fmt.Errorf("%w; give --key-file", ErrKeyMissing)
 	}
 	for _, each := range k.all {
 		if secret, ok := unseal(each.aead, w.Sealed, place); ok {
 			return secret, nil
+		} else if each.id == w.By {
+			return nil, fmt.Errorf("key %s is the right one, but the record that it protects is damaged; restore a copy", w.By)
 		}
 	}
-	return nil, fmt.Errorf("it is encrypted with key %s, which is not in the key file; add that key on a line of its own", w.By)
+	return nil, fmt.Errorf("%w with key %s, which is not in the key file; add that key on a line of its own", ErrKeyMissing, w.By)
 }
