@@ -31,6 +31,8 @@ type Channel struct {
 	Driver                 string        `key:"driver" default:"mq" oneof:"mq amqp" doc:"The protocol: MQ's client protocol, or AMQP 1.0."`
 	SyncQueue              string        `key:"sync_queue" name:"48" doc:"A queue on the target that makes delivery exactly once."`
 	Context                string        `key:"context" default:"default" oneof:"default keep" doc:"keep passes on each message's user, application and put time, and needs set-all authority."`
+	Convert                int           `key:"convert" range:"1 65535" doc:"CONVERT(YES): the CCSID to deliver text in, such as 37 or 1047. Without it, messages go as they were put."`
+	Properties             string        `key:"properties" default:"all" oneof:"all none" doc:"PROPCTL: with none, a message goes without its MQRFH2 header."`
 	BatchSize              int           `key:"batch_size" default:"250" range:"1 9999" doc:"BATCHSZ: the most messages in one commit."`
 	WatchRemote            bool          `key:"watch_remote" default:"false" doc:"Inquire each remote queue's depth and readers, and route by them."`
 	WatchReaders           bool          `key:"watch_readers" default:"true" doc:"With watch_remote, avoid a remote queue that nothing has open for input. Turn it off for shared queues and browsing readers."`

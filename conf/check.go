@@ -11,6 +11,7 @@ import (
 
 	"github.com/zmqdr/zmqdr/conf/internal/strict"
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/mq/convert"
 	"github.com/zmqdr/zmqdr/internal/mqtls"
 )
 
@@ -27,6 +28,7 @@ func names[T any](m map[string]T) []string { return slices.Sorted(maps.Keys(m)) 
 func (f *File) check(d *strict.Decoder) {
 	c := checker{d, f}
 	c.oneNamespace()
+	c.deadLetterLimits()
 	for _, name := range names(f.RoutedQueues) {
 		c.routedQueue("routed_queues."+name, f.RoutedQueues[name])
 	}
@@ -70,6 +72,13 @@ func (c checker) failIf(path string, err error) {
 
 func (c checker) warnf(path, format string, args ...any) {
 	c.file.Warnings = append(c.file.Warnings, c.Describe(path, format, args...))
+}
+
+// deadLetterLimits warns, since refusing a dead letter would stop its channel, and refusing the keys would break files that load today.
+func (c checker) deadLetterLimits() {
+	if q := c.file.LocalQueues[mq.DeadLetterQueue]; q != nil && (!q.Put || q.MaxDepth != 1_000_000 || q.MaxMessageSize != 0) {
+		c.warnf("local_queues."+mq.DeadLetterQueue, "put, max_depth and max_message_size limit only applications here; the gateway's own dead letters are never refused")
+	}
 }
 
 // oneNamespace allows a name twice only where a fixed route hides a routed queue.
@@ -134,6 +143,10 @@ func (c checker) channel(path string, ch *Channel) {
 	switch {
 	case ch.IsAMQP() && (ch.SyncQueue != "" || ch.WatchRemote || ch.Context == "keep" || ch.Compression != "none"):
 		c.Failf(path+".driver", "AMQP cannot honour sync_queue, watch_remote, context or compression; remove them")
+	case ch.IsAMQP() && (ch.Convert != 0 || ch.Properties != "all"):
+		c.Failf(path+".driver", "AMQP has its own forms of text and properties; remove convert and properties")
+	case ch.Convert != 0 && !convert.Knows(int32(ch.Convert)):
+		c.Failf(path+".convert", "the gateway has no table for CCSID %d; use another, or let the reader get with MQGMO_CONVERT", ch.Convert)
 	case ch.IsAMQP() && !strings.Contains(ch.AMQPAddress, "{queue}"):
 		c.Failf(path+".amqp_address", "it must hold {queue}, as in /queues/{queue}")
 	case ch.IsAMQP():

@@ -10,6 +10,7 @@ import (
 
 	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/mq/convert"
 	"github.com/zmqdr/zmqdr/internal/protocol/client"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
@@ -22,7 +23,8 @@ const (
 type mqDriver struct {
 	*client.Conn
 	address   conf.Address
-	context   int32 // 0 or set-all, which has the same value as an open and a put option
+	context   int32        // 0 or set-all, which has the same value as an open and a put option
+	wish      convert.Wish // the form in which messages go
 	handles   map[handleKey]*client.Queue
 	unchecked int
 }
@@ -44,7 +46,7 @@ func (by dialer) dialMQ(ctx context.Context, config *conf.Channel, address conf.
 	if err != nil {
 		return nil, err
 	}
-	d := &mqDriver{Conn: conn, address: address, handles: map[handleKey]*client.Queue{}}
+	d := &mqDriver{Conn: conn, address: address, wish: wishOf(config), handles: map[handleKey]*client.Queue{}}
 	if config.Context == "keep" {
 		d.context = mq.PutSetAll
 	}
@@ -128,11 +130,18 @@ func (d *mqDriver) put(key handleKey, descriptor mq.Descriptor, body io.Reader, 
 }
 
 func (d *mqDriver) Put(m *xmitq.Message, wait bool) error {
-	body := m.Open()
-	defer body.Close()
-	descriptor := m.Descriptor
-	descriptor.BackoutCount = 0
-	return d.put(d.output(m.Address), descriptor, body, m.Size, wait)
+	form, err := formOf(m, d.wish)
+	if err != nil {
+		return err
+	}
+	stored := m.Open()
+	defer stored.Close()
+	body, err := form.Body(stored)
+	if err != nil {
+		return err
+	}
+	form.Descriptor.BackoutCount = 0
+	return d.put(d.output(m.Address), form.Descriptor, body, form.Size, wait)
 }
 
 func (d *mqDriver) Check() (accepted int, err error) {

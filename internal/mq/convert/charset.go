@@ -33,6 +33,12 @@ func coders(ccsid, integers int32) (from, to transform.Transformer) {
 	return nil, nil
 }
 
+// Knows reports whether text can be converted to and from a character set.
+func Knows(ccsid int32) bool {
+	from, _ := coders(ccsid, mq.EncodingBig)
+	return from != nil
+}
+
 func isBig(integers int32) bool { return (&mq.Descriptor{Encoding: integers}).BodyFormat().BigEndian }
 
 // headerFormat is how an MQ header is written in a character set.

@@ -1,4 +1,4 @@
-// Package convert gives a get the form of a message that it asks for: in another character set, or without its properties.
+// Package convert gives a get, or a channel, the form of a message that it asks for: in another character set, or without its properties.
 package convert
 
 import (
@@ -32,6 +32,9 @@ type Form struct {
 
 // Body turns the stored body into the one that the get returns.
 func (f *Form) Body(stored io.Reader) (io.Reader, error) {
+	if f.skip == 0 && f.text == nil {
+		return stored, nil
+	}
 	if _, err := io.CopyN(io.Discard, stored, int64(f.skip)); err != nil {
 		return nil, err
 	}
