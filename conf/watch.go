@@ -1,6 +1,7 @@
 package conf
 
 import (
+	"bytes"
 	"context"
 	"os"
 	"path/filepath"
@@ -11,7 +12,11 @@ import (
 
 const (
 	pollInterval = time.Second
-	holdStill    = 400 * time.Millisecond // so that a file being written is not taken for a shorter one
+	// A file that is being written must not be taken for a shorter one. So it must hold still, and for longer if it has lost lines.
+	holdStill          = 400 * time.Millisecond
+	holdStillIfShorter = 1500 * time.Millisecond
+	// writerPatience ends the wait for a writer that never closes the file.
+	writerPatience = 30 * time.Second
 )
 
 // Watch tells changed of each new content of the file, or why it is unusable,
@@ -27,7 +32,9 @@ func Watch(ctx context.Context, path, loaded string, hint <-chan os.Signal, chan
 		_ = watcher.Add(filepath.Dir(path))
 		events, failures = watcher.Events, watcher.Errors
 	}
-	w := watch{path: path, settled: loaded, seen: loaded, changed: changed}
+	writers := watchWriters(path)
+	defer writers.close()
+	w := watch{path: path, settled: loaded, seen: loaded, changed: changed, isBeingWritten: writers.any}
 	next := time.NewTimer(0)
 	defer next.Stop()
 	for {
@@ -48,11 +55,13 @@ func Watch(ctx context.Context, path, loaded string, hint <-chan os.Signal, chan
 }
 
 type watch struct {
-	path          string
-	settled, seen string // a digest, or a read error's text
-	seenAt        time.Time
-	failure       error // of the settled content
-	changed       func(*File, error)
+	path           string
+	settled, seen  string // a digest, or a read error's text
+	seenAt         time.Time
+	failure        error // of the settled content
+	lines          int   // of the settled content
+	changed        func(*File, error)
+	isBeingWritten func() bool
 }
 
 // look reads the file and returns how long to wait before the next look.
@@ -65,9 +74,16 @@ func (w *watch) look(now time.Time) time.Duration {
 	if current != w.seen {
 		w.seen, w.seenAt = current, now
 	}
-	if wait := holdStill - now.Sub(w.seenAt); wait > 0 {
-		return wait
+	lines, hold := bytes.Count(content, []byte("\n")), holdStill
+	if w.isBeingWritten() {
+		hold = writerPatience
+	} else if err == nil && lines < w.lines {
+		hold = holdStillIfShorter
 	}
+	if wait := hold - now.Sub(w.seenAt); wait > 0 {
+		return min(wait, holdStill)
+	}
+	w.lines = lines
 	// A refused file is tried again, since the fault may lie in a certificate that it names.
 	if current == w.settled && w.failure == nil {
 		return pollInterval

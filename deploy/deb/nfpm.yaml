@@ -6,7 +6,7 @@ version_schema: none
 section: net
 maintainer: The zmqdr developers
 description: Dynamic routing for IBM MQ applications
-depends: [passwd]
+depends: [passwd, procps] # the unit reloads with procps's /bin/kill
 scripts:
   postinstall: deploy/deb/postinstall
   preremove: deploy/deb/preremove
