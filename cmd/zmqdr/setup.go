@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -22,7 +23,7 @@ func checkCommand() *cobra.Command {
 		Use: "check FILE", Short: "Check a routing file", Args: takes(1, 1),
 		RunE: action(func(cmd *cobra.Command, args []string) error {
 			file, err := conf.Load(args[0])
-			if err != nil {
+			if err = cmp.Or(mqsc.CheckPlaceholders(args[0]), err); err != nil {
 				return errors.Join(fmt.Errorf("%s cannot be used", args[0]), err)
 			}
 			for _, warning := range file.Warnings {
@@ -38,7 +39,7 @@ func checkCommand() *cobra.Command {
 func importCommand() *cobra.Command {
 	var o mqsc.Options
 	cmd := &cobra.Command{
-		Use: "import FILE...", Short: "Print a routing file made from MQSC and JSON CCDTs", Args: takes(1, -1),
+		Use: "import FILE...", Short: "Print a routing file made from MQSC, DISPLAY listings and JSON CCDTs", Args: takes(1, -1),
 		Long: "Standard error lists what was left out, and each " + mqsc.Unknown + " that you must replace.",
 		RunE: action(func(cmd *cobra.Command, args []string) error {
 			routes, remarks, err := mqsc.Import(args, o)
@@ -53,6 +54,7 @@ func importCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&o.Svrconn, "svrconn", "", "the server-connection `CHANNEL` on the targets of sender channels")
 	cmd.Flags().StringSliceVar(&o.Queues, "queue", nil, "a queue `NAME` to route over a CCDT's queue manager group")
+	cmd.Flags().StringVar(&o.Group, "group", "", "that group's `NAME`, if not the largest")
 	return cmd
 }
 

@@ -2,11 +2,13 @@ package mqsc
 
 import (
 	"cmp"
+	cryptotls "crypto/tls"
 	"strconv"
 	"strings"
 
 	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/mqtls"
 )
 
 // MQ's defaults, where ours differ.
@@ -74,8 +76,12 @@ func (im *importer) channelOf(o *object, name, svrconn, conname string) channel 
 		c.Conname = unknownConname
 		im.lacks("xmitqs.%s.channel.conname: the target's address, since no channel gives a usable one: %q", name, conname)
 	}
-	if o.attributes["SSLCIPH"] != "" {
-		c.TLS = &struct{}{}
+	if spec := strings.ToUpper(o.attributes["SSLCIPH"]); spec != "" {
+		c.TLS = &tls{CipherSpec: spec, wantedPeer: o.attributes["SSLPEER"]}
+		if err := mqtls.Restrict(&cryptotls.Config{}, spec); err != nil {
+			c.TLS.CipherSpec = ""
+			im.leftOut(o, "its SSLCIPH, though not its use of TLS: %v", err)
+		}
 		im.lacks("xmitqs.%s.channel.tls: ca_file, and any client certificate, in PEM", name)
 	}
 	if method := strings.ToLower(o.attributes["COMPMSG"]); strings.Contains(method, "zlibfast") {
@@ -83,10 +89,20 @@ func (im *importer) channelOf(o *object, name, svrconn, conname string) channel 
 	} else if strings.Contains(method, "zlibhigh") {
 		c.Compression = "zlibhigh"
 	}
-	for _, attribute := range strings.Fields("MSGEXIT RCVEXIT SCYEXIT SENDEXIT SSLPEER LOCLADDR CONVERT") {
-		if !o.is(attribute, "", "NO") {
-			im.leftOut(o, "its %s, which channels here do not have", attribute)
+	for _, attribute := range strings.Fields("MSGEXIT RCVEXIT SCYEXIT SENDEXIT LOCLADDR CERTLABL USERID") {
+		if !o.is(attribute, "") {
+			im.leftOut(o, "its %s, which is not carried over", attribute)
 		}
+	}
+	if o.is("CONVERT", "YES") {
+		c.converts = true
+		im.lacks("xmitqs.%s.channel.convert: the target's CCSID, from its DISPLAY QMGR CCSID, since the channel has CONVERT(YES)", name)
+	}
+	if o.is("PROPCTL", "NONE") {
+		c.Properties = "none"
+	}
+	if !o.is("NETPRTY", "", "0") {
+		im.leftOut(o, "its NETPRTY; use the routes' priority")
 	}
 	return c
 }
@@ -94,6 +110,7 @@ func (im *importer) channelOf(o *object, name, svrconn, conname string) channel 
 func (im *importer) addSenders() {
 	for _, o := range im.objects.sorted("CHANNEL") {
 		switch name := o.attributes["XMITQ"]; {
+		case o.is("CHLTYPE", "CLUSSDR", "CLUSRCVR"):
 		case !o.is("CHLTYPE", "SDR", "SVR"):
 			im.leftOut(o, "it is not a sender")
 		case im.file.Xmitqs[name] != nil:
@@ -102,11 +119,36 @@ func (im *importer) addSenders() {
 			im.addXmitq(name, o)
 		}
 	}
+}
+
+func (im *importer) addLocalQueues() {
 	for _, o := range im.objects.sorted("QLOCAL") {
-		if !o.is("USAGE", "XMITQ") {
+		switch {
+		case o.is("USAGE", "XMITQ"):
+			if im.named(o, o.name) {
+				im.addXmitq(o.name, &object{})
+			}
+		case im.file.RoutedQueues[o.name] != nil: // a listing showed it as a cluster queue too
+		case isClustered(o):
+			im.leftOut(o, "it is in a cluster, but its file defines no CLUSRCVR channel that leads to it")
+		case o.attributes["BOQNAME"] != "":
+			im.leftOut(o, "a local queue stays on its queue manager, with its backout queue %s; reach both through home", o.attributes["BOQNAME"])
+		default:
 			im.leftOut(o, "a local queue stays on its queue manager; reach it through home")
-		} else if im.named(o, o.name) {
-			im.addXmitq(o.name, &object{})
+		}
+	}
+}
+
+func (im *importer) addModels() {
+	for _, o := range im.objects.sorted("QMODEL") {
+		switch {
+		case o.is("DEFTYPE", "PERMDYN", "SHAREDYN"):
+			im.leftOut(o, "the gateway makes only temporary queues; reach it through home")
+		case im.file.has(o.name):
+			im.leftOut(o, "another queue has its name")
+		case im.named(o, o.name):
+			im.file.ModelQueues[o.name] = &model{o.attributes["DESCR"], im.number(o, "MAXDEPTH", defaultMaxDepth, 1, 999_999_999), im.number(o, "MAXMSGL", 0, 1, mq.MaxMessage)}
+			im.lacks("a way for replies to reach the gateway's temporary queues from %s; or remove that, so that home makes them", o.name)
 		}
 	}
 }
@@ -120,13 +162,19 @@ func (im *importer) addXmitq(name string, sender *object) {
 		Description: q.attributes["DESCR"], Put: putOf(q), Channel: im.channelOf(sender, name, im.Svrconn, sender.attributes["CONNAME"]),
 		MaxDepth: im.number(q, "MAXDEPTH", defaultMaxDepth, 1, 999_999_999), MaxMessageSize: im.number(q, "MAXMSGL", 0, 1, mq.MaxMessage),
 	}
-	x.Channel.BatchSize = im.number(sender, "BATCHSZ", defaultBatchSize, 1, 9999)
+	if im.cluster.receivers[name] == sender && q.attributes == nil {
+		x.MaxDepth = 0 // a cluster's transmission queue has no practical limit
+	}
+	x.Channel.BatchSize, x.Channel.Context = im.number(sender, "BATCHSZ", defaultBatchSize, 1, 9999), "keep"
 	im.file.Xmitqs[name] = x
 }
 
 func (im *importer) addRemoteQueues(groups groups) {
 	for _, o := range im.objects.sorted("QREMOTE") {
 		r := route{Xmitq: o.attributes["XMITQ"], RemoteQueue: o.attributes["RNAME"], RemoteQMgr: o.attributes["RQMNAME"]}
+		if alias := im.objects[objectKey{"QREMOTE", r.RemoteQMgr}]; alias != nil && alias.is("RNAME", "") && r.Xmitq == "" {
+			r.Xmitq, r.RemoteQMgr = alias.attributes["XMITQ"], alias.attributes["RQMNAME"]
+		}
 		via := cmp.Or(r.Xmitq, im.xmitqFor(r.RemoteQMgr))
 		switch {
 		case r.RemoteQueue == "":
@@ -147,9 +195,6 @@ func (im *importer) addRemoteQueues(groups groups) {
 
 // xmitqFor is MQ's rule for a remote queue that names no transmission queue.
 func (im *importer) xmitqFor(qmgr string) string {
-	if alias := im.objects[objectKey{"QREMOTE", qmgr}]; alias != nil && alias.is("RNAME", "") {
-		return cmp.Or(alias.attributes["XMITQ"], alias.attributes["RQMNAME"])
-	}
 	if self := im.objects[objectKey{"QMGR", ""}]; self != nil && im.file.Xmitqs[qmgr] == nil {
 		return cmp.Or(self.attributes["DEFXMITQ"], qmgr)
 	}

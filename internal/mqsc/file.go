@@ -12,11 +12,12 @@ type routingFile struct {
 	RoutedQueues map[string]*queue `yaml:"routed_queues,omitempty"`
 	RemoteQueues map[string]*queue `yaml:"remote_queues,omitempty"`
 	Aliases      map[string]*queue `yaml:"aliases,omitempty"`
+	ModelQueues  map[string]*model `yaml:"model_queues,omitempty"`
 	Xmitqs       map[string]*xmitq `yaml:"xmitqs"`
 }
 
 func newRoutingFile() routingFile {
-	return routingFile{map[string]*queue{}, map[string]*queue{}, map[string]*queue{}, map[string]*xmitq{}}
+	return routingFile{map[string]*queue{}, map[string]*queue{}, map[string]*queue{}, map[string]*model{}, map[string]*xmitq{}}
 }
 
 func (f *routingFile) has(name string) bool {
@@ -30,6 +31,7 @@ type queue struct {
 	Persistent      bool    `yaml:"persistent"`
 	DefaultPriority int     `yaml:"default_priority,omitempty"`
 	Put             string  `yaml:"put,omitempty"`
+	Bind            string  `yaml:"bind,omitempty"`
 	Routes          []route `yaml:"routes,omitempty"`
 }
 
@@ -37,6 +39,7 @@ type route struct {
 	Xmitq       string `yaml:"xmitq,omitempty"`
 	RemoteQueue string `yaml:"remote_queue,omitempty"`
 	RemoteQMgr  string `yaml:"remote_qmgr,omitempty"`
+	Rank        int    `yaml:"rank,omitempty"`
 	Priority    int    `yaml:"priority,omitempty"`
 	Weight      int    `yaml:"weight,omitempty"`
 }
@@ -50,11 +53,28 @@ type xmitq struct {
 }
 
 type channel struct {
-	Svrconn     string    `yaml:"svrconn"`
-	Conname     string    `yaml:"conname"`
-	BatchSize   int       `yaml:"batch_size,omitempty"`
-	Compression string    `yaml:"compression,omitempty"`
-	TLS         *struct{} `yaml:"tls,omitempty"`
+	Svrconn     string `yaml:"svrconn"`
+	Conname     string `yaml:"conname"`
+	BatchSize   int    `yaml:"batch_size,omitempty"`
+	Compression string `yaml:"compression,omitempty"`
+	Context     string `yaml:"context,omitempty"`
+	Convert     string `yaml:"convert,omitempty"`
+	Properties  string `yaml:"properties,omitempty"`
+	converts    bool
+	TLS         *tls `yaml:"tls,omitempty"`
+}
+
+type tls struct {
+	CipherSpec string `yaml:"cipher_spec,omitempty"`
+	Peer       string `yaml:"peer,omitempty"`
+	CAFile     string `yaml:"ca_file,omitempty"`
+	wantedPeer string
+}
+
+type model struct {
+	Description    string `yaml:"description,omitempty"`
+	MaxDepth       int    `yaml:"max_depth"`
+	MaxMessageSize int    `yaml:"max_message_size,omitempty"`
 }
 
 func (f *routingFile) marshal() ([]byte, error) {

@@ -35,6 +35,11 @@ func nameOf(client *object) string {
 	return cmp.Or(strings.TrimPrefix(client.attributes["QMNAME"], "*"), "DEFAULT")
 }
 
+// namesOneQMgr is false of a blank name, and of one that starts with *: any queue manager may answer to those.
+func namesOneQMgr(client *object) bool {
+	return client.attributes["QMNAME"] != "" && client.attributes["QMNAME"][0] != '*'
+}
+
 // ownNames finds each address's queue manager. A name with several entries is a group's, and
 // so is one whose addresses have names with fewer.
 func ownNames(clients []*object) map[conf.Address]*object {
@@ -44,7 +49,7 @@ func ownNames(clients []*object) map[conf.Address]*object {
 	}
 	for _, c := range clients {
 		for _, address := range addresses(c) {
-			if rival := owners[address]; entries[nameOf(c)] == 1 && (rival == nil || len(addresses(c)) < len(addresses(rival))) {
+			if rival := owners[address]; entries[nameOf(c)] == 1 && namesOneQMgr(c) && (rival == nil || len(addresses(c)) < len(addresses(rival))) {
 				owners[address] = c
 			}
 		}
@@ -93,18 +98,38 @@ func (im *importer) addMember(g *group, member route, source *object) {
 	}
 }
 
-// addGroupQueues routes the wanted queues over the largest group. A CCDT names no queue,
+// chosenGroup is the one that was asked for, or else the largest. If no name stands for several queue managers, it is all of them.
+func (im *importer) chosenGroup(all groups, names []string) *group {
+	if asked := strings.TrimPrefix(im.Group, "*"); asked != "" || len(names) == 0 {
+		return all[asked]
+	} else if largest := all[names[0]]; len(largest.members) > 1 {
+		if len(names) > 1 && len(all[names[1]].members) > 1 {
+			im.omissions = append(im.omissions, fmt.Sprintf("left out: --queue goes over group %s, the largest; choose another, such as %s, with --group", names[0], names[1]))
+		}
+		return largest
+	}
+	every := &group{}
+	for _, name := range names {
+		if member := all[name].members[0]; !slices.ContainsFunc(every.members, func(r route) bool { return r.Xmitq == member.Xmitq }) {
+			every.members = append(every.members, member)
+		}
+	}
+	return every
+}
+
+// addGroupQueues routes the wanted queues over one group. A CCDT names no queue,
 // so any other group of several gets one named after itself.
 func (im *importer) addGroupQueues(all groups) {
 	names := slices.SortedFunc(maps.Keys(all), func(a, b string) int {
 		return cmp.Or(cmp.Compare(len(all[b].members), len(all[a].members)), cmp.Compare(a, b))
 	})
 	for _, queueName := range im.Queues {
-		if len(names) == 0 || im.file.has(queueName) || mq.CheckName(queueName, mq.NameLength) != nil {
-			im.omissions = append(im.omissions, fmt.Sprintf("left out: --queue %s: it needs a CCDT, and a valid name that nothing else has", queueName))
+		chosen := im.chosenGroup(all, names)
+		if chosen == nil || im.file.has(queueName) || mq.CheckName(queueName, mq.NameLength) != nil {
+			im.omissions = append(im.omissions, fmt.Sprintf("left out: --queue %s: it needs a CCDT with any --group that is given, and a valid name that nothing else has", queueName))
 			continue
 		}
-		im.file.RoutedQueues[queueName] = &queue{Routes: all[names[0]].routesTo(queueName)}
+		im.file.RoutedQueues[queueName] = &queue{Routes: chosen.routesTo(queueName)}
 	}
 	for _, name := range names {
 		if g := all[name]; !g.used && len(g.members) > 1 && !im.file.has(name) {

@@ -68,9 +68,10 @@ func TestBadJSONHasAPlace(t *testing.T) {
 func FuzzImport(f *testing.F) {
 	script, _ := os.ReadFile("testdata/estate.mqsc")
 	f.Add(script, "it's (1414)")
+	f.Add([]byte(clusterListing), "")
 	f.Add([]byte(`{"channel": [{"name": "A", "clientConnection": {"connection": [{"host": "h"}], "queueManager": "G"}}]}`), "")
 	f.Fuzz(func(t *testing.T, content []byte, text string) {
-		im := &importer{objects: objects{}, file: newRoutingFile()}
+		im := newImporter(Options{})
 		if im.take("f", content) == nil {
 			if routes, err := im.finish(); err == nil && len(routes) == 0 {
 				t.Fatal("neither a file nor an error")

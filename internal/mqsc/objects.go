@@ -15,11 +15,12 @@ var synonyms = map[string]string{
 	"DEF": "DEFINE", "ALT": "ALTER", "QL": "QLOCAL", "QR": "QREMOTE", "QA": "QALIAS", "QM": "QMODEL", "CHL": "CHANNEL", "TARGQ": "TARGET",
 }
 
-var verbs = strings.Fields("ARCHIVE BACKUP CLEAR DIS DISPLAY END EXIT MOVE PING PURGE QUIT RECOVER REFRESH RESET RESOLVE RESUME RVERIFY SET STA START STOP SUSPEND")
+var verbs = strings.Fields("ARCHIVE BACKUP CLEAR DIS DISPLAY MOVE PING PURGE RECOVER REFRESH RESET RESOLVE RESUME RVERIFY SET STA START STOP SUSPEND")
 
 // defaultObjects supply the attributes that a definition leaves out. A script may alter them.
 var defaultObjects = map[string]string{
-	"QLOCAL": "SYSTEM.DEFAULT.LOCAL.QUEUE", "QREMOTE": "SYSTEM.DEFAULT.REMOTE.QUEUE", "QALIAS": "SYSTEM.DEFAULT.ALIAS.QUEUE",
+	"QLOCAL": "SYSTEM.DEFAULT.LOCAL.QUEUE", "QREMOTE": "SYSTEM.DEFAULT.REMOTE.QUEUE", "QALIAS": "SYSTEM.DEFAULT.ALIAS.QUEUE", "QMODEL": "SYSTEM.DEFAULT.MODEL.QUEUE",
+	"CHANNELCLUSRCVR": "SYSTEM.DEF.CLUSRCVR", "CHANNELCLUSSDR": "SYSTEM.DEF.CLUSSDR",
 	"CHANNELSDR": "SYSTEM.DEF.SENDER", "CHANNELSVR": "SYSTEM.DEF.SERVER", "CHANNELCLNTCONN": "SYSTEM.DEF.CLNTCONN",
 }
 
@@ -50,7 +51,17 @@ func (all objects) sorted(kind string) []*object {
 	}, func(a, b *object) int { return cmp.Compare(a.name, b.name) })
 }
 
-var errNotRouting = errors.New("it does not bear on routing")
+var (
+	errNotRouting = errors.New("it does not bear on routing")
+	errEnd        = errors.New("runmqsc reads nothing after it")
+)
+
+// rules are what SET defines that changes who may connect, or what a message looks like.
+var rules = map[string]string{
+	"CHLAUTH": "channel rules are not carried over; write them under users and inbound",
+	"AUTHREC": "authorities are not carried over; write them under users",
+	"POLICY":  "the gateway does not sign or encrypt by an AMS policy; keep that queue's applications on their queue manager",
+}
 
 // apply carries out one command, or says why it was left out.
 func (all objects) apply(place string, command []parameter) error {
@@ -58,7 +69,14 @@ func (all objects) apply(place string, command []parameter) error {
 		command[i].keyword = cmp.Or(synonyms[command[i].keyword], command[i].keyword)
 	}
 	verb := command[0].keyword
+	if len(command) > 2 && strings.HasSuffix(command[1].keyword, "REPLACE") { // z/OS's samples put it before the object
+		command[1], command[2] = command[2], command[1]
+	}
 	switch {
+	case verb == "END" || verb == "EXIT" || verb == "QUIT":
+		return errEnd
+	case verb == "SET" && len(command) > 1 && rules[command[1].keyword] != "":
+		return errors.New(rules[command[1].keyword])
 	case slices.Contains(verbs, verb):
 		return errNotRouting
 	case verb != "DEFINE" && verb != "ALTER" && verb != "DELETE" || len(command) < 2:
@@ -68,13 +86,16 @@ func (all objects) apply(place string, command []parameter) error {
 	for _, p := range command[2:] {
 		given[p.keyword] = p.value
 	}
-	if strings.EqualFold(given["CHLTYPE"], "CLNTCONN") {
+	if err := checkKeywords(key.kind, command[2:]); err != nil && verb != "DELETE" {
+		return err
+	}
+	if strings.EqualFold(given["CHLTYPE"], "CLNTCONN") || strings.EqualFold(given["CHLTABLE"], "CLNTTBL") {
 		key.kind = "CLNTCONN" // it shares its name with a server-connection channel
 	}
 	_, replace := given["REPLACE"]
 	existing := all[key]
 	switch {
-	case !slices.Contains([]string{"QLOCAL", "QREMOTE", "QALIAS", "CHANNEL", "CLNTCONN", "QMGR"}, key.kind):
+	case !slices.Contains([]string{"QLOCAL", "QREMOTE", "QALIAS", "QMODEL", "CHANNEL", "CLNTCONN", "QMGR"}, key.kind):
 		return errNotRouting
 	case verb == "DELETE":
 		delete(all, key)

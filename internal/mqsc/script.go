@@ -3,8 +3,11 @@ package mqsc
 import (
 	"errors"
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 )
 
 // This file is MQSC's syntax: text to commands.
@@ -15,12 +18,32 @@ type statement struct {
 	text string
 }
 
+func lines(text string) []string {
+	return strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n")
+}
+
+// card is a line of a z/OS data set, whose columns 73 to 80 hold a sequence number.
+var card = regexp.MustCompile(`^(.{72})[A-Z0-9]{3}\d{5}\s*$`)
+
+// withoutSequenceNumbers drops them only if nothing else stands past column 72.
+func withoutSequenceNumbers(lines []string) []string {
+	bare := slices.Clone(lines)
+	for i, line := range lines {
+		if match := card.FindStringSubmatch(line); match != nil {
+			bare[i] = match[1]
+		} else if utf8.RuneCountInString(strings.TrimRightFunc(line, unicode.IsSpace)) > 72 && line[0] != '*' {
+			return lines
+		}
+	}
+	return bare
+}
+
 // statements skips comments and blank lines, also in the middle of a command, as runmqsc does.
 func statements(script string) (all []statement) {
 	var current statement
 	var text strings.Builder
 	var continued byte
-	for n, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(script), "\n") {
+	for n, line := range withoutSequenceNumbers(lines(script)) {
 		line = strings.TrimRightFunc(line, unicode.IsSpace)
 		if line == "" || line[0] == '*' || continued == 0 && strings.HasPrefix(strings.TrimSpace(line), "*") {
 			continue

@@ -1,0 +1,125 @@
+package mqsc
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/zmqdr/zmqdr/conf"
+)
+
+// outline gives every route, as QUEUE>XMITQ:REMOTE@QMGR, and every other name.
+func outline(f *conf.File) string {
+	var all []string
+	for name, q := range f.RemoteQueues {
+		all = append(all, fmt.Sprintf("%s=%s:%s@%s persistent %t", name, q.Xmitq, q.RemoteQueue, q.RemoteQMgr, q.Persistent))
+	}
+	for name, q := range f.RoutedQueues {
+		for _, r := range q.Routes {
+			all = append(all, fmt.Sprintf("%s>%s:%s@%s %s %d %d %d", name, r.Xmitq, r.RemoteQueue, r.RemoteQMgr, q.Bind, r.Rank, r.Priority, r.Weight))
+		}
+	}
+	for name, x := range f.Xmitqs {
+		all = append(all, fmt.Sprint("xmitq ", name, " ", x.Channel.Conname, " ", x.Channel.Context))
+	}
+	all = slices.Concat(all, slices.Collect(maps.Keys(f.ModelQueues)), slices.Collect(maps.Keys(f.Aliases)))
+	slices.Sort(all)
+	return strings.Join(all, "; ")
+}
+
+func remarksHold(t *testing.T, remarks string, wanted ...string) {
+	t.Helper()
+	for _, want := range wanted {
+		if !strings.Contains(remarks, want) {
+			t.Errorf("%q is not in:\n%s", want, remarks)
+		}
+	}
+}
+
+func TestCases(t *testing.T) {
+	const qm1 = "xmitq QM1 [127.0.0.1:25101] keep"
+	for name, want := range map[string][]string{ // the outline, and then parts of remarks
+		"blank.json": {"EVENTS>DEFAULT.1:EVENTS@CHANGE.ME open 0 0 50; xmitq DEFAULT.1 [127.0.0.1:25101] default", "remote_qmgr of the routes"},
+		"star.json":  {"EVENTS>ANY_QM.1:EVENTS@CHANGE.ME open 0 0 50; xmitq ANY_QM.1 [127.0.0.1:25101 127.0.0.1:25102] default", "remote_qmgr of the routes"},
+		"three.json": {"EVENTS>QM1:EVENTS@QM1 open 0 0 1; EVENTS>QM2:EVENTS@QM2 open 0 0 1; EVENTS>QM3:EVENTS@QM3 open 0 0 1; " +
+			"xmitq QM1 [127.0.0.1:25101] default; xmitq QM2 [127.0.0.1:25102] default; xmitq QM3 [127.0.0.1:25103] default"},
+		"qmalias.mqsc":   {"INVOICES=QM1:EVENTS@QM1 persistent false; " + qm1},
+		"noreplace.mqsc": {"ORDERS=QM1:EVENTS@QM1 persistent false; " + qm1},
+		"zos_seq.mqsc":   {"ORDERS=QM1:EVENTS@QM1 persistent true; " + qm1},
+		"typo.mqsc":      {"xmitq QM1 [change-me.invalid:1414] keep", "no attribute SSLCIPHER", "no attribute DEFPERSIST", "a second command", "typo.mqsc:6: END"},
+		"cluster.mqsc": {"AUDIT=QM2:AUDIT@QM2 persistent false; EV; EVENTS>QM1:EVENTS@QM1 put 0 5 70; " + qm1 + "; xmitq QM2 [127.0.0.1:25102] keep",
+			"the definitions of QM2", "guessed"},
+		"clnt.mqsc":   {"A=QM1:EVENTS@QM1 persistent false; APP.REPLY.MODEL; " + qm1},
+		"plain.mqsc":  {"KEEP=QM1:EVENTS@QM1 persistent false; RQ=QM1:EVENTS@QM1 persistent false; " + qm1, "set-all authority"},
+		"display.txt": {"xmitq QM1 [127.0.0.1:25101] default"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			o := Options{Svrconn: "APP.SVRCONN"}
+			if strings.HasSuffix(name, ".json") {
+				o.Queues = []string{"EVENTS"}
+			}
+			file, remarks := imported(t, "testdata/cases/"+name, o)
+			same(t, "["+want[0]+"]", outline(file))
+			remarksHold(t, remarks, want[1:]...)
+		})
+	}
+}
+
+const clusterListing = `AMQ8441I: Display Cluster Queue Manager details.
+   CLUSQMGR(A)                             CHANNEL(C.A)
+   CLWLPRTY(1)                             CLWLWGHT(10)
+   CONNAME(a(1414))                        DESCR(sad :-( )
+AMQ8441I: Display Cluster Queue Manager details.
+   CLUSQMGR(B)                             CONNAME(b(1415))
+   CLWLPRTY(1)                             SUSPEND(YES)
+CSQM201I +CSQ1 CSQMDRTC DISPLAY CLUSQMGR DETAILS
+CLUSQMGR(Z)
+CONNAME(z(1416))
+ END CLUSQMGR DETAILS
+     2 : DISPLAY QCLUSTER(*) ALL
+AMQ8409I: Display Queue details.
+   QUEUE(Orders)                           TYPE(QCLUSTER)
+   CLUSQMGR(A)                             DEFBIND(GROUP)
+AMQ8409I: Display Queue details.
+   QUEUE(Orders)                           TYPE(QCLUSTER)
+   CLUSQMGR(B)                             CLWLPRTY(2)
+   CLWLRANK(3)
+AMQ8409I: Display Queue details.
+   QUEUE(Orders)                           TYPE(QCLUSTER)
+   CLUSQMGR(Z)                             CLWLPRTY(9)
+`
+
+func TestAChannelsPriorityCountsBeforeAQueues(t *testing.T) {
+	file, remarks := imported(t, written(t, []byte(clusterListing)), Options{})
+	same(t, "[Orders>A:Orders@A group 0 1 10; Orders>B:Orders@B group 3 2 50; Orders>Z:Orders@Z group 0 0 50; xmitq A [a:1414] keep; xmitq B [b:1415] keep; xmitq Z [z:1416] keep]", outline(file))
+	remarksHold(t, remarks, "zmqdr suspend B", "its DEFBIND")
+}
+
+func TestWhatChangesAMessageOrAConnectionIsNeverSilent(t *testing.T) {
+	routes, remarks, err := Import([]string{written(t, []byte(`DEF CHL(C) CHLTYPE(SDR) XMITQ(X) CONNAME(h) CONVERT(YES) PROPCTL(NONE) SCYEXIT('e') +
+ SSLCIPH(ECDHE_RSA_AES_256_GCM_SHA384) SSLPEER('CN=QM1')
+DEF CHL(D) CHLTYPE(SDR) XMITQ(Y) CONNAME(h) SSLCIPH(RC4_MD5_US)
+DEF QR(R) RNAME(R) RQMNAME(X) DEFPSIST(YSE)
+DEF QL(L) BOQNAME(L.BACKOUT)
+DEF QM(M) DEFTYPE(PERMDYN)
+SET POLICY(R) SIGNALG(SHA256)
+SET CHLAUTH(*) TYPE(ADDRESSMAP) ADDRESS(*) USERSRC(NOACCESS)`))}, Options{Svrconn: "S"})
+	same(t, "[<nil>]", err)
+	remarksHold(t, string(routes), "cipher_spec: ECDHE_RSA_AES_256_GCM_SHA384", "peer: CN=QM1", "convert: CHANGE.ME", "properties: none")
+	remarksHold(t, strings.Join(remarks, "\n"), "CONVERT", "SCYEXIT", "its SSLCIPH", "DEFPSIST(YSE)", "L.BACKOUT", "only temporary", "AMS", "channel rules")
+	remarksHold(t, fmt.Sprint(CheckPlaceholders(written(t, routes))), "CHANGE.ME is a placeholder")
+	same(t, "[<nil>]", CheckPlaceholders(written(t, []byte("xmitqs: {} # was CHANGE.ME"))))
+}
+
+func TestSeveralGroupsAreNamedAndOneCanBeChosen(t *testing.T) {
+	var script string
+	for i, group := range "AAABB" {
+		script += fmt.Sprintf("DEF CHL(C%d) CHLTYPE(CLNTCONN) CONNAME(h%[1]d) QMNAME(%c)\n", i, group)
+	}
+	largest, remarks := imported(t, written(t, []byte(script)), Options{Queues: []string{"Q"}})
+	chosen, _ := imported(t, written(t, []byte(script)), Options{Queues: []string{"Q"}, Group: "*B"})
+	same(t, "[3 2]", len(largest.RoutedQueues["Q"].Routes), len(chosen.RoutedQueues["Q"].Routes))
+	remarksHold(t, remarks, "group A, the largest; choose another, such as B, with --group")
+}
