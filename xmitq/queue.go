@@ -81,19 +81,38 @@ func (q *Queue) Stats() Stats {
 		stats.InDoubt = len(q.doubt.taken)
 	}
 	for _, l := range q.lanes {
-		if len(l.pages) == 0 {
-			continue
-		}
-		p := l.pages[0]
-		arrived := p.oldest
-		if p.slots != nil {
-			arrived = max(arrived, p.slots[bits.TrailingZeros64(p.live)].arrived)
-		}
-		if t := time.UnixMilli(int64(arrived)); stats.Oldest.IsZero() || t.Before(stats.Oldest) {
-			stats.Oldest = t
+		stats.noteOldest(l)
+	}
+	return stats
+}
+
+// StatsFor returns Depth and Oldest of the committed messages for one address.
+func (q *Queue) StatsFor(address Address) (stats Stats) {
+	q.store.mu.Lock()
+	defer q.store.mu.Unlock()
+	for priority := range byte(mq.MaxPriority + 1) {
+		if l := q.byKey[laneKey{q.name, address, priority}]; l != nil {
+			stats.noteOldest(l)
+			for _, p := range l.pages {
+				stats.Depth += p.messages()
+			}
 		}
 	}
 	return stats
+}
+
+func (s *Stats) noteOldest(l *lane) {
+	if len(l.pages) == 0 {
+		return
+	}
+	p := l.pages[0]
+	arrived := p.oldest
+	if p.slots != nil {
+		arrived = max(arrived, p.slots[bits.TrailingZeros64(p.live)].arrived)
+	}
+	if t := time.UnixMilli(int64(arrived)); s.Oldest.IsZero() || t.Before(s.Oldest) {
+		s.Oldest = t
+	}
 }
 
 // Arrival returns a channel that is closed when a message may have become

@@ -2,9 +2,9 @@ package main
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -22,8 +22,12 @@ func dispCommand() *cobra.Command {
 	c := newControl("disp [QUEUE]", "Show queues, routes, channels and applications", takes(0, 1), (*display.Snapshot).Names)
 	c.Aliases, c.Long = []string{"display"}, "z/TPF's form works too: zmqdr DISP QR-RQB1"
 	watch := c.Flags().BoolP("watch", "w", false, "redraw every second, with rates")
+	check := c.Flags().Bool("check", false, "show only the problems, and exit with 1 if there are any")
+	c.MarkFlagsMutuallyExclusive("watch", "check")
 	return c.runs(func() error {
-		if !*watch {
+		if *check {
+			return checkProblems(c)
+		} else if !*watch {
 			return ask(c, func(w io.Writer, d *display.Snapshot) { view{d, nil}.write(w) })
 		}
 		var previous *display.Snapshot
@@ -49,6 +53,41 @@ func dispCommand() *cobra.Command {
 	})
 }
 
+func checkProblems(c *control) error {
+	var d display.Snapshot
+	err := c.call(c.request, &d)
+	switch {
+	case err != nil:
+		return err
+	case c.asJSON:
+		err = printJSON(c.OutOrStdout(), d.Problems)
+	case len(d.Problems) == 0:
+		fmt.Fprintln(c.OutOrStdout(), "No problems.")
+	default:
+		showProblems(c.OutOrStdout(), d.Problems)
+	}
+	if len(d.Problems) > 0 {
+		return errors.New(command.Counted(len(d.Problems), "problem"))
+	}
+	return err
+}
+
+func showProblems(w io.Writer, problems []display.Problem) {
+	for _, p := range problems {
+		table.Paragraph(w, "", "PROBLEM: "+p.Title)
+		for line := range strings.SplitSeq(p.Reason, "\n") {
+			table.Paragraph(w, "    ", line)
+		}
+		if p.Messages > 0 {
+			fmt.Fprintf(w, "    Waiting: %s, the oldest for %s\n", command.Counted(p.Messages, "message"), age(p.OldestSeconds))
+		}
+		if p.Command != "" {
+			table.Paragraph(w, "    ", "Next: "+p.Command)
+		}
+		fmt.Fprintln(w)
+	}
+}
+
 // view is a display for people. With the one before it, counts come with rates.
 type view struct {
 	*display.Snapshot
@@ -56,16 +95,8 @@ type view struct {
 }
 
 func (v view) write(w io.Writer) {
+	showProblems(w, v.Problems)
 	table.Paragraph(w, "", fmt.Sprintf("%s: up %s, routing file %s, %d MiB free", v.QMgr, age(v.Time.Sub(v.Started).Seconds()), v.Config.Digest, v.Store.FreeBytes>>20))
-	if v.Config.Error != "" {
-		fmt.Fprintln(w, "The routing file was refused, and the last good one stays in use:")
-		for _, line := range strings.Split(v.Config.Error, "\n") {
-			table.Paragraph(w, "    ", line)
-		}
-	}
-	if v.Store.Problem != "" {
-		table.Paragraph(w, "", "Puts are refused: "+v.Store.Problem)
-	}
 	if e := v.Store.Encryption; e != nil {
 		table.Paragraph(w, "", "Encrypted with key "+e.Key+either(e.PlainLeft == "", ". No plain data is left.", ". Still plain: "+e.PlainLeft))
 	}
@@ -73,14 +104,11 @@ func (v view) write(w io.Writer) {
 		table.Paragraph(w, "", fmt.Sprintf("Store %s in pool %s: %d MiB, lease %.1fs, commits take %.1f ms and wait for %s",
 			v.Store.ID, db.Pool, db.StoredBytes>>20, db.LeaseSeconds, db.LatencySeconds*1000, map[bool]string{true: "1 copy", false: fmt.Sprint(db.Copies, " copies")}[db.Copies == 1]))
 	}
-	for _, id := range slices.Sorted(maps.Keys(v.Store.Left)) {
-		table.Paragraph(w, "", "Store "+id+" has no owner, and is left alone: "+v.Store.Left[id])
-	}
 	if v.Quiescing {
 		fmt.Fprintln(w, "The gateway is quiescing.")
 	}
-	if v.Home != nil {
-		table.Paragraph(w, "", strings.TrimSuffix("Home queue manager "+v.Home.QMgr+": "+v.Home.Problem, ": "))
+	if v.Home != nil && v.Home.Problem == "" {
+		table.Paragraph(w, "", "Home queue manager "+v.Home.QMgr)
 	}
 	before := v.counts(v.previous)
 	for _, q := range v.Queues {
@@ -182,6 +210,7 @@ func (v view) channels(before map[counter]int64) *table.Table {
 	for _, x := range v.Xmitqs {
 		state := either(x.Orphaned, "orphaned", string(x.ChannelState)) + either(x.Suspended, ", suspended", "")
 		t.Row(x.Name, state, x.Address, x.Delivery, x.Depth, x.InDoubt, v.withRate(x.Messages, before, counter{xmitq: x.Name}))
+		t.Note(x.Description)
 		t.Note(x.Problem)
 		for _, warning := range x.Warnings {
 			t.Note(warning)
@@ -197,6 +226,7 @@ func (v view) localQueues() *table.Table {
 	t := table.New("LOCAL QUEUE", "DEPTH", "MAX DEPTH", "OLDEST", "EXPIRED", "DAMAGED")
 	for _, q := range v.LocalQueues {
 		t.Row(q.Name, q.Depth, q.MaxDepth, age(q.OldestSeconds), q.Expired, q.Damaged)
+		t.Note(q.Description)
 	}
 	return t
 }

@@ -56,11 +56,15 @@ func (v *View) Snapshot() *Snapshot {
 		locals = locals[:len(locals)-1]
 	}
 	for _, name := range locals {
-		d.LocalQueues = append(d.LocalQueues, contentsOf(v.Store.Queue(name), table.Resolve(name, "").Local.MaxDepth))
+		def := table.Resolve(name, "").Local
+		shown := contentsOf(v.Store.Queue(name), def.MaxDepth)
+		shown.Description = def.Description
+		d.LocalQueues = append(d.LocalQueues, shown)
 	}
 	if reports := v.Store.Queue(mq.HomeReportsQueue); reports.Depth() > 0 {
 		d.LocalQueues = append(d.LocalQueues, contentsOf(reports, 0))
 	}
+	d.Problems = d.findProblems()
 	return d
 }
 
@@ -70,11 +74,17 @@ func trafficOf(m *link.Meter) Traffic {
 
 func contentsOf(q *xmitq.Queue, maxDepth int) Contents {
 	stats := q.Stats()
-	c := Contents{Name: q.Name(), Depth: stats.Depth, MaxDepth: maxDepth, Uncommitted: stats.Uncommitted, Expired: stats.Expired, Damaged: stats.Damaged}
-	if !stats.Oldest.IsZero() {
-		c.OldestSeconds = max(time.Since(stats.Oldest), 0).Round(time.Millisecond).Seconds()
+	return Contents{
+		Name: q.Name(), Depth: stats.Depth, MaxDepth: maxDepth, Uncommitted: stats.Uncommitted,
+		OldestSeconds: secondsSince(stats.Oldest), Expired: stats.Expired, Damaged: stats.Damaged,
 	}
-	return c
+}
+
+func secondsSince(t time.Time) float64 {
+	if t.IsZero() {
+		return 0
+	}
+	return max(time.Since(t), 0).Round(time.Millisecond).Seconds()
 }
 
 func describeXmitq(c *channel.Channel) Xmitq {
@@ -94,7 +104,7 @@ func describeXmitq(c *channel.Channel) Xmitq {
 	if x.MaxDepth, x.Delivery = def.MaxDepth, "exactly once"; def.Channel.SyncQueue == "" {
 		x.Delivery = "at least once"
 	}
-	if def.Departed {
+	if x.Description = def.Description; def.Departed {
 		x.Warnings = append(x.Warnings, "its target is no longer discovered, so it only delivers what it holds")
 	}
 	var refusals []string
@@ -125,7 +135,11 @@ func (v *View) describeQueue(q *routing.Queue, stored map[string]Contents, handl
 		route.Available = route.Reason == ""
 		if c := v.Channels.Get(r.Xmitq); c != nil {
 			if remote := c.Status().Remotes[channel.AddressOf(r)]; remote.Seen || remote.Unseen != "" {
-				route.FarEnd = &FarEnd{remote.Depth, remote.Readers, remote.Unseen}
+				route.FarEnd = &FarEnd{remote.Depth, remote.Readers, remote.Unread, remote.Unseen}
+			}
+			if route.Depth > 0 {
+				own := c.Queue.StatsFor(channel.AddressOf(r))
+				route.Backlog = Backlog{own.Depth, secondsSince(own.Oldest)}
 			}
 		}
 		shown.Routes = append(shown.Routes, route)
@@ -155,6 +169,7 @@ func (d *Snapshot) Only(name string) (*Snapshot, error) {
 	d.Applications = slices.DeleteFunc(d.Applications, func(a gateway.Application) bool {
 		return !slices.ContainsFunc(a.Handles, func(h gateway.Handle) bool { return h.Queue == name || h.Xmitq == name })
 	})
+	d.Problems = d.findProblems()
 	return d, nil
 }
 

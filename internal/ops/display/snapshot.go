@@ -21,6 +21,7 @@ type Snapshot struct {
 	Store     Store     `json:"store"`
 	Home      *Home     `json:"home,omitempty"`
 
+	Problems     []Problem             `json:"problems"`
 	Queues       []Queue               `json:"queues"`
 	RemoteQueues []Queue               `json:"remote_queues"`
 	Xmitqs       []Xmitq               `json:"xmitqs"`
@@ -72,7 +73,7 @@ type Queue struct {
 	Routes      []Route          `json:"routes"`
 }
 
-// Route is one of a queue's routes. Depth and age are its transmission queue's.
+// Route is one of a queue's routes. Depth and OldestSeconds are its transmission queue's.
 type Route struct {
 	Xmitq         string  `json:"xmitq"`
 	RemoteQueue   string  `json:"remote_queue"`
@@ -85,10 +86,17 @@ type Route struct {
 	Reason        string  `json:"reason"` // why it is not available
 	Depth         int     `json:"depth"`
 	OldestSeconds float64 `json:"oldest_seconds"`
+	Backlog       Backlog `json:"backlog"` // for its own remote queue
 	Handles       int     `json:"handles"`
 	FarEnd        *FarEnd `json:"far_end,omitempty"`
 	When          string  `json:"when,omitempty"`
 	Slots         *Slots  `json:"slots,omitempty"`
+}
+
+// Backlog is how many messages wait, and the age of the oldest.
+type Backlog struct {
+	Messages      int     `json:"messages"`
+	OldestSeconds float64 `json:"oldest_seconds"`
 }
 
 // Slots is a route's part in a queue with bind: key.
@@ -101,12 +109,14 @@ type Slots struct {
 type FarEnd struct {
 	Depth   int    `json:"depth"`
 	Readers int    `json:"readers"`
+	Unread  bool   `json:"unread"` // it has no reader, and should have one
 	Problem string `json:"problem"`
 }
 
 // Contents is what a stored queue holds. Counts of events are since the start.
 type Contents struct {
 	Name          string  `json:"name"`
+	Description   string  `json:"description,omitempty"`
 	Depth         int     `json:"depth"`
 	MaxDepth      int     `json:"max_depth"`
 	Uncommitted   int     `json:"uncommitted"`

@@ -1,0 +1,153 @@
+// Turns status.json and history.json into elements.
+
+import { html, svg } from "./dom.js";
+
+// As in history.go.
+const SAMPLE_MS = 2000;
+const SAMPLES = 150;
+const LINKS_PER_PROBLEM = 5;
+
+/** @typedef {import("./dom.js").Child} Child */
+/** @typedef {Record<string, any>} Data an object of status.json or history.json */
+
+/** @type {(text: string) => Element} */
+const quiet = (text) => html("p", { class: "quiet" }, text);
+/** @type {(good: boolean, text: string) => Element} */
+const state = (good, text) => html("div", { class: good ? "good" : "bad" }, `${good ? "●" : "▲"} ${text}`);
+/** @type {(name: string) => Element} */
+const link = (name) => html("a", { href: `#${encodeURIComponent(name)}` }, name);
+const numbers = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+const clock = new Intl.DateTimeFormat(undefined, { hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
+/** @type {(n: number) => string} */
+const number = (n) => numbers.format(n);
+/** @type {(n: number, noun: string) => string} */
+export const counted = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
+
+/** @type {(seconds: number) => string} */
+export function age(seconds) {
+  if (seconds < 120) return `${number(seconds)} s`;
+  return seconds < 7200 ? `${number(seconds / 60)} min` : `${number(seconds / 3600)} h`;
+}
+
+/** @type {(headings: string[], items: Data[], key: (item: Data) => string, cells: (item: Data) => (Child | Child[])[]) => Element} */
+function table(headings, items, key, cells) {
+  const rows = items.map((item) => html("tr", { "data-key": key(item) }, ...cells(item).map((cell, i) => html("td", { "data-heading": headings[i] }, ...[cell].flat()))));
+  return html("table", {}, html("thead", {}, html("tr", {}, ...headings.map((heading) => html("th", {}, heading)))), html("tbody", {}, ...rows));
+}
+
+/**
+ * The axis always spans five minutes up to now, so a gateway that has just started fills only its right end.
+ * @type {(values: number[], unit: string, now: number) => Child[]}
+ */
+function chart(values, unit, now) {
+  const peak = Math.max(0, ...values);
+  const points = values.map((value, i) => `${SAMPLES - values.length + i + 1},${21 - (20 * value) / (peak || 1)}`).join(" ");
+  return [
+    svg("svg", { class: "chart", viewBox: `0 0 ${SAMPLES} 22`, preserveAspectRatio: "none", "aria-hidden": "true" }, svg("polyline", { points })),
+    html("div", { class: "axis" }, html("span", {}, clock.format(now - SAMPLES * SAMPLE_MS)), html("span", {}, clock.format(now))),
+    quiet(`peak ${number(peak)}${unit}`),
+  ];
+}
+
+/** @type {(problem: Data) => Element} */
+function problemCard({ title, reason, messages, oldest_seconds: oldest, queues = [], command }) {
+  const card = html("section", { class: "card problem", "data-key": title }, html("h3", { class: "bad" }, `▲ ${title}`), html("p", {}, reason));
+  if (messages > 0) card.append(html("p", { "data-key": "waiting" }, `Waiting: ${counted(messages, "message")}, the oldest for ${age(oldest)}`));
+  if (queues.length > 0) {
+    const more = queues.length - LINKS_PER_PROBLEM;
+    const links = queues.slice(0, LINKS_PER_PROBLEM).flatMap((/** @type {string} */ name) => [" ", link(name)]);
+    card.append(html("p", { "data-key": "queues" }, "Queues:", ...links, more > 0 ? ` and ${number(more)} more` : ""));
+  }
+  if (command) card.append(html("p", { "data-key": "next" }, "Next: ", html("code", {}, command)));
+  return card;
+}
+
+/** @type {(status: Data) => Element[]} */
+export function summary(status) {
+  return [
+    html("h1", {}, status.qmgr + (status.quiescing ? ", quiescing" : "")),
+    quiet(`zmqdr ${status.version} · routing file ${status.config.digest} · ${number(status.store.free_bytes / 2 ** 20)} MiB free`),
+    ...(status.problems.length > 0 ? status.problems.map(problemCard) : [html("section", { class: "card" }, state(true, "No problems"))]),
+  ];
+}
+
+/** @type {(status: Data) => Data[]} */
+const queuesOf = (status) => [...status.queues, ...status.remote_queues];
+/** @type {(route: Data) => string} */
+const routeKey = (route) => `${route.xmitq} ${route.remote_queue} ${route.remote_qmgr}`;
+
+/**
+ * Returns a route's messages a second between two snapshots, as disp --watch does, or NaN if that is not known.
+ * @type {(status: Data, previous?: Data) => (queue: Data, route: Data) => number}
+ */
+function rates(status, previous) {
+  const before = new Map();
+  for (const queue of previous ? queuesOf(previous) : []) {
+    for (const route of queue.active ? queue.routes : []) before.set(`${queue.name} ${routeKey(route)}`, route.use_count);
+  }
+  const seconds = (Date.parse(status.time) - Date.parse(previous?.time)) / 1000;
+  return (queue, route) => {
+    const more = route.use_count - before.get(`${queue.name} ${routeKey(route)}`);
+    return queue.active && more >= 0 ? more / seconds : NaN;
+  };
+}
+
+/** @type {(queue: Data, rateOf: (queue: Data, route: Data) => number) => Element} */
+function queueCard(queue, rateOf) {
+  /** @type {Data[]} */
+  const routes = queue.routes ?? [];
+  const total = routes.reduce((sum, route) => sum + (rateOf(queue, route) || 0), 0);
+  return html("section", { class: "card queue", "data-key": queue.name },
+    html("h3", {}, link(queue.name)), quiet(queue.description), queue.active ? "" : state(false, `inactive: ${queue.reason}`),
+    table(["Route", "State", "Rate", "Share", "Backlog"], routes, routeKey, (route) => {
+      const rate = rateOf(queue, route);
+      return [
+        [html("b", {}, route.xmitq), quiet(`${route.remote_queue} on ${route.remote_qmgr || "its broker"}`)],
+        [state(route.available, route.available ? "available" : "not available"), quiet(route.reason || route.far_end?.problem || "")],
+        Number.isNaN(rate) ? "–" : `${number(rate)}/s`,
+        total > 0 ? `${number((100 * (rate || 0)) / total)}%` : "–",
+        [number(route.backlog.messages), quiet(route.backlog.messages > 0 ? `oldest ${age(route.backlog.oldest_seconds)}` : "")],
+      ];
+    }));
+}
+
+/** @type {(title: string, headings: string[], items: Data[], cells: (item: Data) => (Child | Child[])[]) => Element[]} */
+function section(title, headings, items, cells) {
+  if (items.length === 0) return [];
+  return [html("h2", { "data-key": title }, title), html("section", { class: "card", "data-key": title }, table(headings, items, (item) => item.name, cells))];
+}
+
+/**
+ * A filter that is a queue's whole name shows only that queue and what serves it. Any other matches parts of names.
+ * @type {(status: Data, previous: Data | undefined, history: Data, filter: string) => Element[]}
+ */
+export function details(status, previous, history, filter) {
+  const all = queuesOf(status);
+  const exact = all.some((queue) => queue.name === filter);
+  /** @type {(name: string) => boolean} */
+  const matches = (name) => (exact ? name === filter : name.toUpperCase().includes(filter.toUpperCase()));
+  /** @type {(queue: Data) => string[]} */
+  const xmitqsOf = (queue) => (queue.routes ?? []).map((/** @type {Data} */ route) => route.xmitq);
+  const queues = all.filter((queue) => matches(queue.name) || xmitqsOf(queue).some(matches));
+  const serving = new Set(all.filter((queue) => matches(queue.name)).flatMap(xmitqsOf));
+  /** @type {(item: Data) => boolean} */
+  const shown = (item) => matches(item.name) || serving.has(item.name) || (item.handles ?? []).some((/** @type {Data} */ h) => matches(h.queue));
+  const rateOf = rates(status, previous);
+  const now = Date.parse(status.time);
+  return [
+    html("h2", {}, filter ? `${number(queues.length)} of ${counted(all.length, "queue")}` : counted(all.length, "queue")),
+    ...queues.map((queue) => queueCard(queue, rateOf)),
+    ...section("Channels", ["Channel", "State", "Depth", "Delivered a second", "Depth over time"], status.xmitqs.filter(shown), (x) => [
+      [html("b", {}, x.name), quiet(`${x.qmgr} ${x.address}`), quiet(x.delivery)],
+      [state(x.channel_state === "running", x.orphaned ? "orphaned" : x.channel_state), quiet(x.problem), ...x.warnings.map(quiet)],
+      [number(x.depth), quiet(x.in_doubt > 0 ? `${number(x.in_doubt)} in doubt` : "")],
+      chart(history[x.name]?.rate ?? [], "/s", now), chart(history[x.name]?.depth ?? [], "", now),
+    ]),
+    ...section("Local queues", ["Name", "Description", "Depth", "Oldest"], status.local_queues.filter(shown), (q) => [
+      q.name, q.description ?? "", number(q.depth), q.depth > 0 ? age(q.oldest_seconds) : "–",
+    ]),
+    ...section("Applications", ["Name", "Handles", "Address", "User"], status.applications.filter(shown), (a) => [
+      a.name, [...new Set(a.handles.map((/** @type {Data} */ h) => (h.xmitq ? `${h.queue} → ${h.xmitq}` : h.queue)))].join(", "), a.address, a.user,
+    ]),
+  ];
+}
