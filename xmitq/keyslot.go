@@ -180,13 +180,15 @@ func (s *Store) KeyInUse(queue string) string {
 }
 
 // KeySlots lists, as [Message.Binding] has them, the slots of the batch's messages.
-func (d *Doubt) KeySlots() (ids []uint64) {
-	for _, t := range d.taken {
-		if _, is := KeySlotOf(t.binding); is {
-			ids = append(ids, t.binding)
+// It reads them, since the doubt's own record does not carry their bindings across a restart.
+func (d *Doubt) KeySlots() (ids []uint64, err error) {
+	err = d.Each(func(m *Message) error {
+		if _, is := KeySlotOf(m.Binding); is {
+			ids = append(ids, m.Binding)
 		}
-	}
-	return ids
+		return nil
+	})
+	return ids, err
 }
 
 // KeySlots lists the slots of the unit's puts in the same way.

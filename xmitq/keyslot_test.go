@@ -95,7 +95,9 @@ func (m *orderMachine) Send(t *rapid.T) {
 func (m *orderMachine) Swing(t *rapid.T) {
 	from, to, held := anyRoute.Draw(t, "from"), anyRoute.Draw(t, "to"), []uint64{}
 	if doubt := m.store.Queue(from).Doubt(); doubt != nil {
-		held = doubt.KeySlots()
+		var err error
+		held, err = doubt.KeySlots()
+		must(t, err)
 	}
 	for from != to {
 		u := m.store.Begin()
@@ -145,4 +147,25 @@ func TestTheRuleOfOrder(t *testing.T) {
 		defer func() { crash(t, m.store) }()
 		t.Repeat(rapid.StateMachineActions(m))
 	})
+}
+
+func TestADoubtHoldsItsSlotsAfterARestart(t *testing.T) {
+	d := newDevice(1)
+	s, err := d.start()
+	must(t, err)
+	b, _ := s.BindKeySlot(KeyClass{"RQ", "pnr", "RQ"}, 7, Target{Queue: s.Queue("X1")}, nil)
+	p, u := newPut(b.Target(), 1, 10, 0), s.Begin()
+	p.Binding = b
+	must(t, errors.Join(u.Put(p), u.Commit()))
+	_, err = u.Take(s.Queue("X1"), Selector{})
+	must(t, err)
+	_, err = u.Prepare(s.Queue("X1"), []byte("doubt"))
+	must(t, err)
+	crash(t, s)
+	s, err = d.start()
+	must(t, err)
+	defer crash(t, s)
+	if held, err := s.Queue("X1").Doubt().KeySlots(); err != nil || !slices.Equal(held, []uint64{b.id}) {
+		t.Fatalf("it holds %v, and should hold %d: %v", held, b.id, err)
+	}
 }

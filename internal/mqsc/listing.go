@@ -12,7 +12,7 @@ import (
 
 var (
 	// recordStart is the message that heads each object: AMQ8409I and its like, or on z/OS CSQM401I and its like.
-	recordStart    = regexp.MustCompile(`(?m)^[ \t]*(AMQ84\d\dI?:|CSQM[24]\d\dI)`)
+	recordStart    = regexp.MustCompile(`(?:^|[\r\n])[ \t]*(AMQ84\d\dI?:|CSQM[24]\d\dI)`)
 	otherMessage   = regexp.MustCompile(`^\s*(AMQ\d{4}|CSQ\w{4}[IEW]|\d+ : )`)
 	attributeStart = regexp.MustCompile(`(?:^|\s)([A-Z][A-Z0-9]*)\(`)
 )

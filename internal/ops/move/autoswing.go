@@ -41,7 +41,9 @@ func (o *Mover) swingIfDue(c *channel.Channel) error {
 	if len(healthy) == 0 || unchanged || began.Before(last.rest) {
 		return nil
 	}
-	s.Held = heldBy(c.Queue)
+	if err := s.holdWhatIsInDoubt(c.Queue); err != nil {
+		return err
+	}
 	// A first look leaves the channel trying to connect.
 	m, err := c.Queue.Browse(xmitq.Selector{Match: func(m *xmitq.Message) bool {
 		return len(s.waysFor(m.Origin)) > 0 && (m.Opens || s.allows(m.Origin, m.Binding))

@@ -53,14 +53,17 @@ func (p *plan) allows(origin string, binding uint64) bool {
 	return binding == 0 || !p.Careful[routing.Opened(origin)] || p.Whole[binding]
 }
 
-func heldBy(q *xmitq.Queue) map[uint64]bool {
-	held := map[uint64]bool{}
+// holdWhatIsInDoubt keeps a slot's later messages behind those of it that are in doubt on q.
+func (p *plan) holdWhatIsInDoubt(q *xmitq.Queue) (err error) {
+	var slots []uint64
 	if doubt := q.Doubt(); doubt != nil {
-		for _, slot := range doubt.KeySlots() {
-			held[slot] = true
-		}
+		slots, err = doubt.KeySlots()
 	}
-	return held
+	p.Held = map[uint64]bool{}
+	for _, slot := range slots {
+		p.Held[slot] = true
+	}
+	return err
 }
 
 // bindingsOn returns those of handles and of keys' slots that put to a queue.

@@ -32,8 +32,10 @@ func (o *Mover) Swing(ctx context.Context, r command.Request, progress command.P
 	s := &swing{Mover: o, tally: o.tallyFor(r, progress), source: c, dry: r.DryRun}
 	s.plan = plan{From: r.Name, To: r.To, Ways: map[string]ways{}}
 	if s.dry {
-		s.ctx, s.Began, s.Held = ctx, time.Now(), heldBy(c.Queue)
-		err = s.pass(&xmitq.Cursor{})
+		s.ctx, s.Began = ctx, time.Now()
+		if err = s.holdWhatIsInDoubt(c.Queue); err == nil {
+			err = s.pass(&xmitq.Cursor{})
+		}
 	} else {
 		err = o.move(ctx, func() error {
 			if err := o.resumeSwings(); err != nil {
@@ -99,7 +101,9 @@ func (s *swing) run() error {
 	s.hold(s.source)
 	defer s.letGo(s.From)
 	if s.Began.IsZero() {
-		s.Held = heldBy(s.source.Queue)
+		if err := s.holdWhatIsInDoubt(s.source.Queue); err != nil {
+			return err
+		}
 	}
 	err := s.moveAll()
 	if err == nil || s.life.Err() != nil || s.Keyed && s.store.Note(swingNote+s.From) != nil {
