@@ -22,6 +22,7 @@ type ibm struct {
 
 func needsJava(t *testing.T) {
 	t.Helper()
+	slow(t)
 	needs(t, rig.HaveJava(), "a JDK of version 17 or later, and Maven")
 	t.Parallel()
 }

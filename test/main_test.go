@@ -3,6 +3,7 @@ package test
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"io"
 	"net"
@@ -39,6 +40,16 @@ func TestMain(m *testing.M) {
 	}
 	_ = os.RemoveAll(dir)
 	os.Exit(status)
+}
+
+var runsSlow = flag.Bool("slow", false, "also run the tests that start Java, build a faulty gateway, or wait out a queue manager's delays")
+
+// slow keeps the usual run short. CI runs these too, chosen by name.
+func slow(t *testing.T) {
+	t.Helper()
+	if !*runsSlow {
+		t.Skip("run go test ./test -slow")
+	}
 }
 
 // needs skips a test for lack of a program, except in CI.

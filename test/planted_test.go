@@ -13,6 +13,7 @@ import (
 // withBug builds the gateway with one line of its source replaced. The product itself has no such switch.
 func withBug(t *testing.T, file, line, replacement string) string {
 	t.Helper()
+	slow(t)
 	original, err := filepath.Abs(filepath.Join("..", file))
 	rig.Must(t, err)
 	source, err := os.ReadFile(original)

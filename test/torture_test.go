@@ -243,6 +243,7 @@ func (r *torture) everyFault() []func() {
 
 func TestTorture(t *testing.T) {
 	t.Run("real queue managers' ways", func(t *testing.T) {
+		slow(t)
 		r := newTorture(t, binary, "swing_after: 50ms")
 		r.refusesSome = true
 		for target := range r.actors {
