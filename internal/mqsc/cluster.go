@@ -47,7 +47,8 @@ func (im *importer) qmgrOfChannel(o *object) string {
 
 // addClusterMember takes one member's definitions. The first member is the one being replaced, so all of its other objects are imported too.
 func (im *importer) addClusterMember(path, text string, own objects) {
-	receivers, qmgr := own.channels("CLUSRCVR"), ""
+	var qmgr string
+	receivers := own.channels("CLUSRCVR")
 	if heading := qmgrInHeading.FindStringSubmatch(text); heading != nil {
 		qmgr = heading[1]
 	} else {
