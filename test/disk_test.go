@@ -200,6 +200,7 @@ func (r *torture) fillDisk(killWhenFull bool) {
 }
 
 func TestTortureOnAFillingDisk(t *testing.T) {
+	slow(t)
 	v := newVolume(t, "600M")
 	r := newTorture(t, binary, "swing_after: 50ms, swing_all: true")
 	r.gateway.DataDir, r.moves = filepath.Join(v.dir, "data"), []move{{0, math.MaxInt}}

@@ -42,7 +42,7 @@ func TestMain(m *testing.M) {
 	os.Exit(status)
 }
 
-var runsSlow = flag.Bool("slow", false, "also run the tests that start Java, build a faulty gateway, or wait out a queue manager's delays")
+var runsSlow = flag.Bool("slow", false, "also run the tests that start Java, build a faulty gateway, or torture one for over a minute")
 
 // slow keeps the usual run short. CI runs these too, chosen by name.
 func slow(t *testing.T) {

@@ -32,6 +32,7 @@ func (o *Operator) Display() *display.Snapshot {
 		}
 		d.Branches = append(d.Branches, other.Branches...)
 	}
+	d.Problems = d.FindProblems()
 	return d
 }
 

@@ -15,7 +15,7 @@ import (
 	"github.com/zmqdr/zmqdr/xmitq"
 )
 
-// Snapshot describes the whole gateway.
+// Snapshot describes the gateway's own store. The caller adds any adopted ones, and then the problems of all.
 func (v *View) Snapshot() *Snapshot {
 	d := &Snapshot{
 		QMgr: v.QMgr, Version: v.Version, Started: v.Started, Time: time.Now(), Quiescing: v.Gateway.Quiescing(),
@@ -64,7 +64,6 @@ func (v *View) Snapshot() *Snapshot {
 	if reports := v.Store.Queue(mq.HomeReportsQueue); reports.Depth() > 0 {
 		d.LocalQueues = append(d.LocalQueues, contentsOf(reports, 0))
 	}
-	d.Problems = d.findProblems()
 	return d
 }
 
@@ -169,7 +168,7 @@ func (d *Snapshot) Only(name string) (*Snapshot, error) {
 	d.Applications = slices.DeleteFunc(d.Applications, func(a gateway.Application) bool {
 		return !slices.ContainsFunc(a.Handles, func(h gateway.Handle) bool { return h.Queue == name || h.Xmitq == name })
 	})
-	d.Problems = d.findProblems()
+	d.Problems = d.FindProblems()
 	return d, nil
 }
 

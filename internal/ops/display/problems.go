@@ -27,8 +27,8 @@ type Problem struct {
 	Command string   `json:"command"`          // the runbook's next step, or empty
 }
 
-// findProblems puts first what touches the whole gateway. What an operator has asked for, such as a suspension, is no problem, unless it strands messages.
-func (d *Snapshot) findProblems() []Problem {
+// FindProblems puts first what touches the whole gateway. What an operator has asked for, such as a suspension, is no problem, unless it strands messages.
+func (d *Snapshot) FindProblems() []Problem {
 	problems := d.gatewayProblems()
 	served, running := map[string][]string{}, map[string]bool{}
 	for _, q := range slices.Concat(d.Queues, d.RemoteQueues) {

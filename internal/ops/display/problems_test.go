@@ -37,7 +37,7 @@ func TestEachKindOfProblem(t *testing.T) {
 	} {
 		d, got := healthy(), ""
 		spoil(d, &d.Xmitqs[0])
-		for _, p := range d.findProblems() {
+		for _, p := range d.FindProblems() {
 			got += fmt.Sprint(p.Title, " ", p.Messages, " ", p.Queues, " ", p.Command)
 		}
 		if got != want {
