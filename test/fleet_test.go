@@ -130,3 +130,10 @@ func TestQuiesceFailsWhileAnythingIsLeft(t *testing.T) {
 	h.put("again")
 	same(t, "delivered", delivered(t, gateway, targets...)[0], []string{"begun", "finished", "again"})
 }
+
+func TestQuiesceWithExitEndsTheProcess(t *testing.T) {
+	t.Parallel()
+	gateway := node(t, "GW", "{}").Start()
+	gateway.Run("quiesce", "--exit")
+	same(t, "exit status", gateway.Wait(t), 0)
+}

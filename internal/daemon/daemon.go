@@ -130,6 +130,7 @@ func (o *Options) serve(asked context.Context, giveUp func(), claims *claimer, s
 
 	select {
 	case <-asked.Done():
+	case <-ctx.Done(): // by quiesce --exit, or a listener that failed
 	case <-store.Failed():
 	}
 	notify(systemd.SdNotifyStopping)
