@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"strings"
@@ -62,11 +61,22 @@ var (
 // FreeAddress is below the ports that the kernel hands out, so it stays free while its server is down.
 func FreeAddress() string {
 	for {
-		address := fmt.Sprint("127.0.0.1:", 10_000+(firstPort+portsUsed.Add(1))%20_000)
-		if listener, err := net.Listen("tcp", address); err == nil && listener.Close() == nil {
-			return address
+		if port := 10_000 + (firstPort+portsUsed.Add(1))%20_000; isFree(int(port)) {
+			return fmt.Sprint("127.0.0.1:", port)
 		}
 	}
+}
+
+// isFree holds off forks, since a child would keep the probe's socket, and so the port, until its exec.
+func isFree(port int) bool {
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	probe, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
+	if err != nil {
+		panic(err)
+	}
+	defer syscall.Close(probe) //nolint:errcheck // nothing was written
+	return syscall.Bind(probe, &syscall.SockaddrInet4{Port: port, Addr: [4]byte{127, 0, 0, 1}}) == nil
 }
 
 // Port returns an address's port.
