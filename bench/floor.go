@@ -5,7 +5,6 @@ import (
 	"io"
 	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"sync"
 
@@ -19,11 +18,8 @@ const (
 
 // floor is the least that any durable server does: it group-commits each payload to a pre-written file, and answers.
 func floor(s *scenario) contender {
-	self, err := os.Executable()
-	rig.Must(s, err)
 	address := rig.FreeAddress()
-	rig.Start(s, "the floor", exec.Command(self, "-serve-floor", address, "-dir", s.TempDir()))
-	rig.AwaitListener(s, address)
+	startHelper(s, "the floor", address, "-serve-floor", address, "-dir", s.TempDir())
 	return contender{"the floor", func(s *scenario) sender {
 		conn, err := net.Dial("tcp", address)
 		rig.Must(s, err)

@@ -7,7 +7,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -31,14 +30,26 @@ func fromProc(n *rig.Node, file, label string) (value float64) {
 	return value
 }
 
-func cpuSeconds(s *scenario, n *rig.Node) float64 {
-	const userField, ticks = 13, 100
-	content, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", n.Cmd.Process.Pid))
-	rig.Must(s, err)
-	fields := strings.Fields(string(content))
-	user, _ := strconv.ParseFloat(fields[userField], 64)
-	system, _ := strconv.ParseFloat(fields[userField+1], 64)
-	return (user + system) / ticks
+// processorTime adds up the threads of a node. It misses threads that have ended, and Go ends none.
+func processorTime(s *scenario, n *rig.Node) (total time.Duration) {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", n.Cmd.Process.Pid)) // the pattern is sound
+	for _, thread := range threads {
+		var spent time.Duration
+		content, _ := os.ReadFile(thread) // it may have ended
+		_, _ = fmt.Sscan(string(content), &spent)
+		total += spent
+	}
+	if total == 0 {
+		s.Fatalf("this system does not report processor time")
+	}
+	return total
+}
+
+// coresUsed watches a node for a while.
+func coresUsed(s *scenario, n *rig.Node, span time.Duration) float64 {
+	before := processorTime(s, n)
+	time.Sleep(span)
+	return (processorTime(s, n) - before).Seconds() / span.Seconds()
 }
 
 // peakMemory returns the most anonymous memory, in MiB, that a node holds during f.
@@ -138,10 +149,10 @@ func idle(s *scenario) {
 	const span = 20 * time.Second
 	_, addresses := rig.Targets(s, *gatewayBinary, 10)
 	gateway := s.node("GW", rig.Routes{Addresses: addresses}).AwaitRunning()
-	before := cpuSeconds(s, gateway)
+	before := processorTime(s, gateway)
 	s.atMost("idle with ten channels: MiB of anonymous memory", peakMemory(s, gateway, func() { time.Sleep(span) }), 48)
 	s.atMost("idle with ten channels: MiB resident, with the program's own pages", fromProc(gateway, "status", "VmRSS")/1024, 48)
-	s.atMost("idle with ten channels: per cent of a core", 100*(cpuSeconds(s, gateway)-before)/span.Seconds(), 1)
+	s.atMost("idle with ten channels: per cent of a core", 100*(processorTime(s, gateway)-before).Seconds()/span.Seconds(), 1)
 }
 
 // openUnits compares a client's puts to a gateway that holds large uncommitted units, and to one that holds none.

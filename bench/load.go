@@ -37,11 +37,21 @@ func events(count, size int) [][]byte {
 	return bodies
 }
 
+// noise returns count bodies that cannot be compressed.
+func noise(count, size int) [][]byte {
+	bodies, random := make([][]byte, count), rand.NewChaCha8([32]byte{})
+	for i := range bodies {
+		bodies[i] = make([]byte, size)
+		_, _ = random.Read(bodies[i]) // never fails
+	}
+	return bodies
+}
+
 // mixed is 1 KiB events, with every fourth one replaced by random bytes.
 var mixed = sync.OnceValue(func() [][]byte {
-	bodies, random := events(32<<10, 1<<10), rand.NewChaCha8([32]byte{})
-	for i := 0; i < len(bodies); i += 4 {
-		_, _ = random.Read(bodies[i]) // never fails
+	bodies := events(32<<10, 1<<10)
+	for i, body := range noise(len(bodies)/4, 1<<10) {
+		bodies[4*i] = body
 	}
 	return bodies
 })
@@ -97,18 +107,29 @@ type entrant struct {
 	connections int
 }
 
+func each(contenders []contender, connections int) (entrants []entrant) {
+	for _, c := range contenders {
+		entrants = append(entrants, entrant{c, connections})
+	}
+	return entrants
+}
+
 // interleave gives each entrant a turn in each round, after one that warms up.
-func interleave(s *scenario, work string, entrants ...entrant) (rates []rate) {
+func interleave(s *scenario, work string, entrants ...entrant) []rate {
+	return interleaveWith(s, work, mixed(), entrants...)
+}
+
+func interleaveWith(s *scenario, work string, bodies [][]byte, entrants ...entrant) (rates []rate) {
 	s.part(func(s *scenario) {
 		senders, turns := make([][]sender, len(entrants)), make([][]sample, len(entrants))
 		for i, e := range entrants {
 			senders[i] = e.senders(s, e.connections)
-			press(s, senders[i], mixed(), lasting(*turn/4))
+			press(s, senders[i], bodies, lasting(*turn/4))
 		}
 		for round := range *rounds {
 			for n := range entrants {
 				i := (n + round) % len(entrants) // so that none always follows the same one's clean-up
-				turns[i] = append(turns[i], press(s, senders[i], mixed(), lasting(*turn)))
+				turns[i] = append(turns[i], press(s, senders[i], bodies, lasting(*turn)))
 			}
 		}
 		for i, e := range entrants {

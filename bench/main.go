@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -24,6 +25,9 @@ var (
 	output        = flag.String("out", "", "write `PREFIX`.json and PREFIX.svg")
 	gatewayBinary = flag.String("zmqdr", "", "a built zmqdr to measure; without it, this checkout's")
 	floorAt       = flag.String("serve-floor", "", "be the floor's server at this `address`; the benchmark does that itself")
+	proxyAt       = flag.String("serve-proxy", "", "be a bare TCP proxy at this `address`; the benchmark does that itself")
+	proxyTo       = flag.String("proxy-to", "", "the `address` behind that proxy")
+	profileDir    = flag.String("profile", "", "have each gateway write a CPU profile into this `directory`")
 	toolsDir      string
 )
 
@@ -31,7 +35,8 @@ var scenarios = []struct {
 	name string
 	run  func(*scenario)
 }{
-	{"puts", puts}, {"jms", jmsRate}, {"forward", forward}, {"drain", drainOverLongLinks},
+	{"puts", puts}, {"units-and-large", unitsAndLargePuts}, {"jms", jmsRate}, {"forward", forward}, {"link", fillLink}, {"drain", fourLinks}, {"relay", relayed},
+	{"by-id", getsByID}, {"reply-addresses", replyAddresses}, {"reload", reloads}, {"swing-watch", swingWatch},
 	{"device", deviceWrites}, {"backlog", backlogs}, {"large", largeMessages}, {"idle", idle}, {"many", many},
 	{"slow-target", slowTarget}, {"no-reader", stoppedConsumer}, {"dead-target", deadTarget}, {"reaction", reactionTimes},
 	{"dead-addresses", deadAddresses}, {"shallow", shallowQueue}, {"open-units", openUnits}, {"transactions", transactions},
@@ -43,6 +48,8 @@ func main() {
 	run := measure
 	if *floorAt != "" {
 		run = serveFloor
+	} else if *proxyAt != "" {
+		run = serveProxy
 	}
 	if err := run(); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -124,5 +131,20 @@ func (s *scenario) TempDir() string {
 }
 
 func (s *scenario) node(name string, routes any) *rig.Node {
-	return rig.NewNode(s, *gatewayBinary, name, fmt.Sprint(routes)).Start()
+	n := rig.NewNode(s, *gatewayBinary, name, fmt.Sprint(routes))
+	if *profileDir == "" {
+		return n.Start()
+	}
+	n.Flags = []string{"--cpu-profile", filepath.Join(*profileDir, fmt.Sprintf("%s-%s-%s.pprof", s.name, name, rig.Port(n.Address)))}
+	n.Start()
+	s.Cleanup(n.Stop) // which ends the profile
+	return n
+}
+
+// startHelper runs this program again as a server, and waits until it listens.
+func startHelper(s *scenario, name, address string, args ...string) {
+	self, err := os.Executable()
+	rig.Must(s, err)
+	rig.Start(s, name, exec.Command(self, args...))
+	rig.AwaitListener(s, address)
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"bufio"
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,13 +21,13 @@ import (
 
 const natsServer = "github.com/nats-io/nats-server/v2@v2.15.3"
 
-// jetStream builds the server from its module, outside ours.
-func jetStream(s *scenario, copies int) (c contender, ok bool) {
+// jetStream builds the server from its module, outside ours. It returns the address of the stream's leader.
+func jetStream(s *scenario, copies int) (address string, ok bool) {
 	install := exec.Command("go", "install", natsServer)
 	install.Env = append(os.Environ(), "GOBIN="+toolsDir)
 	if out, err := install.CombinedOutput(); err != nil {
 		s.notRun("NATS JetStream", strings.TrimSpace(string(out)))
-		return c, false
+		return "", false
 	}
 	var addresses, routes []string
 	for range copies {
@@ -35,7 +35,7 @@ func jetStream(s *scenario, copies int) (c contender, ok bool) {
 	}
 	for i, address := range addresses {
 		dir := s.TempDir()
-		config := fmt.Appendf(nil, "listen: %s\nserver_name: n%d\njetstream {store_dir: %q, sync_interval: always}\n", address, i, dir)
+		config := fmt.Appendf(nil, "listen: %s\nserver_name: n%d\nmax_payload: 2MB\njetstream {store_dir: %q, sync_interval: always}\n", address, i, dir)
 		if copies > 1 {
 			config = fmt.Appendf(config, "cluster {name: bench, listen: %q, routes: [\"nats://%s\"]}\n", routes[i], strings.Join(routes, `", "nats://`))
 		}
@@ -43,7 +43,7 @@ func jetStream(s *scenario, copies int) (c contender, ok bool) {
 		rig.Start(s, "NATS", exec.Command(filepath.Join(toolsDir, "nats-server"), "-c", filepath.Join(dir, "nats.conf"))).AwaitOutput(s, "Server is ready")
 	}
 	// Clients connect to the stream's leader, which spares them a hop.
-	address, stream := addresses[0], fmt.Appendf(nil, `{"name":"EVENTS","subjects":["events"],"storage":"file","num_replicas":%d}`, copies)
+	address, stream := addresses[0], fmt.Appendf(nil, `{"name":"EVENTS","subjects":["events"],"storage":"file","num_replicas":%d,"allow_atomic":true}`, copies)
 	rig.Await(s, "a stream", func() bool {
 		return natsRequester(s, address, "$JS.API.STREAM.CREATE.EVENTS", time.Second)(stream) == nil
 	})
@@ -51,34 +51,75 @@ func jetStream(s *scenario, copies int) (c contender, ok bool) {
 		_ = natsRequester(s, address, "$JS.API.STREAM.LEADER.STEPDOWN.EVENTS", time.Second)([]byte(`{"placement":{"preferred":"n0"}}`)) // it is refused if that is the leader
 		rig.Await(s, "a leader", func() bool { return natsRequester(s, address, "events", time.Second)([]byte("first")) == nil })
 	}
-	return contender{"NATS JetStream", func(s *scenario) sender { return natsRequester(s, address, "events", time.Hour) }}, true
+	return address, true
 }
 
-// natsRequester speaks NATS's text protocol directly, which costs the shared cores less than its client library.
-func natsRequester(s *scenario, address, subject string, life time.Duration) sender {
+func streamsTo(address string) contender {
+	return contender{"NATS JetStream", func(s *scenario) sender { return natsRequester(s, address, "events", time.Hour) }}
+}
+
+// streamsBatchesTo sends each body size times, as one atomic batch.
+func streamsBatchesTo(address string, size int) contender {
+	return contender{"NATS JetStream", func(s *scenario) sender {
+		c, batches := dialNATS(s, address, time.Hour), 0
+		var header []byte
+		return func(body []byte) error {
+			batches++
+			for n := 1; n <= size; n++ {
+				header = fmt.Appendf(header[:0], "NATS/1.0\r\nNats-Batch-Id: %s-%d\r\nNats-Batch-Sequence: %d\r\n", c.inbox, batches, n)
+				replyTo := ""
+				if n == size {
+					header, replyTo = append(header, "Nats-Batch-Commit: 1\r\n"...), c.inbox+" "
+				}
+				fmt.Fprintf(c.out, "HPUB events %s%d %d\r\n%s\r\n%s\r\n", replyTo, len(header)+2, len(header)+2+len(body), header, body)
+			}
+			return c.awaitAnswer()
+		}
+	}}
+}
+
+// natsConn speaks NATS's text protocol directly, which costs the shared cores less than its client library.
+type natsConn struct {
+	inbox string
+	in    *bufio.Reader
+	out   *bufio.Writer
+}
+
+func dialNATS(s *scenario, address string, life time.Duration) *natsConn {
 	conn, err := net.Dial("tcp", address)
 	rig.Must(s, err)
 	rig.Must(s, conn.SetDeadline(time.Now().Add(life)))
 	s.Cleanup(func() { _ = conn.Close() })
-	inbox, in, out := "_INBOX."+rig.Port(conn.LocalAddr().String()), bufio.NewReader(conn), bufio.NewWriter(conn)
-	fmt.Fprintf(out, "CONNECT {\"verbose\":false}\r\nSUB %s 1\r\n", inbox)
-	return func(body []byte) error {
-		fmt.Fprintf(out, "PUB %s %s %d\r\n%s\r\n", subject, inbox, len(body), body)
-		for {
-			if err := out.Flush(); err != nil {
-				return err
-			}
-			switch line, err := in.ReadSlice('\n'); {
-			case err != nil:
-				return err
-			case bytes.HasPrefix(line, []byte("PING")):
-				_, _ = io.WriteString(out, "PONG\r\n") // Flush reports a failure
-			case bytes.HasPrefix(line, []byte("-ERR")) || line[0] == '{' && bytes.Contains(line, []byte(`"error"`)):
-				return fmt.Errorf("NATS: %s", line)
-			case line[0] == '{':
-				return nil
-			}
+	c := &natsConn{"_INBOX." + rig.Port(conn.LocalAddr().String()), bufio.NewReader(conn), bufio.NewWriterSize(conn, 64<<10)}
+	fmt.Fprintf(c.out, "CONNECT {\"verbose\":false,\"headers\":true}\r\nSUB %s 1\r\n", c.inbox)
+	return c
+}
+
+func (c *natsConn) awaitAnswer() error {
+	for {
+		if err := c.out.Flush(); err != nil {
+			return err
 		}
+		switch line, err := c.in.ReadSlice('\n'); {
+		case err != nil:
+			return err
+		case bytes.HasPrefix(line, []byte("PING")):
+			_, _ = io.WriteString(c.out, "PONG\r\n") // Flush reports a failure
+		case bytes.HasPrefix(line, []byte("-ERR")) || line[0] == '{' && bytes.Contains(line, []byte(`"error"`)):
+			return fmt.Errorf("NATS: %s", line)
+		case line[0] == '{':
+			return nil
+		}
+	}
+}
+
+func natsRequester(s *scenario, address, subject string, life time.Duration) sender {
+	c := dialNATS(s, address, life)
+	return func(body []byte) error {
+		fmt.Fprintf(c.out, "PUB %s %s %d\r\n", subject, c.inbox, len(body))
+		_, _ = c.out.Write(body) // Flush reports a failure
+		_, _ = c.out.WriteString("\r\n")
+		return c.awaitAnswer()
 	}
 }
 
@@ -100,18 +141,31 @@ func rabbitChannel(s *scenario, broker *rig.RabbitMQ) *amqp.Channel {
 	return channel
 }
 
-func publishesTo(broker *rig.RabbitMQ) contender {
+// publishesTo sends each body times times, and then waits for all of the confirms.
+func publishesTo(broker *rig.RabbitMQ, times int) contender {
 	return contender{"RabbitMQ quorum", func(s *scenario) sender {
-		channel := rabbitChannel(s, broker)
+		channel, confirms := rabbitChannel(s, broker), make([]*amqp.DeferredConfirmation, times)
 		rig.Must(s, channel.Confirm(false))
-		return func(body []byte) error {
-			confirmation, err := channel.PublishWithDeferredConfirmWithContext(context.Background(), "", rabbitQueue, false, false, amqp.Publishing{DeliveryMode: amqp.Persistent, Body: body})
-			if err == nil && !confirmation.Wait() {
+		return func(body []byte) (err error) {
+			for n := 0; n < times && err == nil; n++ {
+				confirms[n], err = channel.PublishWithDeferredConfirm("", rabbitQueue, false, false, amqp.Publishing{DeliveryMode: amqp.Persistent, Body: body})
+			}
+			if err == nil && slices.ContainsFunc(confirms, func(c *amqp.DeferredConfirmation) bool { return !c.Wait() }) {
 				err = errors.New("RabbitMQ did not confirm a message")
 			}
 			return err
 		}
 	}}
+}
+
+// shovelled starts two brokers, of which the first forwards to the second.
+func shovelled(s *scenario) (first, second *rig.RabbitMQ) {
+	second = rig.NewRabbitMQ(s, rig.RabbitOptions{Queues: []string{rabbitQueue}})
+	first = rig.NewRabbitMQ(s, rig.RabbitOptions{Queues: []string{rabbitQueue}, ShovelFrom: rabbitQueue, ShovelTo: second.Address})
+	watcher := rabbitChannel(s, second)
+	rig.Must(s, publishesTo(first, 1).connect(s)(mixed()[1]))
+	rig.Await(s, "the shovel", func() bool { return rabbitDepth(s, watcher) == 1 })
+	return first, second
 }
 
 func rabbitDepth(s *scenario, channel *amqp.Channel) int {

@@ -35,21 +35,18 @@ func replicated(s *scenario) {
 	db.Standby(rig.FreeAddress())
 	db.Standby(rig.FreeAddress())
 	db.Set("synchronous_standby_names", "ANY 1 (*)")
-	contenders := []contender{putsTo(s.pooled(db, rig.FreeAddress()).Start())}
-	if c, ok := jetStream(s, 3); ok {
-		contenders = append(contenders, c)
+	contenders := []contender{encodedPutsTo(s.pooled(db, rig.FreeAddress()).Start())}
+	if address, ok := jetStream(s, 3); ok {
+		contenders = append(contenders, streamsTo(address))
 	}
 	if haveRabbitMQ(s) {
 		broker := rig.NewRabbitMQCluster(s, 3)
 		_, err := rabbitChannel(s, broker).QueueDeclare(rabbitQueue, true, false, false, false, amqp.Table{"x-queue-type": "quorum", "x-quorum-initial-group-size": 3})
 		rig.Must(s, err)
-		contenders = append(contenders, publishesTo(broker))
+		contenders = append(contenders, publishesTo(broker, 1))
 	}
 	for _, producers := range []int{1, 16, 64} {
-		var entrants []entrant
-		for _, c := range contenders {
-			entrants = append(entrants, entrant{c, producers})
-		}
+		entrants := each(contenders, producers)
 		work := fmt.Sprintf("3 copies, %d at once", producers)
 		rates := interleave(s, work, entrants...)
 		for _, peer := range rates[1:] {

@@ -19,11 +19,25 @@ func stopped(s *scenario, targetRoutes string) (gateway, target *rig.Node) {
 }
 
 // queueUp puts count messages to RQ, in large units of work.
-func queueUp(s *scenario, gateway *rig.Node, count int) {
+func queueUp(s *scenario, gateway *rig.Node, count int) { queueUpFrom(s, gateway, count, mixed()) }
+
+func queueUpFrom(s *scenario, gateway *rig.Node, count int, bodies [][]byte) {
 	conn := dial(s, gateway)
 	send := senderTo(open(s, conn, "RQ", mq.OpenOutput|mq.OpenBindNotFixed), mq.PutSyncpoint|mq.PutAsyncResponse)
 	for n := range count {
-		if rig.Must(s, send(mixed()[n%len(mixed())])); n%1000 == 999 {
+		if rig.Must(s, send(bodies[n%len(bodies)])); n%1000 == 999 {
+			rig.Must(s, conn.Commit())
+		}
+	}
+	rig.Must(s, conn.Commit())
+}
+
+// queueReplies puts one message for each of count queues on T1: AMQ.0, AMQ.1 and so on.
+func queueReplies(s *scenario, gateway *rig.Node, count int) {
+	conn := dial(s, gateway)
+	for n := range count {
+		_, err := conn.Put1(&wire.Put1{Object: wire.NewObject(mq.ObjectQueue, fmt.Sprint("AMQ.", n), "T1"), Put: *client.NewPut(mq.NewDescriptor(), mq.PutSyncpoint, 0)}, nil)
+		if rig.Must(s, err); n%1000 == 999 {
 			rig.Must(s, conn.Commit())
 		}
 	}
@@ -38,13 +52,7 @@ func deadAddresses(s *scenario) {
 		for _, dead := range []int{0, 1000} {
 			s.part(func(s *scenario) {
 				gateway, target := stopped(s, rig.TargetRoutes)
-				conn := dial(s, gateway)
-				for n := range dead {
-					reply := &wire.Put1{Object: wire.NewObject(mq.ObjectQueue, fmt.Sprint("AMQ.", n), "T1"), Put: *client.NewPut(mq.NewDescriptor(), mq.PutSyncpoint, 0)}
-					_, err := conn.Put1(reply, nil)
-					rig.Must(s, err)
-				}
-				rig.Must(s, conn.Commit())
+				queueReplies(s, gateway, dead)
 				queueUp(s, gateway, healthy)
 				gateway.Run("start", "X1")
 				began := time.Now()

@@ -115,7 +115,8 @@ func (t *traffic) delays() (delays []time.Duration, duplicates int) {
 func slowTarget(s *scenario) {
 	const fast, slow = 8 * time.Millisecond, 100 * time.Millisecond
 	routes := rig.Routes{Channel: "batch_size: 10"}
-	fastRate, slowRate := drainRate(s, routes, 1500, fast), drainRate(s, routes, 200, slow)
+	fastRate, _ := drain{routes: routes, roundTrips: []time.Duration{fast}, bodies: mixed(), each: 1500}.run(s)
+	slowRate, _ := drain{routes: routes, roundTrips: []time.Duration{slow}, bodies: mixed(), each: 200}.run(s)
 	s.figure("a fast target's capacity, as a ratio to the slow one's", fastRate/slowRate)
 	p99 := map[bool]float64{}
 	for _, roundRobin := range []bool{false, true} {

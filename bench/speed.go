@@ -3,8 +3,8 @@ package main
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
-	"time"
 
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/rig"
@@ -13,18 +13,15 @@ import (
 const putsWork = "1 KiB puts"
 
 func puts(s *scenario) {
-	contenders := []contender{putsTo(storing(s)), floor(s)}
-	if c, ok := jetStream(s, 1); ok {
-		contenders = append(contenders, c)
+	contenders := []contender{encodedPutsTo(storing(s)), floor(s)}
+	if address, ok := jetStream(s, 1); ok {
+		contenders = append(contenders, streamsTo(address))
 	}
 	if haveRabbitMQ(s) {
-		contenders = append(contenders, publishesTo(rig.NewRabbitMQ(s, rig.RabbitOptions{Queues: []string{rabbitQueue}})))
+		contenders = append(contenders, publishesTo(rig.NewRabbitMQ(s, rig.RabbitOptions{Queues: []string{rabbitQueue}}), 1))
 	}
 	for _, producers := range []int{1, 16, 64} {
-		var entrants []entrant
-		for _, c := range contenders {
-			entrants = append(entrants, entrant{c, producers})
-		}
+		entrants := each(contenders, producers)
 		if producers == 16 {
 			entrants = append(entrants, entrant{appender, 1})
 		}
@@ -45,6 +42,47 @@ func puts(s *scenario) {
 	}
 }
 
+// unitsAndLargePuts gives each kind of work new servers, so that none inherits another's backlog.
+func unitsAndLargePuts(s *scenario) {
+	const unit = 100
+	compare := func(work string, bodies [][]byte, times int, target float64) {
+		s.part(func(s *scenario) {
+			gateway := storing(s)
+			contenders := []contender{putsTo(gateway)}
+			if times > 1 {
+				contenders[0] = unitsTo(gateway, times)
+			}
+			if address, ok := jetStream(s, 1); ok && times > 1 {
+				contenders = append(contenders, streamsBatchesTo(address, times))
+			} else if ok {
+				contenders = append(contenders, streamsTo(address))
+			}
+			if haveRabbitMQ(s) {
+				contenders = append(contenders, publishesTo(rig.NewRabbitMQ(s, rig.RabbitOptions{Queues: []string{rabbitQueue}}), times))
+			}
+			for _, producers := range []int{1, 16} {
+				work := fmt.Sprintf("%s, %d at once", work, producers)
+				rates := interleaveWith(s, work, bodies, each(contenders, producers)...)
+				for _, peer := range rates[1:] {
+					s.atLeast(work+": ratio to "+peer.Contender, rates[0].Median/peer.Median, target)
+				}
+			}
+		})
+	}
+	compare("units of 100", mixed(), unit, 2)
+	compare("1 MiB of events", events(16, 1<<20), 1, 1)
+	compare("1 MiB of noise", noise(16, 1<<20), 1, 1)
+}
+
+// unitsTo puts each body times times, with no wait for an answer, and then commits.
+func unitsTo(gateway *rig.Node, times int) contender {
+	return contender{"zmqdr", func(s *scenario) sender {
+		conn := dial(s, gateway)
+		put := senderTo(open(s, conn, "RQ", mq.OpenOutput), mq.PutSyncpoint|mq.PutAsyncResponse)
+		return thenCommit(conn, slices.Repeat([]sender{put}, times)...)
+	}}
+}
+
 func jmsRate(s *scenario) {
 	if !rig.HaveJava() {
 		s.notRun("IBM's JMS client", "java, javac and mvn are not on the PATH")
@@ -57,74 +95,6 @@ func jmsRate(s *scenario) {
 	_, err = fmt.Sscanf(string(out), "rate %f", &perSecond)
 	rig.Must(s, err)
 	s.figure("1 KiB sends a second from 16 of IBM's JMS producers", perSecond)
-}
-
-// forward counts the messages that are on the second node when the time is up.
-func forward(s *scenario) {
-	arrivals := func(s *scenario, c contender, arrived func() int) float64 {
-		puts := press(s, c.senders(s, 16), mixed(), lasting(*sustain))
-		perSecond := float64(arrived()) / sustain.Seconds()
-		s.rate("puts while forwarding", c.name, []sample{puts})
-		s.figure("arrivals a second through "+c.name, perSecond)
-		return perSecond
-	}
-	var ours float64
-	s.part(func(s *scenario) {
-		targets, addresses := rig.Targets(s, *gatewayBinary, 1)
-		gateway := s.node("GW", rig.Routes{Addresses: addresses, Xmitq: noDepthLimit}).AwaitRunning()
-		ours = arrivals(s, putsTo(gateway), func() int { return targets[0].Depth("EVENTS") })
-	})
-	if haveRabbitMQ(s) {
-		second := rig.NewRabbitMQ(s, rig.RabbitOptions{Queues: []string{rabbitQueue}})
-		first := rig.NewRabbitMQ(s, rig.RabbitOptions{Queues: []string{rabbitQueue}, ShovelFrom: rabbitQueue, ShovelTo: second.Address})
-		watcher, c := rabbitChannel(s, second), publishesTo(first)
-		rig.Must(s, c.connect(s)([]byte("first")))
-		rig.Await(s, "the shovel", func() bool { return rabbitDepth(s, watcher) == 1 })
-		s.atLeast("ratio to a RabbitMQ shovel", ours/arrivals(s, c, func() int { return rabbitDepth(s, watcher) }), 2)
-	}
-}
-
-// behindProxies starts targets, each behind a proxy with a round trip, and fills in the routes' addresses.
-func behindProxies(s *scenario, routes *rig.Routes, roundTrips ...time.Duration) (targets []*rig.Node, proxies []*rig.Proxy) {
-	targets, routes.Addresses = rig.Targets(s, *gatewayBinary, len(roundTrips))
-	for i, roundTrip := range roundTrips {
-		proxies = append(proxies, rig.NewProxy(s, targets[i].Address))
-		proxies[i].SetRoundTrip(roundTrip)
-		routes.Addresses[i] = proxies[i].Address
-	}
-	return targets, proxies
-}
-
-// drainRate queues messages evenly behind stopped channels, and returns how many a second then leave.
-func drainRate(s *scenario, routes rig.Routes, each int, roundTrips ...time.Duration) (perSecond float64) {
-	s.part(func(s *scenario) {
-		behindProxies(s, &routes, roundTrips...)
-		gateway := s.node("GW", routes).AwaitRunning()
-		all := func(command string) {
-			for i := range roundTrips {
-				gateway.Run(command, fmt.Sprint("X", i+1))
-			}
-		}
-		all("stop")
-		queueUp(s, gateway, each*len(roundTrips))
-		all("start")
-		gateway.AwaitRunning()
-		queued := 0
-		for _, x := range gateway.Display().Xmitqs {
-			queued += x.Depth
-		}
-		began := time.Now()
-		gateway.AwaitDrained()
-		perSecond = float64(queued) / time.Since(began).Seconds()
-	})
-	return perSecond
-}
-
-func drainOverLongLinks(s *scenario) {
-	const trip, each = 20 * time.Millisecond, 40_000
-	one, four := drainRate(s, rig.Routes{}, each, trip), drainRate(s, rig.Routes{}, each, trip, trip, trip, trip)
-	s.atLeast("messages a round trip of 20 ms, one channel", one*trip.Seconds(), 60)
-	s.atLeast("four channels, as a ratio to one", four/one, 3.6)
 }
 
 func many(s *scenario) {

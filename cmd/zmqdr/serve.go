@@ -8,6 +8,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"runtime"
+	"runtime/pprof"
 	"syscall"
 	"time"
 
@@ -35,7 +36,7 @@ func defaultDataDir() string {
 
 func serveCommand() *cobra.Command {
 	o := daemon.Options{Version: buildVersion()}
-	var minFree, storeLimit, logFormat string
+	var minFree, storeLimit, logFormat, profile string
 	cmd := &cobra.Command{
 		Use: "serve --routes FILE", Short: "Run the gateway", Args: cobra.NoArgs,
 		Long: "The routing file is reloaded when it changes. SIGTERM finishes the batches in flight and exits.",
@@ -68,7 +69,7 @@ func serveCommand() *cobra.Command {
 			if os.Getenv("GOMAXPROCS") == "" && runtime.GOMAXPROCS(0) < leastThreads {
 				runtime.GOMAXPROCS(leastThreads)
 			}
-			return daemon.Run(cmd.Context(), o)
+			return profiled(profile, func() error { return daemon.Run(cmd.Context(), o) })
 		}),
 	}
 	flags := cmd.Flags()
@@ -91,8 +92,26 @@ func serveCommand() *cobra.Command {
 	flags.StringVar(&minFree, "min-free", "0", "refuse puts below this `SIZE` of free space; 0 is a tenth of the volume, from 32 to 512 MiB")
 	flags.BoolVar(&o.SkipDamagedLog, "skip-damaged-log", false, "start despite a damaged recovery log, which can lose or repeat messages")
 	flags.StringVar(&logFormat, "log-format", "text", "`FORMAT` of the log on standard error: text or json")
+	flags.StringVar(&profile, "cpu-profile", "", "write a CPU profile of the whole run to this `FILE`, for go tool pprof")
 	required(cmd, "routes")
 	return cmd
+}
+
+// profiled writes a profile of run, unless path is empty.
+func profiled(path string, run func() error) error {
+	if path == "" {
+		return run()
+	}
+	f, err := os.Create(path)
+	if err == nil {
+		defer f.Close()
+		err = pprof.StartCPUProfile(f)
+	}
+	if err != nil {
+		return fmt.Errorf("--cpu-profile: %w", err)
+	}
+	defer pprof.StopCPUProfile()
+	return run()
 }
 
 func checkPool(pool *daemon.PoolOptions, limit string) error {

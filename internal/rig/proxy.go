@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"bufio"
 	"context"
 	"io"
 	"net"
@@ -31,6 +32,7 @@ type Proxy struct {
 	Bytes   atomic.Int64 // from clients
 	server  string
 	delay   atomic.Int64
+	rate    atomic.Int64 // bits a second, or 0
 	judge   atomic.Pointer[Judge]
 	workers sync.WaitGroup
 
@@ -62,6 +64,9 @@ func NewProxy(t T, server string) *Proxy {
 
 // SetRoundTrip delays each direction by half of d, without limiting the rate.
 func (p *Proxy) SetRoundTrip(d time.Duration) { p.delay.Store(int64(d / 2)) }
+
+// SetRate limits each direction of each connection to so many bits a second.
+func (p *Proxy) SetRate(bits int64) { p.rate.Store(bits) }
 
 // SetJudge replaces the judge. nil passes everything.
 func (p *Proxy) SetJudge(j Judge) { p.judge.Store(&j) }
@@ -145,9 +150,16 @@ func (r *relay) pump(from, to net.Conn, fromClient bool) {
 	line := make(chan parcel, 4096)
 	r.workers.Go(func() {
 		defer close(line)
-		for raw := r.next(from, fromClient); raw != nil; raw = r.next(from, fromClient) {
+		buffered, sent := bufio.NewReaderSize(from, 64<<10), time.Now() // when the link has sent all that it was given
+		for raw := r.next(buffered, fromClient); raw != nil; raw = r.next(buffered, fromClient) {
+			if now := time.Now(); now.After(sent) {
+				sent = now
+			}
+			if rate := r.rate.Load(); rate > 0 {
+				sent = sent.Add(time.Duration(8 * int64(len(raw)) * int64(time.Second) / rate))
+			}
 			select {
-			case line <- parcel{raw, time.Now().Add(time.Duration(r.delay.Load()))}:
+			case line <- parcel{raw, sent.Add(time.Duration(r.delay.Load()))}:
 			case <-r.Done():
 			}
 		}
@@ -164,7 +176,7 @@ func (r *relay) pump(from, to net.Conn, fromClient bool) {
 }
 
 // next returns a segment to pass on, or nil at the end.
-func (r *relay) next(from net.Conn, fromClient bool) []byte {
+func (r *relay) next(from io.Reader, fromClient bool) []byte {
 	raw, err := ReadSegment(from)
 	if err != nil || r.ended.Load() {
 		return nil
