@@ -33,14 +33,20 @@ type Channel struct {
 	Context                string        `key:"context" default:"default" oneof:"default keep" doc:"keep passes on each message's user, application and put time, and needs set-all authority."`
 	Convert                int           `key:"convert" range:"1 65535" doc:"CONVERT(YES): the CCSID to deliver text in, such as 37 or 1047. Without it, messages go as they were put."`
 	Properties             string        `key:"properties" default:"all" oneof:"all none" doc:"PROPCTL: with none, a message goes without its MQRFH2 header."`
-	BatchSize              int           `key:"batch_size" default:"250" range:"1 9999" doc:"BATCHSZ: the most messages in one commit."`
+	BatchSize              int           `key:"batch_size" default:"250" range:"1 9999" doc:"BATCHSZ: the most messages in one commit. Without this key, and with a sync_queue, batches grow past it while a backlog waits behind a long link."`
 	WatchRemote            bool          `key:"watch_remote" default:"false" doc:"Inquire each remote queue's depth and readers, and route by them."`
 	WatchReaders           bool          `key:"watch_readers" default:"true" doc:"With watch_remote, avoid a remote queue that nothing has open for input. Turn it off for shared queues and browsing readers."`
 	DeadLetterUnknownAfter time.Duration `key:"dead_letter_unknown_after" default:"5m" doc:"Dead-letter the messages for a queue that this file does not name, once the target has not known it for this long. 0s is never."`
 	AMQPAddress            string        `key:"amqp_address" default:"{queue}" doc:"The AMQP link's address. {queue} stands for remote_queue; RabbitMQ wants /queues/{queue}."`
 	AMQPVHost              string        `key:"amqp_vhost" doc:"RabbitMQ's virtual host. Without it, the broker's default."`
 	AMQPText               string        `key:"amqp_text" default:"auto" oneof:"auto data value" doc:"The kind of section that carries text. auto is data for RabbitMQ, whose AMQP 0-9-1 consumers need it, and otherwise value."`
+
+	batchesGrow bool
 }
+
+// BatchesGrow reports whether a batch may hold more than BatchSize. It may not if the file
+// gives batch_size, or without a sync queue, where a batch is what a failure can repeat.
+func (c *Channel) BatchesGrow() bool { return c.batchesGrow }
 
 // IsAMQP reports whether the channel speaks AMQP 1.0.
 func (c *Channel) IsAMQP() bool { return c.Driver == "amqp" }

@@ -140,6 +140,7 @@ func (c checker) destination(path string, d Destination) {
 
 func (c checker) channel(path string, ch *Channel) {
 	c.connection(path, &ch.Connection, !ch.IsAMQP())
+	ch.batchesGrow = ch.SyncQueue != "" && !c.Has(path+".batch_size")
 	switch {
 	case ch.IsAMQP() && (ch.SyncQueue != "" || ch.WatchRemote || ch.Context == "keep" || ch.Compression != "none"):
 		c.Failf(path+".driver", "AMQP cannot honour sync_queue, watch_remote, context or compression; remove them")

@@ -98,7 +98,8 @@ func (c checker) discovery(path string, d *Discovery) {
 	if sample.Conname = []Address{"member:1414"}; d.CCDT != "" {
 		sample.Svrconn = cmp.Or(sample.Svrconn, "FROM.THE.CCDT")
 	}
-	if c.channel(path+".channel", &sample); d.CCDT != "" && !d.IsURL() && !filepath.IsAbs(d.CCDT) {
+	c.channel(path+".channel", &sample)
+	if d.Channel.batchesGrow = sample.batchesGrow; d.CCDT != "" && !d.IsURL() && !filepath.IsAbs(d.CCDT) {
 		if d.CCDT = strings.TrimPrefix(d.CCDT, "file://"); !filepath.IsAbs(d.CCDT) {
 			d.CCDT = filepath.Join(filepath.Dir(c.File), d.CCDT)
 		}

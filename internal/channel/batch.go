@@ -64,25 +64,6 @@ func firstStep(inDoubt, hasMarkers bool) step {
 	return putMessages
 }
 
-// window is how many messages the next batch may hold. Asynchronous puts do not say which
-// of them failed, so a refused batch is halved until one message is left to take the blame.
-type window struct{ size, most int }
-
-func (w *window) committed(messages int) {
-	if messages >= w.size {
-		w.size = min(2*w.size, w.most)
-	}
-}
-
-// refused shrinks the window. accepted is how many puts succeeded, though maybe not the first ones.
-func (w *window) refused(messages, accepted int, uncommittedLimit bool) {
-	w.size = max(min(accepted, messages/2), 1)
-	if uncommittedLimit {
-		w.most = max(min(accepted, messages-1), 1)
-		w.size = w.most
-	}
-}
-
 // countCheck decides whether puts may go without waiting for their answers, by whether MQSTAT has been accounting for them.
 type countCheck struct {
 	disagreements int  // in a row

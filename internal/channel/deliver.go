@@ -16,9 +16,10 @@ type batch struct {
 	doubt       Doubt
 	synchronous bool // every put waits for its answer, so a refusal is known to be that put's
 
-	at       step // where it stopped
-	accepted int
-	err      error
+	roundTrip time.Duration // the time that the get of its marker took
+	at        step          // where it stopped
+	accepted  int
+	err       error
 }
 
 // attempt carries a new batch to its end. If that is a refusal, b.err holds it. An error ends the connection.
@@ -79,9 +80,11 @@ func (s *session) carry(b *batch, from step) (end step, err error) {
 func (s *session) perform(at step, b *batch) (err error) {
 	switch at {
 	case swapMarkers:
+		began := time.Now()
 		if err := s.qmgr.GetMarker(b.doubt.SyncQueue, b.doubt.Previous); err != nil {
 			return err
 		}
+		b.roundTrip = time.Since(began)
 		return s.qmgr.PutMarker(b.doubt.SyncQueue, b.doubt.New, s.markerText(), b.synchronous)
 	case putMessages:
 		for _, m := range b.messages {

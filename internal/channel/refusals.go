@@ -56,11 +56,11 @@ type refusals struct {
 }
 
 // add records a refusal and returns the queue's entry.
-func (r *refusals) add(address xmitq.Address, stray, atOpen bool, cause error, most int, now time.Time) *aside {
+func (r *refusals) add(address xmitq.Address, stray, atOpen bool, cause error, usual int, now time.Time) *aside {
 	a := r.queues[address]
 	if a == nil || a.stray != stray {
 		r.remove(address)
-		if a = (&aside{stray: stray, window: window{1, most}}); r.queues == nil {
+		if a = (&aside{stray: stray, window: window{size: 1, usual: usual, most: usual}}); r.queues == nil {
 			r.queues = map[xmitq.Address]*aside{}
 		}
 		if r.queues[address] = a; stray {

@@ -57,7 +57,7 @@ func (s *session) open(address xmitq.Address) (opened bool, err error) {
 
 func (s *session) setAside(address xmitq.Address, cause error, atOpen bool) {
 	stray, known := !s.opened.named[address], s.refusals.queues[address] != nil
-	s.refusals.add(address, stray, atOpen, cause, s.window.most, time.Now())
+	s.refusals.add(address, stray, atOpen, cause, s.window.usual, time.Now())
 	// A queue that is nearly full refuses and recovers many times a second, and dead replies come by the thousand.
 	if !known && time.Since(s.refusalLogged) > newCauseLogAfter {
 		s.refusalLogged = time.Now()
@@ -120,7 +120,7 @@ func (s *session) retry(address xmitq.Address, a *aside) error {
 		return nil
 	}
 	opened, err := s.open(address)
-	delivered, caughtUp := false, len(messages) < a.window.size || a.window.size >= s.window.most
+	delivered, caughtUp := false, len(messages) < a.window.size || a.window.size >= s.window.usual
 	if opened && len(messages) == 0 {
 		return s.tryEmpty(address, a)
 	} else if opened {
@@ -174,7 +174,7 @@ func (s *session) blame(m *xmitq.Message, b *batch) (err error) {
 		}
 		cause = fmt.Errorf("%w, and it cannot be dead-lettered: %w", cause, err)
 	}
-	s.window.size = s.window.most // the other queues are not to blame
+	s.window.size = s.window.usual // the other queues are not to blame
 	s.setAside(m.Address, cause, false)
 	return nil
 }

@@ -36,10 +36,13 @@ type session struct {
 
 func newSession(c *Channel, target driver, config *conf.Channel) *session {
 	s := &session{
-		Channel: c, target: target, config: config, unit: c.store.Begin(), window: window{config.BatchSize, config.BatchSize},
+		Channel: c, target: target, config: config, unit: c.store.Begin(),
+		window:   window{size: config.BatchSize, usual: config.BatchSize, most: config.BatchSize},
 		unseenAt: map[xmitq.Address]time.Time{}, lastHeard: time.Now(),
 	}
-	s.qmgr, _ = target.(queueManager)
+	if s.qmgr, _ = target.(queueManager); config.BatchesGrow() {
+		s.window.most = largestBatch
+	}
 	return s
 }
 
@@ -179,6 +182,7 @@ func (s *session) send(messages []*xmitq.Message, w *window) (delivered bool, er
 	switch {
 	case err != nil:
 	case delivered:
+		w.fitToLink(len(messages), time.Since(b.doubt.Since), b.roundTrip, s.config.Timeout/5)
 		w.committed(len(messages))
 		s.counts.committed(b.synchronous)
 		s.countAtFarEnd(messages)

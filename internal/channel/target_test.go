@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -244,4 +245,39 @@ func TestTheOriginalIsStillSwungAfterARestart(t *testing.T) {
 		p.gateway.Start().Put("RQ", "moves")
 		p.Within(time.Second, "the swing", func() bool { return other.Depth("EVENTS") == 1 })
 	})
+}
+
+func TestBatchesGrowBehindALongLinkUnlessTheFileBoundsThem(t *testing.T) {
+	for keys, want := range map[string]string{
+		exactlyOnce:                     "[250 500 1000 250]",
+		exactlyOnce + "batch_size: 250": "[250 250 250 250 250 250 250 250]",
+		"":                              "[250 250 250 250 250 250 250 250]", // a batch is what a failure can repeat
+	} {
+		var mu sync.Mutex
+		var sizes []int
+		script := stage.Script{
+			Request: func(s wire.Segment) {
+				if s.Type != wire.TypePut {
+					time.Sleep(20 * time.Millisecond)
+				}
+			},
+			Commit: func(puts []stage.Put) mq.Reason {
+				mu.Lock()
+				defer mu.Unlock()
+				if n := len(slices.DeleteFunc(slices.Clone(puts), func(p stage.Put) bool { return p.Queue == "SYNC" })); n > 0 {
+					sizes = append(sizes, n)
+				}
+				return mq.OK
+			},
+		}
+		t.Run(keys, func(t *testing.T) {
+			play(t, keys, script, func(p pair) {
+				p.gateway.Put("RQ", stage.Numbered("m", 2000)...)
+				p.delivers(stage.Numbered("m", 2000)...)
+				mu.Lock()
+				defer mu.Unlock()
+				p.Same("batches", sizes, want)
+			})
+		})
+	}
 }

@@ -1,0 +1,53 @@
+package channel
+
+import "time"
+
+// This file decides how many messages a batch may hold. It does no I/O and reads no clock.
+
+const (
+	// largestBatch is the most that a batch grows to. MAXUMSGS is 10,000 by default.
+	largestBatch = 8000
+	// A batch with markers waits for three round trips, in which the link is idle. So one that lasts thirty fills nine tenths of it.
+	roundTripsToFill = 30
+	// waryBatches is for how many batches the refusal of a grown one holds the next ones down.
+	waryBatches = 100
+)
+
+// window is how many messages the next batch may hold.
+//
+// It is smaller than usual after a refusal: asynchronous puts do not say which of them failed, so a refused batch
+// is halved until one message is left to take the blame. It is larger while a backlog waits behind a long link.
+type window struct {
+	size, usual, most int
+	wary, waryMost    int // for so many more batches, the most is lower
+}
+
+func (w *window) committed(messages int) {
+	if messages >= w.size && w.size < w.usual {
+		w.size = min(2*w.size, w.usual)
+	}
+}
+
+// fitToLink follows a committed batch. It aims the next at a duration that fills the link, up to longest.
+// A batch at most doubles, so one that the backlog did not fill brings the window back, and a doubt stays small.
+func (w *window) fitToLink(messages int, took, roundTrip, longest time.Duration) {
+	most := w.most
+	if w.wary > 0 {
+		w.wary, most = w.wary-1, min(most, w.waryMost)
+	}
+	if w.size >= w.usual {
+		fitting := time.Duration(messages) * min(roundTripsToFill*roundTrip, longest) / max(took, 1)
+		w.size = max(min(int(fitting), 2*messages, most), w.usual)
+	}
+}
+
+// refused shrinks the window. accepted is how many puts succeeded, though maybe not the first ones.
+func (w *window) refused(messages, accepted int, uncommittedLimit bool) {
+	w.size = max(min(accepted, messages/2), 1)
+	if uncommittedLimit {
+		w.most = max(min(accepted, messages-1), 1)
+		w.size, w.usual = w.most, min(w.usual, w.most)
+	} else if messages > w.usual { // its size may be the cause, as with a small log
+		w.wary, w.waryMost = waryBatches, messages/2
+	}
+}
