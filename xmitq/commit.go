@@ -182,7 +182,7 @@ func (s *Store) unaccount(messages []taken) []ref {
 		}
 		if p.lane != previous {
 			previous = p.lane
-			p.lane.queue.giveWay(p.lane)
+			p.lane.queue.lanes.giveWay(p.lane)
 		}
 	}
 	return refs

@@ -2,8 +2,6 @@ package xmitq
 
 import (
 	"bytes"
-	"cmp"
-	"slices"
 )
 
 // Everything in this file needs Store.mu and does no I/O.
@@ -80,40 +78,21 @@ func (s *Store) laneByID(id uint64, key laneKey) *lane {
 		q := s.queue(key.queue)
 		l = &lane{id: id, key: key, queue: q}
 		s.lanes[id], q.byKey[key] = l, l
-		q.enlist(l)
 	}
 	return l
 }
 
-// enlist puts l last among the lanes of its priority.
-func (q *Queue) enlist(l *lane) {
-	at, _ := slices.BinarySearchFunc(q.lanes, l, func(other, l *lane) int {
-		return cmp.Or(cmp.Compare(l.key.priority, other.key.priority), -1)
-	})
-	q.lanes = slices.Insert(q.lanes, at, l)
-}
-
-// giveWay lets the other lanes of l's priority be read first, so that none starves.
-func (q *Queue) giveWay(l *lane) {
-	if at := slices.Index(q.lanes, l); at >= 0 && at < len(q.lanes)-1 {
-		q.lanes = slices.Delete(q.lanes, at, at+1)
-		q.enlist(l)
-	}
-}
-
 func (s *Store) dropEmptyLanes() {
-	for _, q := range s.queues {
-		q.lanes = slices.DeleteFunc(q.lanes, func(l *lane) bool {
-			if len(l.pages) > 0 {
-				return false
-			}
+	for _, l := range s.lanes {
+		if len(l.pages) == 0 {
 			delete(s.lanes, l.id)
-			delete(q.byKey, l.key)
-			return true
-		})
-		// Recovery can meet a dropped lane again beside its successor.
-		for _, l := range q.lanes {
-			q.byKey[l.key] = l
+			delete(l.queue.byKey, l.key)
+		}
+	}
+	// Recovery can meet a dropped lane again beside its successor, which has the greater id.
+	for _, l := range s.lanes {
+		if other := l.queue.byKey[l.key]; other == nil || other.id < l.id {
+			l.queue.byKey[l.key] = l
 		}
 	}
 }

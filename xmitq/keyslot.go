@@ -140,7 +140,7 @@ func (s *Store) restoreKeySlots() error {
 // keyed yields the binding and the target of each stored message that is in a slot. It needs Store.mu.
 func (q *Queue) keyed() iter.Seq2[uint64, Target] {
 	return func(yield func(uint64, Target) bool) {
-		for _, l := range q.lanes {
+		for l := range q.lanes.from(nil) {
 			for _, p := range l.pages {
 				for index := range p.keySlots {
 					if id := p.keySlot(index); id != 0 && p.live>>index&1 != 0 && !yield(id, Target{q, l.key.address}) {

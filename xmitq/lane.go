@@ -2,6 +2,7 @@ package xmitq
 
 import (
 	"cmp"
+	"container/list"
 	"iter"
 	"math/bits"
 	"slices"
@@ -26,6 +27,7 @@ type lane struct {
 	id        uint64
 	key       laneKey
 	queue     *Queue
+	turn      *list.Element // its place in the queue's rota; nil while it has no page
 	pages     []*page
 	next      uint64           // the next message's sequence number
 	lastGroup uint64           // the newest log group that a message here had to wait for
@@ -36,10 +38,11 @@ type lane struct {
 type page struct {
 	contents
 	lane    *lane
-	first   uint64 // the sequence number of slot 0
-	locked  uint64 // a bit for each message that a reader has taken
-	group   uint64 // a link is invisible until this log group is durable
-	slots   []slot // nil while the page is only in the vault
+	first   uint64   // the sequence number of slot 0
+	locked  uint64   // a bit for each message that a reader has taken
+	group   uint64   // a link is invisible until this log group is durable
+	slots   []slot   // nil while the page is only in the vault
+	ids     *pageIDs // only on a local queue, and there nil until its messages have been in memory
 	size    int32
 	dirty   bool // it differs from its record in the vault
 	writing bool // its blob has an id, and is not yet in the vault
@@ -118,6 +121,11 @@ type slot struct {
 
 func (p *page) end() uint64 { return p.first + p.count }
 
+// freeFrom has a bit for each message at or after seq that nobody has taken.
+func (p *page) freeFrom(seq uint64) uint64 {
+	return p.live &^ p.locked & (^uint64(0) << (max(seq, p.first) - p.first))
+}
+
 // add appends a message or a link, and returns its page.
 func (l *lane) add(op *putOp) *page {
 	var p *page
@@ -126,17 +134,23 @@ func (l *lane) add(op *putOp) *page {
 	}
 	if p == nil || op.link != nil || p.blob != 0 || p.end() != op.seq || p.count == pageSlots || p.size >= pageBytes {
 		p = &page{lane: l, first: op.seq}
-		l.pages = append(l.pages, p)
+		l.addPage(p)
 	}
 	if op.link != nil {
 		p.contents, p.group = *op.link, op.slot.group
 	} else {
 		p.include(len(p.slots), &op.slot, op.body)
+		p.noteIDs(len(p.slots), &op.slot)
 		p.slots = append(p.slots, op.slot)
 		p.size += int32(len(op.slot.record))
 	}
 	l.next = p.end()
 	return p
+}
+
+func (l *lane) addPage(p *page) {
+	l.pages = append(l.pages, p)
+	l.queue.lanes.join(l)
 }
 
 // search returns the place of the first page that ends after seq.
@@ -160,11 +174,7 @@ func (l *lane) find(seq uint64) (*page, int) {
 // firstFree returns the first message at or after seq that nobody has taken.
 func (l *lane) firstFree(seq uint64) (*page, int) {
 	for _, p := range l.pages[l.search(seq):] {
-		free := p.live &^ p.locked
-		if seq > p.first {
-			free &= ^uint64(0) << (seq - p.first)
-		}
-		if free != 0 {
+		if free := p.freeFrom(seq); free != 0 {
 			return p, bits.TrailingZeros64(free)
 		}
 	}
@@ -187,6 +197,9 @@ func (l *lane) remove(p *page, index int) {
 		l.pages[0], l.pages = nil, l.pages[1:]
 	} else {
 		l.pages = slices.Delete(l.pages, i, i+1)
+	}
+	if len(l.pages) == 0 {
+		l.queue.lanes.leave(l)
 	}
 }
 

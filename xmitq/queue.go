@@ -26,7 +26,7 @@ type Queue struct {
 
 	// Guarded by Store.mu.
 	stored int
-	lanes  []*lane // highest priority first
+	lanes  rota
 	byKey  map[laneKey]*lane
 	doubt  *Doubt
 	sent   sentMarks
@@ -80,7 +80,7 @@ func (q *Queue) Stats() Stats {
 	if q.doubt != nil {
 		stats.InDoubt = len(q.doubt.taken)
 	}
-	for _, l := range q.lanes {
+	for l := range q.lanes.from(nil) {
 		stats.noteOldest(l)
 	}
 	return stats
@@ -163,10 +163,9 @@ func (q *Queue) Forget() bool {
 	if q.Depth() > 0 {
 		return false
 	}
-	for _, l := range q.lanes {
+	for _, l := range q.byKey {
 		delete(q.store.lanes, l.id)
 	}
-	q.lanes = nil
 	clear(q.byKey)
 	delete(q.store.queues, q.name)
 	return true

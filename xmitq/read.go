@@ -15,6 +15,8 @@ type Selector struct {
 	Match func(*Message) bool
 	// After starts the read at a cursor, and moves that past each message seen.
 	After *Cursor
+	// Search passes over the messages that lack its ids.
+	Search *Search
 }
 
 // Cursor is a place in a queue. The zero value is its start.
@@ -59,7 +61,7 @@ func (q *Queue) Browse(sel Selector) (*Message, error) {
 		case m == nil:
 		case !m.age():
 			q.expire(m)
-		case sel.Match == nil || sel.Match(m):
+		case sel.Search.finds(m) && (sel.Match == nil || sel.Match(m)):
 			return m, nil
 		}
 	}
@@ -74,19 +76,23 @@ func (q *Queue) nextFree(sel Selector) (ref, bool) {
 		if len(l.pages) == 0 || sel.Skip != nil && sel.Skip(l.key.address) {
 			return ref{}, false
 		}
-		p, index := l.firstFree(sel.After.next[l.id])
+		p, index := sel.Search.firstFree(l, sel.After.next[l.id])
 		if p == nil || p.group > durable || p.slots != nil && p.slots[index].group > durable {
 			return ref{}, false
 		}
 		return ref{l.id, p.first + uint64(index)}, true
 	}
+	last := s.lanes[sel.After.lane]
+	if last != nil && last.queue != q {
+		last = nil
+	}
 	// A reader that skips stays in its lane, or each message would cost it a pass over all that it skips.
-	if l := s.lanes[sel.After.lane]; l != nil && l.queue == q && sel.Skip != nil {
-		if r, found := inLane(l); found {
+	if last != nil && sel.Skip != nil {
+		if r, found := inLane(last); found {
 			return r, true
 		}
 	}
-	for _, l := range q.lanes {
+	for l := range q.lanes.from(last) {
 		if r, found := inLane(l); found {
 			return r, true
 		}
@@ -121,6 +127,9 @@ func (q *Queue) fetch(r ref) (m *Message, pageBlob uint64, err error) {
 			return nil, 0, err
 		}
 		s.cache.add(p, slots, size)
+		for index := range eachBit(p.live) {
+			p.noteIDs(index, &slots[index])
+		}
 	}
 	if p == nil {
 		return nil, 0, nil

@@ -195,7 +195,8 @@ func (s *Store) loadVault() (failure error) {
 		}
 		l := s.laneByID(binary.BigEndian.Uint64(key[1:]), index.key)
 		p := &page{contents: index.contents, lane: l, first: binary.BigEndian.Uint64(key[9:])}
-		l.pages, l.next = append(l.pages, p), p.end()
+		l.addPage(p)
+		l.next = p.end()
 		l.queue.stored += p.messages()
 		s.blobs[p.blob]++
 		s.expires, s.thinned = earlier(s.expires, p.expires), true

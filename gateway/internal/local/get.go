@@ -85,7 +85,7 @@ func (h *Handle) find(w wanted) (*xmitq.Message, *xmitq.Cursor, error) {
 	if h.locked != nil && fits(h.locked) { // which the queue hides from every reader
 		return h.locked, h.cursor, nil
 	}
-	m, err := h.queue.Browse(xmitq.Selector{After: cursor, Match: fits})
+	m, err := h.queue.Browse(xmitq.Selector{After: cursor, Match: fits, Search: h.searchFor(&w.selection)})
 	const wholeMessage, wholeGroup = mq.GetCompleteMsg | mq.GetAllSegmentsAvailable | mq.GetAllMsgsAvailable, mq.GetAllMsgsAvailable
 	switch {
 	case err != nil:
@@ -98,6 +98,24 @@ func (h *Handle) find(w wanted) (*xmitq.Message, *xmitq.Cursor, error) {
 		cursor = h.cursor
 	}
 	return m, cursor, nil
+}
+
+// searchFor keeps the last search if it is for the same ids, so that a get which waits looks only at what is new.
+func (h *Handle) searchFor(s *wire.Selection) *xmitq.Search {
+	var wanted xmitq.Search
+	if s.Match&mq.MatchMsgID != 0 {
+		wanted.MsgID = s.MsgID
+	}
+	if s.Match&mq.MatchCorrelID != 0 {
+		wanted.CorrelID = s.CorrelID
+	}
+	if s.Match&mq.MatchToken != 0 {
+		wanted.Token = s.Token
+	}
+	if wanted.MsgID != h.search.MsgID || wanted.CorrelID != h.search.CorrelID || wanted.Token != h.search.Token {
+		h.search = wanted
+	}
+	return &h.search
 }
 
 func (h *Handle) selects(m *xmitq.Message) bool {

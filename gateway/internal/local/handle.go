@@ -19,6 +19,7 @@ type Handle struct {
 	use    *use
 	only   *selector.Selector // or nil
 
+	search      xmitq.Search // the last get's
 	cursor      *xmitq.Cursor
 	underCursor *[16]byte      // a token
 	locked      *xmitq.Message // by MQGMO_LOCK
