@@ -118,14 +118,14 @@ func (t *Table) add(key queueKey, def *conf.RoutedQueue, previous *Table) *Queue
 
 // addQMgrPaths serves opens that name a queue manager. As in MQ, a transmission queue of that name comes first.
 func (t *Table) addQMgrPaths(previous *Table) {
-	paths := map[string][]conf.Destination{}
+	paths, seen := map[string][]conf.Destination{}, map[conf.Destination]bool{}
 	for _, q := range t.ordered {
 		for _, r := range q.Routes {
 			if r.RemoteQMgr == "" {
 				continue
 			}
-			if path := (conf.Destination{Xmitq: r.Xmitq, RemoteQMgr: r.RemoteQMgr}); !slices.Contains(paths[r.RemoteQMgr], path) {
-				paths[r.RemoteQMgr] = append(paths[r.RemoteQMgr], path)
+			if path := (conf.Destination{Xmitq: r.Xmitq, RemoteQMgr: r.RemoteQMgr}); !seen[path] {
+				paths[r.RemoteQMgr], seen[path] = append(paths[r.RemoteQMgr], path), true
 			}
 			if q.Fixed || q.Hidden {
 				continue

@@ -86,7 +86,7 @@ func (p *Ping) Routes(ctx context.Context) error {
 		}
 	}
 	d, isMQ := target.(*mqDriver)
-	for _, address := range addressesVia(p.File, p.Xmitq) {
+	for _, address := range definitionsIn(p.File)[p.Xmitq].addresses {
 		do("open "+address.Queue, func() error { return target.Open(address) })
 		if isMQ {
 			do("put to "+address.Queue+" and back out", func() error { return d.Try(address, mq.PersistenceAsQDef) })

@@ -1,6 +1,7 @@
 package channel
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"maps"
@@ -26,14 +27,14 @@ type Set struct {
 	// Network, if it is set before any channel is added, replaces TCP.
 	Network client.Network
 
-	all  atomic.Pointer[map[string]*Channel] // replaced whole, under mu
-	mu   sync.Mutex
-	file *conf.File
+	all         atomic.Pointer[map[string]*Channel] // replaced whole, under mu
+	mu          sync.Mutex
+	definitions map[string]*definition // by transmission queue, of the file in use
 }
 
 // NewSet returns a set with no channel running. tap may be nil.
 func NewSet(store *xmitq.Store, log *slog.Logger, tap link.Tap) *Set {
-	s := &Set{store: store, log: log, tap: tap, accounts: &lockout.Accounts{}, file: &conf.File{}}
+	s := &Set{store: store, log: log, tap: tap, accounts: &lockout.Accounts{}}
 	s.all.Store(&map[string]*Channel{})
 	return s
 }
@@ -75,7 +76,7 @@ func (s *Set) Add(name string) *Channel {
 	defer s.mu.Unlock()
 	all := maps.Clone(*s.all.Load())
 	c := s.add(all, name)
-	c.define(definitionIn(s.file, name))
+	c.define(s.definitionOf(name))
 	s.all.Store(&all)
 	return c
 }
@@ -110,32 +111,32 @@ func (s *Set) add(all map[string]*Channel, name string) *Channel {
 func (s *Set) Define(file *conf.File) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.file = file
+	s.definitions = definitionsIn(file)
 	all := maps.Clone(*s.all.Load())
 	for name := range file.Xmitqs {
 		s.add(all, name)
 	}
 	for name, c := range all {
-		c.define(definitionIn(file, name))
+		c.define(s.definitionOf(name))
 	}
 	s.all.Store(&all)
 }
 
-func definitionIn(file *conf.File, name string) *definition {
+// definitionOf needs Set.mu.
+func (s *Set) definitionOf(name string) *definition {
 	name, _, _ = strings.Cut(name, "@") // an adopted queue has its namesake's
-	def := &definition{xmitq: file.Xmitqs[name], addresses: addressesVia(file, name), named: map[xmitq.Address]bool{}}
-	for _, address := range def.addresses {
-		def.named[address] = true
-	}
-	return def
+	return cmp.Or(s.definitions[name], &definition{})
 }
 
-// addressesVia lists the remote queues that the file reaches through one transmission queue.
-func addressesVia(file *conf.File, name string) (addresses []xmitq.Address) {
-	found := map[xmitq.Address]bool{}
+// definitionsIn gives each transmission queue the remote queues that the file reaches through it.
+func definitionsIn(file *conf.File) map[string]*definition {
+	definitions := map[string]*definition{}
+	for name, x := range file.Xmitqs {
+		definitions[name] = &definition{xmitq: x, named: map[xmitq.Address]bool{}}
+	}
 	note := func(d conf.Destination) {
-		if d.Xmitq == name {
-			found[xmitq.Address{Queue: d.RemoteQueue, QMgr: d.RemoteQMgr}] = true
+		if def := definitions[d.Xmitq]; def != nil {
+			def.named[xmitq.Address{Queue: d.RemoteQueue, QMgr: d.RemoteQMgr}] = true
 		}
 	}
 	for _, q := range file.RoutedQueues {
@@ -146,7 +147,12 @@ func addressesVia(file *conf.File, name string) (addresses []xmitq.Address) {
 	for _, q := range file.RemoteQueues {
 		note(q.Destination)
 	}
-	return slices.SortedFunc(maps.Keys(found), func(a, b xmitq.Address) int { return strings.Compare(a.Queue+" "+a.QMgr, b.Queue+" "+b.QMgr) })
+	for _, def := range definitions {
+		def.addresses = slices.SortedFunc(maps.Keys(def.named), func(a, b xmitq.Address) int {
+			return cmp.Or(strings.Compare(a.Queue, b.Queue), strings.Compare(a.QMgr, b.QMgr))
+		})
+	}
+	return definitions
 }
 
 // Reconcile starts, stops and restarts channels to match their definitions. Unchanged ones keep their connections.

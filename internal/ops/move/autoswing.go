@@ -1,7 +1,9 @@
 package move
 
 import (
+	"cmp"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/zmqdr/zmqdr/internal/channel"
@@ -18,28 +20,48 @@ const restAfterFailure = 30 * time.Second
 // survey is the last look at a backlog in which nothing could move.
 type survey struct {
 	depth, inDoubt int
-	ways           []string // each logical queue that is due, with each of its healthy routes
-	digest         string
+	escapes        []escape  // those that were due
 	rest           time.Time // looking takes a tenth of the time at most
 }
 
+// escape is a healthy route of a queue that has swing_after.
+type escape struct {
+	queue *routing.Queue
+	route *routing.Route
+}
+
+// escapes lists them all, soonest due first. One list serves every channel that is down, since there may be thousands of each.
+func (o *Mover) escapes() (all []escape) {
+	for _, q := range o.view.Gateway.Table().Queues() {
+		for i := 0; i < len(q.Routes) && q.SwingAfter != 0 && !q.Hidden; i++ {
+			if state := o.channels.RouteState(q.Routes[i]); !state.Down && !state.Suspended && !state.Full && !state.PutDisabled {
+				all = append(all, escape{q, q.Routes[i]})
+			}
+		}
+	}
+	slices.SortStableFunc(all, func(a, b escape) int { return cmp.Compare(a.queue.SwingAfter, b.queue.SwingAfter) })
+	return all
+}
+
 // swingIfDue moves what swing_after allows off a channel that is down.
-func (o *Mover) swingIfDue(c *channel.Channel) error {
+func (o *Mover) swingIfDue(c *channel.Channel, escapes func() []escape) error {
 	since, last := c.Status().DownSince, o.surveys[c.Name()]
 	if since.IsZero() || c.Definition() == nil || c.Queue.Depth() == 0 || !c.MaySwing() {
 		delete(o.surveys, c.Name())
 		return nil
 	}
-	s := &swing{Mover: o, tally: o.newTally(func(string) {}), source: c}
-	healthy := s.planAutomatic(time.Since(since))
-	began := time.Now()
-	now := survey{
-		depth: c.Queue.Stats().Depth - c.Queue.Stats().Uncommitted, inDoubt: c.InDoubt(),
-		ways: healthy, digest: o.view.Gateway.Table().File.Digest,
-	}
-	unchanged := now.depth == last.depth && now.inDoubt == last.inDoubt && now.digest == last.digest && slices.Equal(now.ways, last.ways)
-	if len(healthy) == 0 || unchanged || began.Before(last.rest) {
+	all, stats, began := escapes(), c.Queue.Stats(), time.Now()
+	due := all[:sort.Search(len(all), func(i int) bool { return all[i].queue.SwingAfter > began.Sub(since) })]
+	now := survey{depth: stats.Depth - stats.Uncommitted, inDoubt: c.InDoubt(), escapes: due}
+	// A reload makes new queues and routes, so it counts as a change.
+	unchanged := now.depth == last.depth && now.inDoubt == last.inDoubt && slices.Equal(due, last.escapes)
+	if len(due) == 0 || unchanged || began.Before(last.rest) {
 		return nil
+	}
+	s := &swing{Mover: o, tally: o.newTally(func(string) {}), source: c}
+	s.plan = plan{From: c.Name(), Automatic: true, Ways: map[string]ways{}, Careful: map[string]bool{}, Whole: map[uint64]bool{}}
+	for _, e := range due {
+		s.Careful[e.queue.Name] = !e.queue.SwingAll
 	}
 	if err := s.holdWhatIsInDoubt(c.Queue); err != nil {
 		return err
@@ -67,22 +89,6 @@ func (o *Mover) swingIfDue(c *channel.Channel) error {
 	}
 	o.log.Warn("messages were swung off a channel that stayed down", "xmitq", c.Name(), "messages", s.count, "handles", s.followed)
 	return nil
-}
-
-// planAutomatic covers the logical queues whose swing_after has passed and that have a healthy route. It lists those routes.
-func (s *swing) planAutomatic(downFor time.Duration) (healthy []string) {
-	s.plan = plan{From: s.source.Name(), Automatic: true, Ways: map[string]ways{}, Careful: map[string]bool{}, Whole: map[uint64]bool{}}
-	for _, q := range s.view.Gateway.Table().Queues() {
-		if q.SwingAfter == 0 || downFor < q.SwingAfter || q.Hidden {
-			continue
-		}
-		for _, r := range q.Routes {
-			if state := s.channels.RouteState(r); !state.Down && !state.Suspended && !state.Full && !state.PutDisabled {
-				healthy, s.Careful[q.Name] = append(healthy, q.Name+" "+r.Xmitq), !q.SwingAll
-			}
-		}
-	}
-	return healthy
 }
 
 // findWhole notes the bindings of which nothing has been sent.

@@ -5,7 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"slices"
+	"sync"
 
 	"github.com/zmqdr/zmqdr/internal/channel"
 	"github.com/zmqdr/zmqdr/internal/ops/display"
@@ -56,13 +56,12 @@ func (o *Mover) chores() error {
 		return err
 	}
 	var err error
-	all := o.channels.All()
-	anyRuns := slices.ContainsFunc(all, func(c *channel.Channel) bool { return c.Status().State == channel.Running })
-	for _, c := range all {
+	escapes := sync.OnceValue(o.escapes)
+	for _, c := range o.channels.All() {
 		if channel.IsAdopted(c.Name()) && c.Queue.Depth() == 0 && c.Queue.Doubt() == nil {
 			o.channels.Drop(c)
-		} else if anyRuns {
-			err = errors.Join(err, o.swingIfDue(c))
+		} else {
+			err = errors.Join(err, o.swingIfDue(c, escapes))
 		}
 	}
 	return err
