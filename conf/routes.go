@@ -45,8 +45,8 @@ func (d *Discovery) IsURL() bool {
 	return strings.HasPrefix(d.CCDT, "http://") || strings.HasPrefix(d.CCDT, "https://")
 }
 
-// MaxConditions is how many different values of when one queue can have.
-const MaxConditions = 64
+// maxConditions is how many different values of when one queue can have.
+const maxConditions = 64
 
 func (c checker) conditions(path string, q *RoutedQueue) {
 	different := map[string]bool{}
@@ -62,8 +62,8 @@ func (c checker) conditions(path string, q *RoutedQueue) {
 	case q.Discover == nil && !hasDefault:
 		c.Failf(path+".routes", "every route has a when, so a message that matches none has nowhere to go; add a route without one")
 	}
-	if delete(different, ""); len(different) > MaxConditions {
-		c.Failf(path+".routes", "there are %d different values of when, and %d is the limit; join some with OR", len(different), MaxConditions)
+	if delete(different, ""); len(different) > maxConditions {
+		c.Failf(path+".routes", "there are %d different values of when, and %d is the limit; join some with OR", len(different), maxConditions)
 	}
 }
 

@@ -18,7 +18,7 @@ type Use int
 
 // The uses, with how many eighths of the kept descriptors each must leave.
 const (
-	ForInbound  Use = 8
+	forInbound  Use = 8
 	ForOutbound Use = 4
 	ForBacklog  Use = 2 // the last ones are for draining the store, and for operators' commands
 )
@@ -32,8 +32,8 @@ func (u Use) mark() uint64 {
 	return limit.Cur - kept*uint64(u)/8
 }
 
-// Allows reports whether a use may keep a socket or file that it has just opened.
-func (u Use) Allows(opened any) bool {
+// allows reports whether a use may keep a socket or file that it has just opened.
+func (u Use) allows(opened any) bool {
 	allowed := true
 	if conn, has := opened.(syscall.Conn); has {
 		if raw, err := conn.SyscallConn(); err == nil {
@@ -50,7 +50,7 @@ func Remain(u Use) bool {
 		return !errors.Is(err, syscall.EMFILE) && !errors.Is(err, syscall.ENFILE)
 	}
 	defer f.Close()
-	return u.Allows(f)
+	return u.allows(f)
 }
 
 // ErrNone is why a socket was given up.

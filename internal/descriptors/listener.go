@@ -14,10 +14,10 @@ const (
 	firstByteWithin = 250 * time.Millisecond
 )
 
-// Guard returns a listener that keeps to [ForInbound], and in which sockets that say nothing cannot crowd out those that do.
+// Guard returns a listener that keeps to forInbound, and in which sockets that say nothing cannot crowd out those that do.
 // dropped is told of each socket that it closes.
 func Guard(inner net.Listener, dropped func(error)) net.Listener {
-	return &listener{Listener: inner, dropped: dropped, most: int(min(ForInbound.mark()/4, mostSilent))}
+	return &listener{Listener: inner, dropped: dropped, most: int(min(forInbound.mark()/4, mostSilent))}
 }
 
 type listener struct {
@@ -49,7 +49,7 @@ func (l *listener) Accept() (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		if ForInbound.Allows(conn) {
+		if forInbound.allows(conn) {
 			s := &socket{Conn: conn, accepted: time.Now()}
 			l.silent = append(l.silent, s)
 			return s, nil

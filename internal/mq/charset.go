@@ -8,10 +8,8 @@ import (
 
 // Coded character set ids.
 const (
-	CCSIDQueueManager = 0 // "the putter's own"
-	CCSIDLatin1       = 819
-	CCSIDUTF8         = 1208
-	CCSIDEBCDIC       = 500
+	CCSIDLatin1 = 819
+	CCSIDUTF8   = 1208
 )
 
 var ebcdic = map[int32]*field.Charset{

@@ -18,7 +18,6 @@ const (
 	OpenOutput          = 0x10
 	OpenInquire         = 0x20
 	OpenSet             = 0x40
-	OpenPassIdentity    = 0x100
 	OpenPassAll         = 0x200
 	OpenSetIdentity     = 0x400
 	OpenSetAll          = 0x800
@@ -66,7 +65,6 @@ const (
 	GetUnlock                = 0x400
 	GetBrowseUnderCursor     = 0x800
 	GetSyncpointIfPersistent = 0x1000
-	GetFailIfQuiescing       = 0x2000
 	GetConvert               = 0x4000
 	GetLogicalOrder          = 0x8000
 	GetCompleteMsg           = 0x10000
@@ -107,8 +105,7 @@ const (
 
 // Connect options (MQCNO).
 const (
-	ConnectReconnect     = 0x01000000
-	ConnectReconnectQMgr = 0x04000000
+	ConnectReconnect = 0x01000000
 )
 
 // Attribute selectors (MQIA below FirstText, MQCA from there).

@@ -37,7 +37,6 @@ const (
 	OptionNotValidForType   Reason = 2045
 	OptionsError            Reason = 2046
 	PersistenceError        Reason = 2047
-	PersistentNotAllowed    Reason = 2048
 	PriorityExceedsMaximum  Reason = 2049
 	PriorityError           Reason = 2050
 	PutInhibited            Reason = 2051
@@ -49,12 +48,10 @@ const (
 	ReportOptionsError      Reason = 2061
 	SelectorError           Reason = 2067
 	SelectorNotForType      Reason = 2068
-	SyncpointNotAvailable   Reason = 2072
 	TruncatedMsgAccepted    Reason = 2079
 	TruncatedMsgFailed      Reason = 2080
 	UnknownObjectName       Reason = 2085
 	UnknownRemoteQMgr       Reason = 2087
-	WaitIntervalError       Reason = 2090
 	XmitQUsageError         Reason = 2092
 	NotOpenForSetAll        Reason = 2095
 	NotOpenForSetIdent      Reason = 2096
@@ -67,7 +64,6 @@ const (
 	TargetCCSIDError        Reason = 2115
 	NotConverted            Reason = 2119
 	OutcomeMixed            Reason = 2123
-	HeaderError             Reason = 2142
 	QMgrQuiescing           Reason = 2161
 	QMgrStopping            Reason = 2162
 	InconsistentPersistence Reason = 2185
@@ -76,7 +72,6 @@ const (
 	ConnectionStopping      Reason = 2203
 	MsgIDError              Reason = 2206
 	NoMsgLocked             Reason = 2209
-	MsgTooBigForChannel     Reason = 2218
 	IncompleteGroup         Reason = 2241
 	IncompleteMsg           Reason = 2242
 	InconsistentUOW         Reason = 2245
@@ -84,7 +79,6 @@ const (
 	MsgFlagsError           Reason = 2249
 	MsgSeqNumberError       Reason = 2250
 	OffsetError             Reason = 2251
-	OriginalLengthError     Reason = 2252
 	SegmentLengthZero       Reason = 2253
 	WrongMDVersion          Reason = 2257
 	FunctionNotSupported    Reason = 2298

@@ -7,17 +7,15 @@ type XACode int32
 const (
 	XAOK       XACode = 0
 	XAReadOnly XACode = 3
-	XARetry    XACode = 4
 
 	XAHeuristicMixed    XACode = 5
 	XAHeuristicRollback XACode = 6
 	XAHeuristicCommit   XACode = 7
 	XAHeuristicHazard   XACode = 8
 
-	XARolledBack         XACode = 100
-	XARolledBackCommFail XACode = 101
-	XARolledBackOther    XACode = 104
-	xaRolledBackLast     XACode = 107
+	XARolledBack      XACode = 100
+	XARolledBackOther XACode = 104
+	xaRolledBackLast  XACode = 107
 
 	XAAsync       XACode = -2
 	XAError       XACode = -3 // XAER_RMERR

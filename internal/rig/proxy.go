@@ -177,7 +177,7 @@ func (r *relay) pump(from, to net.Conn, fromClient bool) {
 
 // next returns a segment to pass on, or nil at the end.
 func (r *relay) next(from io.Reader, fromClient bool) []byte {
-	raw, err := ReadSegment(from)
+	raw, err := readSegment(from)
 	if err != nil || r.ended.Load() {
 		return nil
 	}
@@ -197,8 +197,8 @@ func (r *relay) next(from io.Reader, fromClient bool) []byte {
 	return raw
 }
 
-// ReadSegment reads one whole segment.
-func ReadSegment(r io.Reader) ([]byte, error) {
+// readSegment reads one whole segment.
+func readSegment(r io.Reader) ([]byte, error) {
 	var prefix [wire.PrefixLength]byte
 	if _, err := io.ReadFull(r, prefix[:]); err != nil {
 		return nil, err

@@ -39,7 +39,7 @@ func send(store *xmitq.Store, u *xmitq.Unit, m *xmitq.Message, home *client.Conn
 	object := wire.NewObject(mq.ObjectQueue, m.Address.Queue, m.Address.QMgr)
 	_, err := home.Put1(&wire.Put1{Object: object, Put: *client.NewPut(m.Descriptor, mq.PutSyncpoint|mq.PutSyncResponse|mq.PutFailIfQuiescing, m.Size)}, body)
 	if reason := mq.ReasonOf(err); reason != mq.OK && home.Err() == nil {
-		return u.Put(DeadLetter(store, &xmitq.Put{Descriptor: m.Descriptor, Body: again, Size: m.Size}, m.Address, reason))
+		return u.Put(deadLetter(store, &xmitq.Put{Descriptor: m.Descriptor, Body: again, Size: m.Size}, m.Address, reason))
 	}
 	return err
 }

@@ -48,7 +48,7 @@ func (r *Maker) Add(u *xmitq.Unit, m *xmitq.Message, feedback int32) error {
 		err = u.Put(p)
 	}
 	if reason := mq.ReasonOf(mqi.StoreRefusal(err)); reason != mq.OK && reason != mq.QSpaceNotAvailable {
-		return u.Put(DeadLetter(r.Site.Store, p, to, reason))
+		return u.Put(deadLetter(r.Site.Store, p, to, reason))
 	}
 	return err
 }
@@ -87,8 +87,8 @@ func (r *Maker) address(p *xmitq.Put, to xmitq.Address) error {
 	return nil
 }
 
-// DeadLetter returns the put of a report that could not go to its address.
-func DeadLetter(store *xmitq.Store, p *xmitq.Put, to xmitq.Address, reason mq.Reason) *xmitq.Put {
+// deadLetter returns the put of a report that could not go to its address.
+func deadLetter(store *xmitq.Store, p *xmitq.Put, to xmitq.Address, reason mq.Reason) *xmitq.Put {
 	letter := &xmitq.Put{To: xmitq.Target{Queue: store.Queue(mq.DeadLetterQueue)}, Descriptor: p.Descriptor, Origin: routing.Origin(to.Queue, to.QMgr)}
 	header := letter.Descriptor.Bury(reason, to.Queue, to.QMgr, time.Now())
 	letter.Body, letter.Size = io.MultiReader(bytes.NewReader(header), p.Body), len(header)+p.Size

@@ -45,7 +45,7 @@ func (c *Conn) asAgreed(object wire.Object) wire.Object {
 
 // Open opens a queue. qmgr may be empty.
 func (c *Conn) Open(name, qmgr string, options int32) (*Queue, error) {
-	return c.OpenObject(wire.NewObject(mq.ObjectQueue, name, qmgr), options)
+	return c.openObject(wire.NewObject(mq.ObjectQueue, name, qmgr), options)
 }
 
 // query comes before a connection's first SPI call.
@@ -58,8 +58,8 @@ func (c *Conn) query() (err error) {
 	return err
 }
 
-// OpenObject uses the SPI's open, as IBM's Java clients do, since that is the one seen against a real queue manager.
-func (c *Conn) OpenObject(object wire.Object, options int32) (*Queue, error) {
+// openObject uses the SPI's open, as IBM's Java clients do, since that is the one seen against a real queue manager.
+func (c *Conn) openObject(object wire.Object, options int32) (*Queue, error) {
 	const internalOptions = 0x20
 	if err := c.query(); err != nil {
 		return nil, err
@@ -97,17 +97,12 @@ func (q *Queue) Inquire(selectors ...int32) (ints []int32, text []byte, err erro
 			request.TextLength += int32(mq.TextLength(selector))
 		}
 	}
-	reply, err := q.InquireAs(request)
+	var reply wire.Inquire
+	_, err = q.conn.call(wire.TypeInquire, wire.Call{Handle: q.Handle, Length: 4*request.IntCount + request.TextLength + 1}, &request, &reply)
 	if err == nil && (len(reply.Ints) < int(request.IntCount) || len(reply.Text) < int(request.TextLength)) {
 		err = q.conn.fail(errors.New("the answer to MQINQ is too short"))
 	}
 	return reply.Ints, reply.Text, err
-}
-
-// InquireAs makes an inquiry just as it is given.
-func (q *Queue) InquireAs(request wire.Inquire) (reply wire.Inquire, err error) {
-	_, err = q.conn.call(wire.TypeInquire, wire.Call{Handle: q.Handle, Length: 4*request.IntCount + request.TextLength + 1}, &request, &reply)
-	return reply, err
 }
 
 // NewPut returns a put of size bytes.

@@ -11,8 +11,8 @@ import (
 
 const shownBytes = 1024
 
-// Describe puts a segment on one line. It shows only fields that it names, so never a password.
-func Describe(s wire.Segment, bodies bool) string {
+// describe puts a segment on one line. It shows only fields that it names, so never a password.
+func describe(s wire.Segment, bodies bool) string {
 	parts, data := []string{s.Type.String()}, s.Body
 	carriesData := s.Type == wire.TypePut || s.Type == wire.TypePut1 || s.Type == wire.TypeGet.Reply() || s.Type == wire.TypeDelivery
 	if carriesData && s.Flags&wire.FlagFirst == 0 {

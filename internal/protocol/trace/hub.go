@@ -44,7 +44,7 @@ func (h *Hub) Tap(c *link.Conn, sent bool, s wire.Segment) {
 			arrow = ">"
 		}
 		select {
-		case f.lines <- fmt.Sprintf("%s %s/%d %q %s %s", time.Now().Format("15:04:05.000000"), c.Peer(), s.Conversation, c.Name(), arrow, Describe(s, f.bodies)):
+		case f.lines <- fmt.Sprintf("%s %s/%d %q %s %s", time.Now().Format("15:04:05.000000"), c.Peer(), s.Conversation, c.Name(), arrow, describe(s, f.bodies)):
 		default:
 			f.dropped.Add(1)
 		}

@@ -9,14 +9,12 @@ import (
 const (
 	StatusNoChannel          = 0x01
 	StatusWrongChannelType   = 0x02
-	StatusQMgrUnavailable    = 0x03
 	StatusQMgrEnding         = 0x05
 	StatusSecurityFailure    = 0x14
 	StatusChannelUnavailable = 0x16
 	StatusCipherSpec         = 0x18
 	StatusPeerName           = 0x19
 	StatusClientCertificate  = 0x1A
-	StatusStandby            = 0x20
 	StatusLevel              = 0xF2
 )
 

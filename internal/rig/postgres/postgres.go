@@ -2,6 +2,7 @@
 package postgres
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"net"
@@ -170,6 +171,16 @@ func (s *Server) Dump() []byte {
 	out, err := s.command("pg_dump", "--inserts", "postgres://postgres@"+s.Address+"/zmqdr").Output()
 	must(s.t, err)
 	return out
+}
+
+// Restore runs what [Server.Dump] returned.
+func (s *Server) Restore(dump []byte) {
+	s.t.Helper()
+	cmd := s.command("psql", "--set=ON_ERROR_STOP=1", "--quiet", "postgres://postgres@"+s.Address+"/zmqdr")
+	cmd.Stdin = bytes.NewReader(dump)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		s.t.Fatalf("psql: %v\n%s", err, out)
+	}
 }
 
 const patience = 90 * time.Second
