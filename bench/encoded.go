@@ -53,14 +53,16 @@ func awaitSuccess(replies *bufio.Reader) error {
 	if err != nil {
 		return err
 	}
-	const reasonPlace = wire.HandlePlace - 4
-	if reply, err := wire.ParseSegment(raw); err != nil {
+	reply, err := wire.ParseSegment(raw)
+	if err != nil {
 		return err
-	} else if reason := reply.IntAt(reasonPlace); reply.Type != wire.TypePut.Reply() || reason != 0 {
+	}
+	_, _ = replies.Discard(length) // they have been peeked at
+	const reasonPlace = wire.HandlePlace - 4
+	if reason := reply.IntAt(reasonPlace); reply.Type != wire.TypePut.Reply() || reason != 0 {
 		return fmt.Errorf("a put was answered with %s and reason %d", reply.Type, reason)
 	}
-	_, err = replies.Discard(length)
-	return err
+	return nil
 }
 
 // lentSocket stays open when its borrower closes it.

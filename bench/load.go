@@ -168,8 +168,11 @@ func putsTo(gateway *rig.Node) contender {
 }
 
 // storing is a gateway whose target is down, so that like its peers it keeps all that it is sent.
-func storing(s *scenario) *rig.Node {
-	return s.node("GW", rig.Routes{Addresses: []string{rig.FreeAddress()}, Queue: "max_message_size: 100MiB", Xmitq: noDepthLimit})
+func storing(s *scenario) *rig.Node { return s.node("GW", storingRoutes()) }
+
+// storingRoutes has a long heartbeat, since nothing answers one on the sockets of encodedPutsTo.
+func storingRoutes() rig.Routes {
+	return rig.Routes{Addresses: []string{rig.FreeAddress()}, Queue: "max_message_size: 100MiB", Xmitq: noDepthLimit, Rest: "inbound: {heartbeat: 300s}"}
 }
 
 const noDepthLimit = "max_depth: 999999999"

@@ -24,6 +24,7 @@ var (
 	workDir       = flag.String("dir", os.TempDir(), "where the stores go; it decides which disk is measured")
 	output        = flag.String("out", "", "write `PREFIX`.json and PREFIX.svg")
 	gatewayBinary = flag.String("zmqdr", "", "a built zmqdr to measure; without it, this checkout's")
+	otherBinary   = flag.String("against", "", "another built zmqdr, for the scenario builds")
 	floorAt       = flag.String("serve-floor", "", "be the floor's server at this `address`; the benchmark does that itself")
 	proxyAt       = flag.String("serve-proxy", "", "be a bare TCP proxy at this `address`; the benchmark does that itself")
 	proxyTo       = flag.String("proxy-to", "", "the `address` behind that proxy")
@@ -35,7 +36,7 @@ var scenarios = []struct {
 	name string
 	run  func(*scenario)
 }{
-	{"puts", puts}, {"units-and-large", unitsAndLargePuts}, {"jms", jmsRate}, {"forward", forward}, {"link", fillLink}, {"drain", fourLinks}, {"relay", relayed},
+	{"puts", puts}, {"builds", builds}, {"units-and-large", unitsAndLargePuts}, {"jms", jmsRate}, {"forward", forward}, {"link", fillLink}, {"drain", fourLinks}, {"relay", relayed},
 	{"by-id", getsByID}, {"reply-addresses", replyAddresses}, {"reload", reloads}, {"swing-watch", swingWatch},
 	{"device", deviceWrites}, {"backlog", backlogs}, {"large", largeMessages}, {"idle", idle}, {"many", many},
 	{"slow-target", slowTarget}, {"no-reader", stoppedConsumer}, {"dead-target", deadTarget}, {"reaction", reactionTimes},

@@ -21,7 +21,7 @@ func database(s *scenario) *postgres.Server {
 }
 
 func (s *scenario) pooled(db *postgres.Server, target string, flags ...string) *rig.Node {
-	n := rig.NewNode(s, *gatewayBinary, "GW", rig.Routes{Addresses: []string{target}, Xmitq: noDepthLimit}.String())
+	n := rig.NewNode(s, *gatewayBinary, "GW", rig.Routes{Addresses: []string{target}, Xmitq: noDepthLimit, Rest: storingRoutes().Rest}.String())
 	n.Flags = append(flags, "--store", postgres.URL(db.Address), "--store-pool", "BENCH")
 	return n
 }

@@ -42,6 +42,21 @@ func puts(s *scenario) {
 	}
 }
 
+// builds shows whether a change has paid, beside another build of the gateway.
+func builds(s *scenario) {
+	if *otherBinary == "" {
+		return
+	}
+	other := encodedPutsTo(rig.NewNode(s, *otherBinary, "OTHER", storingRoutes().String()).Start())
+	other.name = "the other build"
+	contenders := []contender{encodedPutsTo(storing(s)), other}
+	for _, producers := range []int{1, 16, 64} {
+		work := fmt.Sprintf("puts, %d at once", producers)
+		rates := interleave(s, work, each(contenders, producers)...)
+		s.figure(work+": ratio to the other build", rates[0].Median/rates[1].Median)
+	}
+}
+
 // unitsAndLargePuts gives each kind of work new servers, so that none inherits another's backlog.
 func unitsAndLargePuts(s *scenario) {
 	const unit = 100

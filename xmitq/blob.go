@@ -60,10 +60,10 @@ func (s sealing) packPage(dst []byte, label *pageIndex, slots []slot) []byte {
 	dst = appendFrame(dst, seed, func(b []byte) []byte {
 		return field.Append(field.Append(b, stored, &packedSlot{index: labelIndex}), stored, label)
 	})
+	var head packedSlot
 	for i := range eachBit(label.live) {
-		dst = appendFrame(dst, seed, func(b []byte) []byte {
-			return compress.Pack(field.Append(b, stored, &packedSlot{index: byte(i), tag: slots[i].tag}), slots[i].record)
-		})
+		head.index, head.tag = byte(i), slots[i].tag
+		dst = appendFrame(dst, seed, func(b []byte) []byte { return compress.Pack(field.Append(b, stored, &head), slots[i].record) })
 	}
 	return dst
 }

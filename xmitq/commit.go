@@ -104,12 +104,12 @@ func (s *Store) obstacle(u *Unit) <-chan struct{} {
 // record logs u and applies it to the index. It needs Store.mu, so the log's
 // order is the index's. If it returns true, u's puts stay invisible until the group is durable.
 func (s *Store) record(u *Unit, durable bool) (*groupcommit.Group, bool) {
-	e := entry{notes: u.notes}
+	e := &u.entry
+	e.notes = u.notes
 	for i := range u.puts {
 		op, behindUnsynced := s.place(&u.puts[i])
-		u.ops, durable = append(u.ops, op), durable || behindUnsynced
+		e.puts, durable = append(e.puts, op), durable || behindUnsynced
 	}
-	e.puts = u.ops
 	for _, op := range e.puts {
 		l := s.lanes[op.lane]
 		l.next = min(l.next, op.seq) // apply moves it on again
@@ -130,7 +130,7 @@ func (s *Store) record(u *Unit, durable bool) (*groupcommit.Group, bool) {
 		e.puts[i].slot.group = group.Number
 		s.lanes[e.puts[i].lane].lastGroup = group.Number
 	}
-	s.apply(&e)
+	s.apply(e)
 	for _, op := range e.puts {
 		if op.link != nil {
 			s.releaseBlob(op.link.blob) // its page holds it now

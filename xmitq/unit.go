@@ -22,8 +22,12 @@ type Unit struct {
 	added   int      // messages in puts
 	spilled int      // this many of puts are links, from the first
 	memory  int64
-	credit  int     // bytes taken, less bytes put
-	ops     []putOp // scratch for a commit
+	credit  int // bytes taken, less bytes put
+
+	// Scratch, so that a put allocates nothing but its record.
+	descriptor Descriptor
+	head       recordHead
+	entry      entry
 
 	needsRoom bool // its commit waits for room in the log, though it has no puts
 	assured   bool // it has been prepared, so its commit neither waits for room nor gives up
@@ -130,14 +134,14 @@ func (u *Unit) Put(p *Put) error {
 		q.depth.Add(-1)
 		return fmt.Errorf("%w: %s holds its max_depth of %d messages", ErrFull, q.name, p.MaxDepth)
 	}
-	descriptor := p.stored()
-	record, body, err := u.encode(p, &descriptor, replacement)
+	u.descriptor = p.stored()
+	record, body, err := u.encode(p, replacement)
 	if err != nil {
 		q.depth.Add(-1)
 		return err
 	}
 	pending := pendingPut{
-		to: p.To, origin: p.Origin, priority: lanePriority(descriptor.Priority), persistent: descriptor.Persistence == mq.Persistent,
+		to: p.To, origin: p.Origin, priority: lanePriority(u.descriptor.Priority), persistent: u.descriptor.Persistence == mq.Persistent,
 		slot: slot{tag: tag{arrived: uint64(time.Now().UnixMilli())}, record: record}, body: body,
 	}
 	if b := p.Binding; b != nil {
@@ -159,13 +163,13 @@ func (p *Put) stored() Descriptor {
 	return d
 }
 
-func (u *Unit) encode(p *Put, d *Descriptor, replacement bool) (record []byte, body uint64, err error) {
-	head := recordHead{descriptor: d, origin: p.Origin, size: uint64(p.Size)}
+func (u *Unit) encode(p *Put, replacement bool) (record []byte, body uint64, err error) {
+	u.head = recordHead{descriptor: &u.descriptor, origin: p.Origin, size: uint64(p.Size)}
 	if p.Size > maxInlineBody {
-		record = newRecord(&head, 0)
+		record = newRecord(&u.head, 0)
 		body, err = u.store.writeBody(p.Body, p.Size, replacement)
 	} else {
-		record = newRecord(&head, p.Size)
+		record = newRecord(&u.head, p.Size)
 		_, err = io.ReadFull(p.Body, record[len(record)-p.Size:])
 	}
 	finishFrame(record, unsealed)
@@ -252,7 +256,7 @@ func (s *Store) unlock(messages []taken, backouts int32) {
 
 func (u *Unit) reset() {
 	u.store.uncommitted.Add(-u.memory)
-	*u = Unit{store: u.store, puts: emptied(u.puts), taken: emptied(u.taken), ops: emptied(u.ops)}
+	*u = Unit{store: u.store, puts: emptied(u.puts), taken: emptied(u.taken), entry: entry{puts: emptied(u.entry.puts)}}
 }
 
 // emptied keeps a slice's room for reuse, unless it has grown large.

@@ -8,6 +8,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"sync"
 )
 
 // Record is anything that can list its fields.
@@ -42,17 +43,25 @@ func Reader(b []byte, f Format) *Codec { return &Codec{Format: f, buf: b} }
 // Writer returns a codec that appends to dst.
 func Writer(dst []byte, f Format) *Codec { return &Codec{Format: f, buf: dst, writing: true} }
 
-// Append encodes r after dst.
-func Append(dst []byte, f Format, r Record) []byte {
-	c := Writer(dst, f)
-	r.Fields(c)
-	return c.buf
+// codecs spares Append and Decode an allocation. A codec that is given to a Record cannot stay on the stack.
+var codecs = sync.Pool{New: func() any { return new(Codec) }}
+
+// run has r list its fields to a copy of c, and returns that as it then stands.
+func run(c Codec, r Record) Codec {
+	lent := codecs.Get().(*Codec)
+	*lent = c
+	r.Fields(lent)
+	c, *lent = *lent, Codec{}
+	codecs.Put(lent)
+	return c
 }
+
+// Append encodes r after dst.
+func Append(dst []byte, f Format, r Record) []byte { return run(*Writer(dst, f), r).buf }
 
 // Decode fills r from the start of b and returns the bytes that follow it.
 func Decode(b []byte, f Format, r Record) ([]byte, error) {
-	c := Reader(b, f)
-	r.Fields(c)
+	c := run(*Reader(b, f), r)
 	return c.Output(), c.err
 }
 
@@ -81,12 +90,8 @@ func (c *Codec) Optional(present *bool, n int) bool {
 	return *present
 }
 
-// next returns the n bytes of the next field, or nil after a failure.
+// next returns the n bytes of the next field to read, or nil after a failure.
 func (c *Codec) next(n int) []byte {
-	if c.writing {
-		c.buf = append(c.buf, make([]byte, n)...)
-		return c.buf[len(c.buf)-n:]
-	}
 	if left := len(c.buf) - c.offset; n < 0 || n > left {
 		c.Failf("need %d bytes, have %d", n, left)
 	}
@@ -186,15 +191,13 @@ func (c *Codec) Bool(v *bool) {
 
 // Uint16 is two bytes in the format's order.
 func (c *Codec) Uint16(v *uint16) {
-	switch b := c.next(2); {
-	case b == nil:
-	case c.writing && c.BigEndian:
-		binary.BigEndian.PutUint16(b, *v)
-	case c.writing:
-		binary.LittleEndian.PutUint16(b, *v)
-	case c.BigEndian:
+	if c.writing && c.BigEndian {
+		c.buf = binary.BigEndian.AppendUint16(c.buf, *v)
+	} else if c.writing {
+		c.buf = binary.LittleEndian.AppendUint16(c.buf, *v)
+	} else if b := c.next(2); b != nil && c.BigEndian {
 		*v = binary.BigEndian.Uint16(b)
-	default:
+	} else if b != nil {
 		*v = binary.LittleEndian.Uint16(b)
 	}
 }
@@ -210,15 +213,13 @@ func (c *Codec) Int32(values ...*int32) {
 func (c *Codec) BigInt32(v *int32) { c.int32(v, true) }
 
 func (c *Codec) int32(v *int32, big bool) {
-	switch b := c.next(4); {
-	case b == nil:
-	case c.writing && big:
-		binary.BigEndian.PutUint32(b, uint32(*v))
-	case c.writing:
-		binary.LittleEndian.PutUint32(b, uint32(*v))
-	case big:
+	if c.writing && big {
+		c.buf = binary.BigEndian.AppendUint32(c.buf, uint32(*v))
+	} else if c.writing {
+		c.buf = binary.LittleEndian.AppendUint32(c.buf, uint32(*v))
+	} else if b := c.next(4); b != nil && big {
 		*v = int32(binary.BigEndian.Uint32(b))
-	default:
+	} else if b != nil {
 		*v = int32(binary.LittleEndian.Uint32(b))
 	}
 }

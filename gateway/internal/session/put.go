@@ -16,13 +16,14 @@ import (
 
 // put serves MQPUT, MQPUT1 and the SPI's put, by which JMS asks for a delivery delay.
 func (s *Session) put(call *transport.Call) error {
-	var request wire.Put1
+	request := &s.putting.request
+	*request = wire.Put1{}
 	var err error
 	switch call.First.Type {
 	case wire.TypePut:
 		err = call.Decode(&request.Put, mq.MDError)
 	case wire.TypePut1:
-		err = call.Decode(&request, mq.MDError)
+		err = call.Decode(request, mq.MDError)
 	default:
 		if request.Put, _, err = call.First.Put(); err != nil {
 			err = mq.FunctionNotSupported.Because("the gateway cannot read this put: %w", err)
@@ -31,7 +32,7 @@ func (s *Session) put(call *transport.Call) error {
 	if err != nil {
 		return err
 	}
-	carried, err := s.dispatchPut(call, &request)
+	carried, err := s.dispatchPut(call, request)
 	if options := request.Options.Options; options&mq.PutAsyncResponse != 0 {
 		call.NoReply = true
 		s.noteAsync(call, options&mq.PutSyncpoint != 0 || carried && s.relay.Joins(options), carried && err == nil, err)
@@ -101,15 +102,17 @@ func (s *Session) putHere(call *transport.Call, request *wire.Put, h owned) erro
 		}
 		defer s.shared.receiving.give(memory)
 	}
-	p := xmitq.Put{Descriptor: request.Descriptor, Body: &call.Data, Size: int(request.Length)}
-	next, err := s.complete(o, &p, &request.Options)
+	p := &s.putting.stored
+	*p = xmitq.Put{Descriptor: request.Descriptor, Body: &call.Data, Size: int(request.Length)}
+	defer func() { p.Body, p.Binding = nil, nil }() // which an idle session must not keep alive
+	next, err := s.complete(o, p, &request.Options)
 	if err != nil {
 		return err
 	}
 	if syncpoint && o.ID != 0 {
 		s.work.Follow(h)
 	}
-	to, err := h.Put(&p, syncpoint)
+	to, err := h.Put(p, syncpoint)
 	if err != nil {
 		return err
 	}

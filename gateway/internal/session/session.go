@@ -51,6 +51,11 @@ type Session struct {
 	client *transport.Conversation
 	login  auth.Login
 	call   transport.Call // the one being served
+	// putting is the put being served. It is kept here so that a put allocates nothing but its message.
+	putting struct {
+		request wire.Put1
+		stored  xmitq.Put
+	}
 	work   *txn.Work
 	reader *local.Reader
 	async  wire.Stat // what became of the asynchronous puts that were not carried home
@@ -99,7 +104,7 @@ func (s *Session) Take(segment wire.Segment) error {
 }
 
 // IsQuick is true for a whole put that cannot be for home.
-func (s *Session) IsQuick(segment *wire.Segment) bool {
+func (s *Session) IsQuick(segment wire.Segment) bool {
 	return segment.Flags&wire.FlagWhole == wire.FlagWhole &&
 		(segment.Type == wire.TypePut && segment.IntAt(wire.HandlePlace) >= relay.FirstOwnHandle || segment.Type == wire.TypePut1 && s.site.File().Home == nil)
 }

@@ -22,6 +22,7 @@ type Call struct {
 	NoReply bool
 
 	conversation *Conversation
+	outcome      wire.Call
 }
 
 // Begin makes call the one that a segment starts.
@@ -59,7 +60,6 @@ func (call *Call) Answer(failure error) error {
 	case call.Reply == nil:
 		call.Reply = call.First.Echo()
 	}
-	return call.conversation.Send(link.Out{
-		Header: call.First.With(call.First.Type.Reply(), wire.FlagWhole), Call: wire.Outcome(call.Handle, reason, call.Warning), Body: call.Reply,
-	})
+	call.outcome = *wire.Outcome(call.Handle, reason, call.Warning)
+	return call.conversation.Send(link.Out{Header: call.First.With(call.First.Type.Reply(), wire.FlagWhole), Call: &call.outcome, Body: call.Reply})
 }

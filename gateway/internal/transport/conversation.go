@@ -18,8 +18,8 @@ const inboxSize = 16
 type Handler interface {
 	// Take serves a segment. On a socket that is dismissed it is given only calls, and must refuse them.
 	Take(wire.Segment) error
-	// IsQuick reports whether a segment is a whole put that waits for nothing but the store.
-	IsQuick(*wire.Segment) bool
+	// IsQuick reports whether a segment is a whole put that waits for nothing but the store. Take must keep no part of such a segment.
+	IsQuick(wire.Segment) bool
 	// Waits reports whether Poll has anything to look at.
 	Waits() bool
 	// Poll answers what was waiting and now can be answered. It is called after each segment, and when its pause ends.
@@ -143,7 +143,7 @@ func (c *Conversation) take(segment wire.Segment) error {
 // takeInPlace is the fast path. The socket's reader serves a quick put itself, which spares it a change
 // of goroutine. It does so only while the conversation rests with nothing posted, so order is kept.
 func (c *Conversation) takeInPlace(segment wire.Segment) (taken bool, err error) {
-	if c.posted.Load() != 0 || !c.handler.IsQuick(&segment) {
+	if c.posted.Load() != 0 || !c.handler.IsQuick(segment) {
 		return false, nil
 	}
 	select {

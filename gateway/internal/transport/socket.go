@@ -121,6 +121,7 @@ func (s *Socket) dispatch(segment wire.Segment) error {
 	s.link.ReadAhead()
 	if len(s.open) == 1 {
 		if taken, err := c.takeInPlace(segment); taken {
+			s.link.Recycle()
 			return err
 		}
 	}

@@ -38,6 +38,10 @@ type Conn struct {
 	timeout time.Duration
 	name    atomic.Pointer[string]
 
+	// The reader's.
+	last    []byte // holds the last segment, unless that was long
+	isSpent bool
+
 	// Set by the negotiation, before there is a second sender.
 	Transmission int
 	Compression  byte
@@ -108,7 +112,7 @@ func (c *Conn) Read() (s wire.Segment, err error) {
 		return s, err
 	}
 	c.expect(length)
-	whole := make([]byte, length)
+	whole := c.buffer(length)
 	if _, err := io.ReadFull(c.reader, whole); err != nil {
 		return s, err
 	}
@@ -123,6 +127,22 @@ func (c *Conn) Read() (s wire.Segment, err error) {
 	c.tap(false, s)
 	return s, nil
 }
+
+// buffer returns the memory of the last segment if that was given back, and otherwise new memory.
+func (c *Conn) buffer(length int) []byte {
+	const largestKept = 4 << 10 // an idle socket holds on to it
+	if !c.isSpent || cap(c.last) < length {
+		c.last = make([]byte, length)
+	}
+	b := c.last[:length:length]
+	if c.isSpent = false; length > largestKept {
+		c.last = nil
+	}
+	return b
+}
+
+// Recycle says that nothing refers to the last segment any more, so the next one may overwrite it. Only the reader may call it.
+func (c *Conn) Recycle() { c.isSpent = true }
 
 func (c *Conn) expect(bytes int) {
 	if c.reader.Buffered() < bytes {

@@ -51,9 +51,11 @@ func (s *Segment) WriteAt(at Place, r field.Record) {
 
 // IntAt returns an integer, or 0 past the end.
 func (s *Segment) IntAt(at Place) int32 {
-	var value Int
-	_ = s.ReadAt(at, &value)
-	return int32(value)
+	var value int32
+	if at >= 0 && int(at) <= len(s.Body) {
+		field.Reader(s.Body[at:], s.Format()).Int32(&value)
+	}
+	return value
 }
 
 // SetIntAt replaces an integer, if the body reaches that far.
