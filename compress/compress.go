@@ -41,17 +41,24 @@ var (
 // Pack appends src to dst, compressed if that makes it smaller.
 // src may hold at most 1 MiB.
 func Pack(dst, src []byte) []byte {
-	var packed []byte
-	if len(src) >= zstdFrom {
-		packed = encoder().EncodeAll(src, append(dst, codecZstd))
-	} else {
-		packed = slices.Grow(append(dst, codecS2), s2.MaxEncodedLen(len(src)))
-		packed = append(packed, s2.Encode(packed[len(packed):cap(packed)], src)...)
+	if len(src) < zstdFrom {
+		return PackQuickly(dst, src)
 	}
-	if len(packed)-len(dst) <= len(src) {
+	return orRaw(encoder().EncodeAll(src, append(dst, codecZstd)), len(dst), src)
+}
+
+// PackQuickly is [Pack] for a caller that someone waits for. On long text it is several times as fast, and its result is larger.
+func PackQuickly(dst, src []byte) []byte {
+	packed := slices.Grow(append(dst, codecS2), s2.MaxEncodedLen(len(src)))
+	return orRaw(append(packed, s2.Encode(packed[len(packed):cap(packed)], src)...), len(dst), src)
+}
+
+// orRaw replaces the value that begins at start with src itself, unless it is shorter.
+func orRaw(packed []byte, start int, src []byte) []byte {
+	if len(packed)-start <= len(src) {
 		return packed
 	}
-	return append(append(packed[:len(dst)], codecRaw), src...)
+	return append(append(packed[:start], codecRaw), src...)
 }
 
 // Unpack returns the bytes that [Pack] was given. The result may alias packed.

@@ -21,9 +21,10 @@ func FuzzRoundTrip(f *testing.F) {
 		if got, _ := Unpack(value); len(got) > max(maxSize, len(value)) {
 			t.Fatal("it unpacks past the limit")
 		}
-		packed := Pack([]byte("kept"), value)
-		if got, err := Unpack(packed[4:]); err != nil || !bytes.Equal(got, value) || len(packed) > len(value)+5 || string(packed[:4]) != "kept" {
-			t.Fatalf("%x came back as %x: %v", value, got, err)
+		for _, packed := range [][]byte{Pack([]byte("kept"), value), PackQuickly([]byte("kept"), value)} {
+			if got, err := Unpack(packed[4:]); err != nil || !bytes.Equal(got, value) || len(packed) > len(value)+5 || string(packed[:4]) != "kept" {
+				t.Fatalf("%x came back as %x: %v", value, got, err)
+			}
 		}
 	})
 }

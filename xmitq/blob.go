@@ -24,8 +24,9 @@ func (s sealing) seed(blob uint64, chunk int) uint32 {
 	return seam.Checksum(0, binary.BigEndian.AppendUint64(seam.ChunkKey(blob, chunk), s.salt))
 }
 
+// packChunk is on a put's own path, unlike packPage.
 func (s sealing) packChunk(dst []byte, blob uint64, chunk int, raw []byte) []byte {
-	return appendFrame(dst, s.seed(blob, chunk), func(b []byte) []byte { return compress.Pack(b, raw) })
+	return appendFrame(dst, s.seed(blob, chunk), func(b []byte) []byte { return compress.PackQuickly(b, raw) })
 }
 
 // unpackChunk returns nil for a value that is damaged.

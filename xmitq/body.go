@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 
 	"github.com/zmqdr/zmqdr/xmitq/internal/seam"
 )
@@ -18,6 +19,14 @@ const (
 
 var errGone = errors.New("the message was removed while it was being read")
 
+// bodyBuffers is the memory through which one large body passes. New memory would cost a page fault for every 4 KiB.
+type bodyBuffers struct {
+	raw    [chunkSize]byte
+	chunks [chunksPerWrite]seam.Change
+}
+
+var spareBodyBuffers = sync.Pool{New: func() any { return new(bodyBuffers) }}
+
 // writeBody stores size bytes of r and returns the blob, held once.
 func (s *Store) writeBody(r io.Reader, size int, replacement bool) (id uint64, err error) {
 	id = s.startBlob()
@@ -29,10 +38,11 @@ func (s *Store) writeBody(r io.Reader, size int, replacement bool) (id uint64, e
 }
 
 func (s *Store) writeChunks(id uint64, r io.Reader, size int, replacement bool) error {
-	raw := make([]byte, min(size, chunkSize))
-	chunks := make([]seam.Change, 0, chunksPerWrite)
+	buffers := spareBodyBuffers.Get().(*bodyBuffers)
+	defer spareBodyBuffers.Put(buffers)
+	chunks := buffers.chunks[:0]
 	for index := 0; size > 0; index++ {
-		raw = raw[:min(size, chunkSize)]
+		raw := buffers.raw[:min(size, chunkSize)]
 		if _, err := io.ReadFull(r, raw); err != nil {
 			return err
 		}

@@ -45,11 +45,13 @@ type Vault struct {
 	writing sync.Mutex
 	digest  digest
 	wrote   func(revision uint64) error
+
+	waiting waitingWrites
 }
 
 // New returns an empty vault that is not yet open.
 func New(dir string) *Vault {
-	return &Vault{dir: dir, survey: &survey{
+	return &Vault{dir: dir, waiting: waitingWrites{turn: make(chan struct{}, 1)}, survey: &survey{
 		dir: dir, keys: map[string]stored{}, extents: map[uint32]extent{}, pointed: map[uint32]int64{}, indexedTo: map[uint32]int64{},
 	}}
 }
@@ -111,25 +113,6 @@ func (v *Vault) Close() error {
 	case <-time.After(patience):
 		return fmt.Errorf("the database in %s did not close within %s; what was acknowledged is already on disk", v.dir, patience)
 	}
-}
-
-// Write takes as many transactions as it needs.
-func (v *Vault) Write(changes ...seam.Change) error {
-	var size int64
-	for _, c := range changes {
-		size += int64(len(c.Key) + len(c.Value))
-	}
-	if err := v.space.Require(size); err != nil {
-		return err
-	}
-	for len(changes) > 0 {
-		n, err := v.commit(changes)
-		if err != nil {
-			return fmt.Errorf("write to Badger: %w", err)
-		}
-		changes = changes[n:]
-	}
-	return nil
 }
 
 // commit writes as many of changes as one transaction holds, with the digest that they lead to.

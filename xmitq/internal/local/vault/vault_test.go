@@ -10,12 +10,14 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/dgraph-io/badger/v4"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/zmqdr/zmqdr/xmitq/internal/disk"
 	"github.com/zmqdr/zmqdr/xmitq/internal/seam"
@@ -229,4 +231,30 @@ func TestASyncFailureThatBadgerOnlyLogsFailsTheWrite(t *testing.T) {
 	v := withBlobs(t, 1)
 	v.logger.Errorf(string(line[1]), syscall.EIO)
 	same(t, "the next write fails", v.Write(seam.Change{Key: []byte{'r'}, Value: []byte{1}}) != nil, true)
+}
+
+func TestWritesThatWaitShareATransaction(t *testing.T) {
+	v := open(t, t.TempDir())
+	const writers = 30
+	before := v.digest.revision
+	v.waiting.turn <- struct{}{}
+	var group errgroup.Group
+	for id := range uint64(writers) {
+		group.Go(func() error {
+			key := seam.ChunkKey(id, 0)
+			err := v.Write(seam.Change{Key: key, Value: chunk(id)})
+			if got, _ := v.Get(key); err == nil && !bytes.Equal(got, chunk(id)) {
+				err = fmt.Errorf("write %d returned before it was made", id)
+			}
+			return err
+		})
+	}
+	for waiting := 0; waiting < writers; runtime.Gosched() {
+		v.waiting.mu.Lock()
+		waiting = len(v.waiting.writes)
+		v.waiting.mu.Unlock()
+	}
+	<-v.waiting.turn
+	must(t, group.Wait())
+	same(t, "transactions for 6 MB", v.digest.revision-before, 2)
 }
