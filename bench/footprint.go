@@ -99,6 +99,7 @@ func deviceWrites(s *scenario) {
 
 func backlogs(s *scenario) {
 	s.part(func(s *scenario) { backlog(s, "1 KiB", mixed(), *scale*(2<<30)) })
+	s.part(func(s *scenario) { backlog(s, "1 MiB", events(64, 1<<20), *scale*(2<<30)) })
 	s.part(func(s *scenario) { backlog(s, "64 KiB", events(1000, 64<<10), *scale*(20<<30)) })
 }
 
@@ -115,7 +116,7 @@ func backlog(s *scenario, size string, bodies [][]byte, bytes float64) {
 	}), memoryTarget)
 	s.atLeast(name+"put rate in the last sixth, as a ratio to the first", quantile(rates[stretches-5:], 0.5)/quantile(rates[:5], 0.5), 0.8)
 	s.figure(name+"puts a second", quantile(rates, 0.5))
-	if onDisk := diskUse(gateway.DataDir) / bytes; size == "64 KiB" {
+	if onDisk := diskUse(gateway.DataDir) / bytes; size != "1 KiB" {
 		s.atMost(name+"size on disk, as a ratio to raw", onDisk, 1.0/3)
 	}
 	killed := time.Now()

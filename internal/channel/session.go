@@ -12,7 +12,6 @@ import (
 )
 
 const (
-	batchBytes = 4 << 20 // a batch ends with the message that reaches this
 	// openingTime ends a batch that has spent this long on opens that failed.
 	openingTime = 10 * time.Millisecond
 )
@@ -156,7 +155,7 @@ func (s *session) sendWaiting(onlyOpen bool) (found bool, err error) {
 
 // take takes the messages of a batch. open, if given, is called for each new address, and from must skip one that it refuses.
 func (s *session) take(from xmitq.Selector, limit int, open func(xmitq.Address) (bool, error)) (messages []*xmitq.Message, err error) {
-	for size := 0; len(messages) < limit && size < batchBytes; {
+	for size := 0; len(messages) < limit && size < s.window.bytes(); {
 		m, err := s.Queue.Browse(from)
 		if m == nil {
 			return messages, err

@@ -7,8 +7,10 @@ import "time"
 const (
 	// largestBatch is the most that a batch grows to. MAXUMSGS is 10,000 by default.
 	largestBatch = 8000
-	// A batch with markers waits for three round trips, in which the link is idle. So one that lasts thirty fills nine tenths of it.
-	roundTripsToFill = 30
+	// A batch with markers waits for three round trips, in which the link is idle. So one that lasts fifty leaves that, and both commits, a small part.
+	roundTripsToFill = 50
+	// batchBytes ends a batch with the message that reaches it, and bounds a channel's memory. A batch that has grown may hold twice as much.
+	batchBytes = 4 << 20
 	// waryBatches is for how many batches the refusal of a grown one holds the next ones down.
 	waryBatches = 100
 )
@@ -20,6 +22,13 @@ const (
 type window struct {
 	size, usual, most int
 	wary, waryMost    int // for so many more batches, the most is lower
+}
+
+func (w *window) bytes() int {
+	if w.size > w.usual {
+		return 2 * batchBytes
+	}
+	return batchBytes
 }
 
 func (w *window) committed(messages int) {
