@@ -76,8 +76,8 @@ func (q *Queue) Reset() {
 
 // NewTable compiles file. Routes that previous also has, if it is not nil, keep their use counts and turns.
 func NewTable(file *conf.File, previous *Table) *Table {
-	t := &Table{File: file, queues: map[queueKey]*Queue{}}
 	previous = cmp.Or(previous, &Table{})
+	t := &Table{File: file, queues: make(map[queueKey]*Queue, len(previous.queues))}
 	for name, def := range file.RoutedQueues {
 		t.add(queueKey{name: name}, def, previous).Hidden = file.RemoteQueues[name] != nil
 	}
@@ -85,7 +85,7 @@ func NewTable(file *conf.File, previous *Table) *Table {
 		t.add(queueKey{name: name, fixed: true}, plainQueue(remote.Attributes, remote.Destination), previous)
 	}
 	t.ordered = slices.SortedFunc(maps.Values(t.queues), func(a, b *Queue) int {
-		if a.Name == b.Name && a.Hidden {
+		if a.Hidden && a.Name == b.Name {
 			return 1
 		}
 		return cmp.Or(cmp.Compare(a.Name, b.Name), -1)

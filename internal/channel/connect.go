@@ -23,9 +23,17 @@ const (
 // backoff doubles a wait up to longestRetry.
 type backoff struct{ last time.Duration }
 
-func (b *backoff) next() time.Duration {
-	b.last = min(max(2*b.last, firstRetry), longestRetry)
-	return b.last - rand.N(b.last/4) // so that a fleet does not retry in step
+// Channels that stay down retry on a beat, since waking the process costs more than a refused connection.
+// Each process has its own phase, so that a fleet does not retry in step.
+const retryBeat = longestRetry / 4
+
+var retryPhase = rand.N(retryBeat)
+
+func (b *backoff) next(now time.Time) time.Duration {
+	if b.last = min(max(2*b.last, firstRetry), longestRetry); b.last < longestRetry {
+		return b.last - rand.N(b.last/4)
+	}
+	return b.last - (time.Duration(now.UnixNano())+retryPhase)%retryBeat
 }
 
 // keepConnected delivers until wanted ends. The end of alive cuts a batch short.
@@ -48,7 +56,7 @@ func (c *Channel) keepConnected(wanted, alive context.Context, config *conf.Chan
 		if wasRunning && time.Since(began) > longestRetry {
 			retry = backoff{}
 		}
-		state, wait := Retrying, retry.next()
+		state, wait := Retrying, retry.next(time.Now())
 		if errors.Is(err, errHeldUp) {
 			state = Resolving
 		}

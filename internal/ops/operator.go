@@ -80,7 +80,7 @@ func New(p Parts) (o *Operator, err error) {
 func (o *Operator) Apply(file *conf.File) {
 	o.applying.Lock()
 	defer o.applying.Unlock()
-	if o.written != nil && !o.Adopted {
+	if o.written != nil && !o.Adopted && o.Audit.Enabled(o.Life, slog.LevelInfo) {
 		o.Audit.Info("reload", "digest", file.Digest, "changes", audit.Changes(o.written, file))
 	}
 	o.written = file

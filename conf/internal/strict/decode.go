@@ -7,7 +7,6 @@ package strict
 import (
 	"fmt"
 	"reflect"
-	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -23,19 +22,34 @@ const (
 type Decoder struct {
 	File     string
 	Problems []error
-	nodes    map[string]*yaml.Node // by path
-	given    map[string]bool       // the keys that have a value, by path
+	places   []place               // noted since nodes was last brought up to date
+	nodes    map[string]*yaml.Node // by path. Only a problem or a warning needs it.
+	given    map[string]bool       // by path, the keys that have both a value and a default
 	values   int
+	layouts  map[reflect.Type]*layout
 }
+
+// place is where the value at a path is written.
+type place struct {
+	path string
+	node *yaml.Node
+}
+
+func (d *Decoder) note(path string, n *yaml.Node) { d.places = append(d.places, place{path, n}) }
 
 // Decode fills the struct that into points to.
 func (d *Decoder) Decode(root *yaml.Node, into any) {
 	d.nodes, d.given = map[string]*yaml.Node{"": root}, map[string]bool{}
+	d.layouts = map[reflect.Type]*layout{}
 	d.decode("", root, reflect.ValueOf(into).Elem(), "")
 }
 
 // Describe returns "file:line:column: path: text", placed at path or its nearest ancestor in the file.
 func (d *Decoder) Describe(path, format string, args ...any) string {
+	for _, p := range d.places {
+		d.nodes[p.path] = p.node
+	}
+	d.places = d.places[:0]
 	at := path
 	for d.nodes[at] == nil {
 		at = at[:max(strings.LastIndexAny(at, ".["), 0)]
@@ -63,7 +77,7 @@ func (d *Decoder) add(problem string) {
 	}
 }
 
-// Has reports whether the file itself gives a value at path.
+// Has reports whether the file itself gives a value at path, in place of its default.
 func (d *Decoder) Has(path string) bool { return d.given[path] }
 
 // Full reports whether there are too many problems to look for more.
@@ -92,7 +106,7 @@ func (d *Decoder) decode(path string, n *yaml.Node, v reflect.Value, tag reflect
 	case reflect.Slice:
 		d.decodeList(path, n, v, tag)
 	default:
-		d.nodes[path] = n
+		d.note(path, n)
 		if _, isList := tag.Lookup("list"); isList && n.Kind == yaml.SequenceNode {
 			var items []string // kept as text, so that the struct stays comparable
 			d.decodeList(path, n, reflect.ValueOf(&items).Elem(), "")
@@ -154,47 +168,40 @@ func (d *Decoder) pairs(path string, n *yaml.Node, fold func(string) string, dep
 	return pairs
 }
 
-// Fields lists a struct's keyed fields, those of embedded structs included.
-func Fields(t reflect.Type) []reflect.StructField {
-	return slices.DeleteFunc(reflect.VisibleFields(t), func(f reflect.StructField) bool { return f.Tag.Get("key") == "" })
-}
-
 func join(path, key string) string { return strings.TrimPrefix(path+"."+key, ".") }
 
 func (d *Decoder) decodeStruct(path string, n *yaml.Node, v reflect.Value) {
-	fields := Fields(v.Type())
-	keys := make([]string, len(fields))
-	for i, f := range fields {
-		keys[i] = f.Tag.Get("key")
-	}
-	given, problems := make([]*yaml.Node, len(fields)), len(d.Problems)
+	l := d.layoutOf(v.Type())
+	given, problems := make([]*yaml.Node, len(l.fields)), len(d.Problems)
 	for _, p := range d.pairs(path, n, fold, 0) {
-		i := slices.IndexFunc(keys, func(key string) bool { return fold(key) == fold(p.key.Value) })
-		if i < 0 {
-			d.failAt(p.key, path, "%s", unknownKey(p, keys))
+		i, known := l.byKey[fold(p.key.Value)]
+		if !known {
+			d.failAt(p.key, path, "%s", unknownKey(p, l.keys))
 			continue
 		}
-		d.nodes[join(path, keys[i])], given[i] = p.key, p.value
+		d.note(join(path, l.keys[i]), p.key)
+		given[i] = p.value
 	}
 	understood := len(d.Problems) == problems // otherwise a missing key is probably just misspelt
-	for i, f := range fields {
-		field, at := v.FieldByIndex(f.Index), join(path, keys[i])
+	for i, f := range l.fields {
+		field, key := v.FieldByIndex(f.Index), l.keys[i]
 		isSection := f.Type.Kind() == reflect.Pointer && f.Type.Elem().Kind() == reflect.Struct
-		fallback, hasDefault := f.Tag.Lookup("default")
 		switch value := given[i]; {
 		case value != nil && (!isBlank(value) || isSection):
-			d.given[at] = true
-			d.decode(at, value, field, f.Tag)
-		case f.Tag.Get("required") != "":
+			if f.fallback.IsValid() {
+				d.given[join(path, key)] = true
+			}
+			d.decode(join(path, key), value, field, f.Tag)
+		case f.required != "":
 			if understood {
-				d.Failf(path, "%s is missing; give it %s", keys[i], f.Tag.Get("required"))
+				d.Failf(path, "%s is missing; give it %s", key, f.required)
 			}
 		case value != nil && f.Type.Kind() == reflect.Slice:
-			d.Failf(at, "the list is blank; write its items, [] for none, or leave the key out")
-		case hasDefault:
-			d.decode(at, &yaml.Node{Kind: yaml.ScalarNode, Value: fallback, Line: n.Line, Column: n.Column}, field, f.Tag)
+			d.Failf(join(path, key), "the list is blank; write its items, [] for none, or leave the key out")
+		case f.fallback.IsValid():
+			field.Set(f.newFallback())
 		case f.Type.Kind() == reflect.Struct:
-			d.decodeStruct(at, &yaml.Node{Kind: yaml.ScalarNode}, field)
+			d.decodeStruct(join(path, key), &yaml.Node{Kind: yaml.ScalarNode}, field)
 		}
 	}
 }
@@ -220,7 +227,7 @@ func (d *Decoder) decodeMap(path string, n *yaml.Node, v reflect.Value, tag refl
 			continue
 		}
 		at := join(path, key.String())
-		d.nodes[at] = p.key
+		d.note(at, p.key)
 		d.decode(at, p.value, value, "")
 		v.SetMapIndex(key, value)
 	}
@@ -244,7 +251,7 @@ func (d *Decoder) decodeList(path string, n *yaml.Node, v reflect.Value, tag ref
 	v.Set(reflect.MakeSlice(v.Type(), len(items), len(items)))
 	for i, item := range items {
 		at := fmt.Sprintf("%s[%d]", path, i)
-		d.nodes[at] = item
+		d.note(at, item)
 		d.decode(at, item, v.Index(i), tag)
 	}
 }
