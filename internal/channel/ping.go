@@ -2,6 +2,7 @@ package channel
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -86,7 +87,7 @@ func (p *Ping) Routes(ctx context.Context) error {
 		}
 	}
 	d, isMQ := target.(*mqDriver)
-	for _, address := range definitionsIn(p.File)[p.Xmitq].addresses {
+	for _, address := range cmp.Or(definitionsIn(p.File)[p.Xmitq], &definition{}).addresses {
 		do("open "+address.Queue, func() error { return target.Open(address) })
 		if isMQ {
 			do("put to "+address.Queue+" and back out", func() error { return d.Try(address, mq.PersistenceAsQDef) })

@@ -71,6 +71,7 @@ func (s *session) drain(ctx context.Context) error {
 		} else if worked {
 			continue
 		}
+		s.window.backToUsual()
 		idle.Reset(s.untilNextWork())
 		select {
 		case <-arrival:
@@ -187,13 +188,13 @@ func (s *session) send(messages []*xmitq.Message, w *window) (delivered bool, er
 		s.countAtFarEnd(messages)
 	case errors.Is(b.err, errUnaccounted):
 		s.log.Warn("a batch was backed out and will be sent synchronously", "error", b.err)
-		if s.counts.disagreed() {
+		if w.backToUsual(); s.counts.disagreed() {
 			s.warn("the target's MQSTAT does not account for asynchronous puts, so each put waits for its answer")
 		}
 	case b.synchronous && len(messages) == 1:
 		err = s.blame(messages[0], b)
 	default:
-		w.refused(len(messages), b.accepted, mq.ReasonOf(b.err) == mq.SyncpointLimitReached)
+		w.refused(len(messages), b.accepted, mq.ReasonOf(b.err))
 	}
 	return delivered, err
 }

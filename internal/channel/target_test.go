@@ -247,37 +247,59 @@ func TestTheOriginalIsStillSwungAfterARestart(t *testing.T) {
 	})
 }
 
+// farAway answers each call but a put after 20 ms, and notes the size of each batch that is committed.
+func farAway(script stage.Script) (_ stage.Script, batches func() []int) {
+	var mu sync.Mutex
+	var sizes []int
+	script.Request = func(s wire.Segment) {
+		if s.Type != wire.TypePut {
+			time.Sleep(20 * time.Millisecond)
+		}
+	}
+	script.Commit = func(puts []stage.Put) mq.Reason {
+		mu.Lock()
+		defer mu.Unlock()
+		if n := len(slices.DeleteFunc(slices.Clone(puts), func(p stage.Put) bool { return p.Queue == "SYNC" })); n > 0 {
+			sizes = append(sizes, n)
+		}
+		return mq.OK
+	}
+	return script, func() []int {
+		mu.Lock()
+		defer mu.Unlock()
+		return slices.Clone(sizes)
+	}
+}
+
 func TestBatchesGrowBehindALongLinkUnlessTheFileBoundsThem(t *testing.T) {
 	for keys, want := range map[string]string{
-		exactlyOnce:                     "[250 500 1000 250]",
-		exactlyOnce + "batch_size: 250": "[250 250 250 250 250 250 250 250]",
-		"":                              "[250 250 250 250 250 250 250 250]", // a batch is what a failure can repeat
+		exactlyOnce:                     "[250 500 250 250]", // the second backlog starts afresh
+		exactlyOnce + "batch_size: 250": "[250 250 250 250 250]",
+		"":                              "[250 250 250 250 250]", // a batch is what a failure can repeat
 	} {
-		var mu sync.Mutex
-		var sizes []int
-		script := stage.Script{
-			Request: func(s wire.Segment) {
-				if s.Type != wire.TypePut {
-					time.Sleep(20 * time.Millisecond)
-				}
-			},
-			Commit: func(puts []stage.Put) mq.Reason {
-				mu.Lock()
-				defer mu.Unlock()
-				if n := len(slices.DeleteFunc(slices.Clone(puts), func(p stage.Put) bool { return p.Queue == "SYNC" })); n > 0 {
-					sizes = append(sizes, n)
-				}
-				return mq.OK
-			},
-		}
 		t.Run(keys, func(t *testing.T) {
+			script, batches := farAway(stage.Script{})
 			play(t, keys, script, func(p pair) {
-				p.gateway.Put("RQ", stage.Numbered("m", 2000)...)
-				p.delivers(stage.Numbered("m", 2000)...)
-				mu.Lock()
-				defer mu.Unlock()
-				p.Same("batches", sizes, want)
+				p.gateway.Put("RQ", stage.Numbered("m", 750)...)
+				p.drainsWithin(5 * time.Second)
+				p.gateway.Put("RQ", stage.Numbered("n", 500)...)
+				p.delivers(append(stage.Numbered("m", 750), stage.Numbered("n", 500)...)...)
+				p.Same("batches", batches(), want)
 			})
 		})
 	}
+}
+
+func TestAGrownBatchIsNotResentWholeWithAWaitForEachPut(t *testing.T) {
+	var stats atomic.Int64
+	script, batches := farAway(answering(wire.TypeStat.Reply(), func(r []field.Record) {
+		if stats.Add(1) == 2 {
+			r[1].(*wire.Stat).Succeeded++
+		}
+	}))
+	play(t, exactlyOnce, script, func(p pair) {
+		p.gateway.Put("RQ", stage.Numbered("m", 1000)...)
+		p.delivers(stage.Numbered("m", 1000)...)
+		p.Same("batches", batches(), "[250 250 500]")
+	})
 }

@@ -1,18 +1,25 @@
 package channel
 
-import "time"
+import (
+	"time"
+
+	"github.com/zmqdr/zmqdr/internal/mq"
+)
 
 // This file decides how many messages a batch may hold. It does no I/O and reads no clock.
 
 const (
-	// largestBatch is the most that a batch grows to. MAXUMSGS is 10,000 by default.
-	largestBatch = 8000
+	// largestBatch is the most that a batch grows to. Its puts count towards the remote queue's MAXDEPTH, which is 5,000
+	// by default, before any can be got. So a larger one could fill that queue for other putters, however fast it is read.
+	largestBatch = 4500
+	// longestBatch is the most time that a batch is aimed at, which lets it finish within stopGrace.
+	longestBatch = 2 * time.Second
 	// A batch with markers waits for three round trips, in which the link is idle. So one that lasts fifty leaves that, and both commits, a small part.
 	roundTripsToFill = 50
 	// batchBytes ends a batch with the message that reaches it, and bounds a channel's memory. A batch that has grown may hold twice as much.
 	batchBytes = 4 << 20
 	// waryBatches is for how many batches the refusal of a grown one holds the next ones down.
-	waryBatches = 100
+	waryBatches = 1000
 )
 
 // window is how many messages the next batch may hold.
@@ -45,18 +52,22 @@ func (w *window) fitToLink(messages int, took, roundTrip, longest time.Duration)
 		w.wary, most = w.wary-1, min(most, w.waryMost)
 	}
 	if w.size >= w.usual {
-		fitting := time.Duration(messages) * min(roundTripsToFill*roundTrip, longest) / max(took, 1)
+		fitting := time.Duration(messages) * min(roundTripsToFill*roundTrip, longest, longestBatch) / max(took, 1)
 		w.size = max(min(int(fitting), 2*messages, most), w.usual)
 	}
 }
 
+// backToUsual undoes any growth.
+func (w *window) backToUsual() { w.size = min(w.size, w.usual) }
+
 // refused shrinks the window. accepted is how many puts succeeded, though maybe not the first ones.
-func (w *window) refused(messages, accepted int, uncommittedLimit bool) {
+func (w *window) refused(messages, accepted int, reason mq.Reason) {
 	w.size = max(min(accepted, messages/2), 1)
-	if uncommittedLimit {
+	switch {
+	case reason == mq.SyncpointLimitReached:
 		w.most = max(min(accepted, messages-1), 1)
 		w.size, w.usual = w.most, min(w.usual, w.most)
-	} else if messages > w.usual { // its size may be the cause, as with a small log
-		w.wary, w.waryMost = waryBatches, messages/2
+	case messages > w.usual: // its size may be the cause, as with a small log or a low MAXDEPTH
+		w.wary, w.waryMost = waryBatches, w.size
 	}
 }

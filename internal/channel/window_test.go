@@ -3,6 +3,8 @@ package channel
 import (
 	"testing"
 	"time"
+
+	"github.com/zmqdr/zmqdr/internal/mq"
 )
 
 // backlog sends full batches over a link on which each message takes a fixed time, and returns the last one's size and time.
@@ -24,8 +26,8 @@ func TestABatchGrowsOnlyAsFarAsItsLinkNeeds(t *testing.T) {
 		least, most     int
 	}{
 		"a near target":       {20 * time.Microsecond, ms / 10, 250, 250},
-		"100 Mbit/s at 20 ms": {125 * time.Microsecond, 20 * ms, 7400, 7600},
-		"1 Gbit/s at 20 ms":   {12 * time.Microsecond, 20 * ms, largestBatch, largestBatch},
+		"100 Mbit/s at 20 ms": {125 * time.Microsecond, 20 * ms, largestBatch, largestBatch},
+		"100 Mbit/s at 5 ms":  {125 * time.Microsecond, 5 * ms, 1800, 1900},
 		"10 Mbit/s at 300 ms": {1250 * time.Microsecond, 300 * ms, 800, 900}, // 2 s
 		"1 Mbit/s at 300 ms":  {12 * ms, 300 * ms, 250, 250},
 	} {
@@ -45,14 +47,14 @@ func TestAGrownWindowShrinksWithItsBacklog(t *testing.T) {
 
 func TestARefusedSizeIsNotSoonTriedAgain(t *testing.T) {
 	w := growing()
-	w.refused(4000, 3000, false)
+	w.refused(4000, 3000, mq.QFull)
 	if size, _ := backlog(w, waryBatches, time.Microsecond, 20*time.Millisecond); size != 2000 {
 		t.Error("while it is wary, batches hold", size)
 	}
 	if size, _ := backlog(w, 5, time.Microsecond, 20*time.Millisecond); size != largestBatch {
 		t.Error("afterwards, batches hold", size)
 	}
-	w.refused(8000, 100, true)
+	w.refused(4000, 100, mq.SyncpointLimitReached)
 	if size, _ := backlog(w, 2*waryBatches, time.Microsecond, 20*time.Millisecond); size != 100 {
 		t.Error("with MAXUMSGS(100), batches hold", size)
 	}
