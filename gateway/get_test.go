@@ -11,6 +11,20 @@ import (
 	"github.com/zmqdr/zmqdr/internal/stage"
 )
 
+func TestABrowseGoesOnFromWhereAnIDTookIt(t *testing.T) {
+	stage.Play(t, func(s *stage.Stage) {
+		c := s.Start("GW", withOther).Call()
+		h := c.Open("OTHER", inAndOut)
+		for i, body := range []string{"urgent", "b", "c"} {
+			c.Put(h, 0, body, func(d *mq.Descriptor) { d.CorrelID, d.Priority = mq.ID{byte(i + 1)}, []int32{9, 0, 0}[i] })
+		}
+		by := func(id byte) func(*wire.Demand) {
+			return func(d *wire.Demand) { d.Selection = wire.Selection{Match: mq.MatchCorrelID, CorrelID: mq.ID{id}} }
+		}
+		s.Same("browsed", []any{c.Get(h, mq.GetBrowseFirst, by(2)), c.Get(h, mq.GetBrowseNext, by(0)), c.Get(h, mq.GetBrowseNext, by(0))}, "[b c 2033]")
+	})
+}
+
 func TestBrowsingAndSelecting(t *testing.T) {
 	stage.Play(t, func(s *stage.Stage) {
 		c := s.Start("GW", withOther).Call()

@@ -77,6 +77,9 @@ func (q *Queue) nextFree(sel Selector) (ref, bool) {
 			return ref{}, false
 		}
 		p, index := sel.Search.firstFree(l, sel.After.next[l.id])
+		if p == nil && sel.Search != nil {
+			sel.After.pass(ref{l.id, l.next - 1}) // as reading them all would have
+		}
 		if p == nil || p.group > durable || p.slots != nil && p.slots[index].group > durable {
 			return ref{}, false
 		}

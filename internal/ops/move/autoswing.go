@@ -17,6 +17,9 @@ const maxWhole = 20_000
 // restAfterFailure leaves a channel time to connect, since each attempt to swing pauses it.
 const restAfterFailure = 30 * time.Second
 
+// escapesKeepFor is the longest swing after which the list of escapes still serves the next channel. The file may be reloaded meanwhile.
+const escapesKeepFor = 100 * time.Millisecond
+
 // survey is the last look at a backlog in which nothing could move.
 type survey struct {
 	depth, inDoubt int

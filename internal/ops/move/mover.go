@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/zmqdr/zmqdr/internal/channel"
 	"github.com/zmqdr/zmqdr/internal/ops/display"
@@ -61,7 +62,10 @@ func (o *Mover) chores() error {
 		if channel.IsAdopted(c.Name()) && c.Queue.Depth() == 0 && c.Queue.Doubt() == nil {
 			o.channels.Drop(c)
 		} else {
-			err = errors.Join(err, o.swingIfDue(c, escapes))
+			began := time.Now()
+			if err = errors.Join(err, o.swingIfDue(c, escapes)); time.Since(began) > escapesKeepFor {
+				escapes = sync.OnceValue(o.escapes)
+			}
 		}
 	}
 	return err
