@@ -59,25 +59,29 @@ func (d drain) run(s *scenario) (messages, bytes float64) {
 
 const longTrip = 20 * time.Millisecond
 
-// fillLink times each backlog from its first batch, so the time in which batches grow counts too.
+// linkUse drains a backlog over one link, and returns the share of it that was used and the bytes for each message.
+// The time runs from the first batch, so that in which batches grow counts too.
+func linkUse(s *scenario, name, channel string, bits int64, trip time.Duration, bodies [][]byte, count int) (share, each float64) {
+	messages, bytes := drain{rig.Routes{Channel: channel, Xmitq: noDepthLimit}, []time.Duration{trip}, bits, bodies, count}.run(s)
+	s.figure(name+": messages a second", messages)
+	return 8 * bytes / float64(bits), bytes / messages
+}
+
 func fillLink(s *scenario) {
-	share := func(name, channel string, bits int64, trip time.Duration, bodies [][]byte, count int) (float64, float64) {
-		messages, bytes := drain{rig.Routes{Channel: channel, Xmitq: noDepthLimit}, []time.Duration{trip}, bits, bodies, count}.run(s)
-		s.figure(name+": messages a second", messages)
-		return 8 * bytes / float64(bits), bytes / messages
-	}
-	var plain float64
-	used, _ := share("100 Mbit/s, 20 ms", "", 100e6, longTrip, mixed(), 150_000)
-	s.atLeast("100 Mbit/s, 20 ms: share of the link", used, 0.8)
-	used, _ = share("the same with batch_size: 250", "batch_size: 250", 100e6, longTrip, mixed(), 30_000)
-	s.figure("the same with batch_size: 250: share of the link", used)
-	used, _ = share("40 Mbit/s, 50 ms", "", 40e6, 50*time.Millisecond, mixed(), 60_000)
-	s.figure("40 Mbit/s, 50 ms: share of the link", used)
+	share, _ := linkUse(s, "100 Mbit/s, 20 ms", "", 100e6, longTrip, mixed(), 200_000)
+	s.atLeast("100 Mbit/s, 20 ms: share of the link", share, 0.8)
+	share, _ = linkUse(s, "the same with batch_size: 250", "batch_size: 250", 100e6, longTrip, mixed(), 20_000)
+	s.figure("the same with batch_size: 250: share of the link", share)
+	share, _ = linkUse(s, "40 Mbit/s, 50 ms", "", 40e6, 50*time.Millisecond, mixed(), 60_000)
+	s.figure("40 Mbit/s, 50 ms: share of the link", share)
+}
+
+func compression(s *scenario) {
 	for _, size := range []int{1 << 10, 16 << 10} {
-		bodies, count := events(1000, size), 60<<20/size
+		bodies, plain := events(1000, size), 0.0
 		for _, method := range []string{"none", "zlibfast", "zlibhigh"} {
 			name := fmt.Sprintf("%d KiB events, compression: %s", size>>10, method)
-			if _, each := share(name, "compression: "+method, 100e6, longTrip, bodies, count); method == "none" {
+			if _, each := linkUse(s, name, "compression: "+method, 100e6, longTrip, bodies, 60<<20/size); method == "none" {
 				plain = each
 			} else {
 				s.figure(name+": bytes, as a ratio to none", each/plain)

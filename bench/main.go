@@ -36,7 +36,7 @@ var scenarios = []struct {
 	name string
 	run  func(*scenario)
 }{
-	{"puts", puts}, {"builds", builds}, {"units-and-large", unitsAndLargePuts}, {"jms", jmsRate}, {"forward", forward}, {"link", fillLink}, {"drain", fourLinks}, {"relay", relayed},
+	{"puts", puts}, {"builds", builds}, {"units-and-large", unitsAndLargePuts}, {"jms", jmsRate}, {"forward", forward}, {"link", fillLink}, {"compression", compression}, {"drain", fourLinks}, {"relay", relayed},
 	{"by-id", getsByID}, {"reply-addresses", replyAddresses}, {"reload", reloads}, {"swing-watch", swingWatch},
 	{"device", deviceWrites}, {"backlog", backlogs}, {"large", largeMessages}, {"idle", idle}, {"many", many},
 	{"slow-target", slowTarget}, {"no-reader", stoppedConsumer}, {"dead-target", deadTarget}, {"reaction", reactionTimes},

@@ -105,7 +105,7 @@ func (s *Store) obstacle(u *Unit) <-chan struct{} {
 // order is the index's. If it returns true, u's puts stay invisible until the group is durable.
 func (s *Store) record(u *Unit, durable bool) (*groupcommit.Group, bool) {
 	e := &u.entry
-	e.notes = u.notes
+	e.puts, e.notes = slices.Grow(e.puts, len(u.puts)), u.notes
 	for i := range u.puts {
 		op, behindUnsynced := s.place(&u.puts[i])
 		e.puts, durable = append(e.puts, op), durable || behindUnsynced

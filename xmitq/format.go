@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"errors"
+	"slices"
 
 	"github.com/zmqdr/zmqdr/internal/field"
 	"github.com/zmqdr/zmqdr/xmitq/internal/seam"
@@ -96,6 +97,11 @@ func (e *entry) Fields(c *field.Codec) {
 
 func (e *entry) appendTo(dst []byte) []byte {
 	dst = appendFrame(dst, unsealed, func(b []byte) []byte { return field.Append(b, stored, e) })
+	size := 0
+	for i := range e.puts {
+		size += len(e.puts[i].slot.record)
+	}
+	dst = slices.Grow(dst, size) // or a large unit would be copied many times over, with the store locked
 	for i := range e.puts {
 		dst = append(dst, e.puts[i].slot.record...)
 	}

@@ -143,7 +143,7 @@ func (d *Decoder) pairs(path string, n *yaml.Node, fold func(string) string, dep
 		d.failAt(n, path, `write "key: value" lines here, with a space after each colon and no leading dash`)
 		return nil
 	}
-	seen := map[string]*yaml.Node{}
+	seen := make(map[string]*yaml.Node, len(n.Content)/2)
 	var merged []*yaml.Node
 	for i := 0; i < len(n.Content) && d.spend(n); i += 2 {
 		key, value := resolved(n.Content[i]), resolved(n.Content[i+1])
@@ -219,8 +219,9 @@ func unknownKey(p pair, keys []string) string {
 }
 
 func (d *Decoder) decodeMap(path string, n *yaml.Node, v reflect.Value, tag reflect.StructTag) {
-	v.Set(reflect.MakeMap(v.Type()))
-	for _, p := range d.pairs(path, n, strings.TrimSpace, 0) {
+	pairs := d.pairs(path, n, strings.TrimSpace, 0)
+	v.Set(reflect.MakeMapWithSize(v.Type(), len(pairs)))
+	for _, p := range pairs {
 		key, value := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
 		if err := d.setScalar(key, p.key.Value, tag); err != nil {
 			d.failAt(p.key, path, "%v", err)
