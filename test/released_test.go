@@ -5,39 +5,126 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/protocol/client"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 	"github.com/zmqdr/zmqdr/internal/rig"
+	"github.com/zmqdr/zmqdr/internal/rig/postgres"
 )
 
-var release = flag.String("release", "", "write testdata/store-NAME.tar.gz with this version; never replace one")
+var release = flag.String("release", "", "write the files in testdata for the release of this `NAME`; never replace one")
 
 var releasedBacklog = append(numbered("swept ", 100), strings.Repeat("paged ", 10_000), strings.Repeat("blob ", 100_000))
+
+var releasedBranch = wire.XID{Format: 1, Global: "released"}
+
+// released is a gateway and its target, whose stores are in the folder of one archive.
+type released struct {
+	dir             string
+	gateway, target *rig.Node
+	database        *postgres.Server // nil for a data directory
+}
+
+// In a database, the store is also encrypted and its messages have keys.
+func newReleased(t *testing.T, dir, targetRoutes string, inDatabase bool) (*released, *rig.Proxy) {
+	r := &released{dir: dir, target: node(t, "T1", targetRoutes)}
+	proxy := rig.NewProxy(t, r.target.Address)
+	routes := rig.Routes{Addresses: []string{proxy.Address}, Rest: withLocalQueue}
+	if inDatabase {
+		routes.Queue = `bind: key, key: "body[0:2]"`
+	}
+	r.gateway = node(t, "GW", routes)
+	r.gateway.DataDir, r.target.DataDir = filepath.Join(dir, "gateway"), filepath.Join(dir, "target")
+	if inDatabase {
+		r.database = startDatabase(t)
+		pooled(r.gateway, r.database.Address)
+		r.gateway.Flags = append(r.gateway.Flags, "--key-file", filepath.Join(dir, "key"))
+	}
+	return r, proxy
+}
 
 // Each archive is a gateway that was killed with messages in every place that one can be, and its target.
 func TestReleasedStoresOpenAndDrain(t *testing.T) {
 	t.Parallel()
 	if *release != "" {
-		writeReleasedStore(t, filepath.Join("testdata", "store-"+*release+".tar.gz"))
+		writeReleasedStore(t, "testdata/store-"+*release+".tar.gz", false)
+		writeReleasedStore(t, "testdata/store-"+*release+"-postgresql.tar.gz", true)
 	}
 	archives, _ := filepath.Glob("testdata/store-*.tar.gz")
 	same(t, "there are archives", len(archives) > 0, true)
 	for _, archive := range archives {
-		dir, target := t.TempDir(), node(t, "T1", rig.TargetRoutes)
-		rig.Must(t, exec.Command("tar", "-xzf", archive, "-C", dir).Run())
-		gateway := node(t, "GW", rig.Routes{Addresses: []string{target.Address}, Rest: withLocalQueue})
-		gateway.DataDir, target.DataDir = filepath.Join(dir, "gateway"), filepath.Join(dir, "target")
-		target.Start()
-		x := gateway.Start().Xmitq("X1")
-		same(t, "as it was left", []any{x.ChannelState, x.Suspended, x.InDoubt}, []any{"stopped", true, 1})
-		same(t, "the local queue", takeAll(t, gateway, "OTHER"), []string{"local"})
-		contains(t, gateway.Run("browse", mq.DeadLetterQueue), "2030", "too large")
-		gateway.Run("start", "X1")
-		same(t, "delivered", delivered(t, gateway, target)[0], append(append([]string{"doubt", "behind"}, releasedBacklog...), "only in the log"))
+		t.Run(filepath.Base(archive), func(t *testing.T) { openAndDrain(t, archive) })
 	}
+}
+
+func openAndDrain(t *testing.T, archive string) {
+	dir := t.TempDir()
+	rig.Must(t, exec.Command("tar", "-xzf", archive, "-C", dir).Run())
+	dump, err := os.ReadFile(filepath.Join(dir, "database.sql"))
+	r, _ := newReleased(t, dir, rig.TargetRoutes, err == nil)
+	gateway, want := r.gateway, slices.Concat([]string{"doubt", "behind"}, releasedBacklog, []string{"only in the log"})
+	if r.database != nil {
+		r.database.Restore(dump)
+		r.database.Exec("zmqdr", "UPDATE zmqdr_stores SET expires = now()") // whatever this machine's clock says of the old lease
+	}
+	r.target.Start()
+	x := gateway.Start().Xmitq("X1")
+	same(t, "as it was left", []any{x.ChannelState, x.Suspended, x.InDoubt}, []any{"stopped", true, 1})
+	same(t, "the local queue", takeAll(t, gateway, "OTHER"), []string{"local"})
+	contains(t, gateway.Run("browse", mq.DeadLetterQueue), "2030", "too large")
+	if filepath.Base(archive) != "store-1.tar.gz" { // which is from before XA
+		same(t, "prepared branches", len(gateway.Display().Branches), 1)
+		connect(t, gateway).xa(wire.TypeXACommit, 0, releasedBranch)
+		rig.Await(t, "the branch to end", func() bool { return len(gateway.Display().Branches) == 0 })
+		same(t, "what the branch had got", takeAll(t, gateway, "OTHER"), nil)
+		want = append(want, "prepared")
+	}
+	gateway.Run("start", "X1")
+	same(t, "delivered", delivered(t, gateway, r.target)[0], want)
+}
+
+func (a app) xa(call wire.Type, flags int32, xid wire.XID) {
+	a.t.Helper()
+	code, err := a.XA(call, flags, xid)
+	same(a.t, call.String(), []any{code, err}, []any{mq.XAOK, nil})
+}
+
+func writeReleasedStore(t *testing.T, archive string, inDatabase bool) {
+	r, proxy := newReleased(t, t.TempDir(), "local_queues: {EVENTS: {max_message_size: 8}, SYNC: }", inDatabase)
+	gateway := r.gateway
+	if inDatabase {
+		rig.Must(t, os.WriteFile(filepath.Join(r.dir, "key"), []byte(gateway.Run("keygen")), 0o600))
+	}
+	r.target.Start()
+	a := connect(t, gateway.Start())
+	a.put1("RQ", "too large")
+	gateway.AwaitDrained()
+	doubtful(t, gateway, proxy, true)
+	a.output("RQ").put(releasedBacklog...)
+	a.output("OTHER").put("got by the branch", "local")
+	a.xa(wire.TypeXAStart, 0, releasedBranch)
+	a.output("RQ").putWith(mq.PutSyncpoint, "prepared")
+	_, err := a.open("OTHER", mq.OpenInputShared).Get(client.Wanted{Options: mq.GetSyncpoint, Buffer: 100})
+	rig.Must(t, err)
+	a.xa(wire.TypeXAEnd, mq.XASuccess, releasedBranch)
+	a.xa(wire.TypeXAPrepare, 0, releasedBranch)
+	gateway.Run("stop", "X1")
+	gateway.Stop()
+	connect(t, gateway.Start()).put1("RQ", "only in the log")
+	gateway.Run("suspend", "X1")
+	gateway.Kill()
+	r.target.Stop()
+	if inDatabase {
+		dump := regexp.MustCompile(`(?m)^\\(un)?restrict .*`).ReplaceAll(r.database.Dump(), nil) // which an older psql refuses
+		rig.Must(t, os.WriteFile(filepath.Join(r.dir, "database.sql"), dump, 0o600))
+	}
+	rig.Must(t, exec.Command("tar", "-czf", archive, "--sparse", "--owner=0", "--group=0", "--exclude=reserve", "--exclude=lock", "--exclude=LOCK", "--exclude=control.sock", "-C", r.dir, ".").Run())
 }
 
 // The migration begins by making the witness, and takes a few tens of milliseconds.
@@ -85,25 +172,4 @@ func TestADamagedStoreIsRefusedVerifiedAndSalvaged(t *testing.T) {
 	gateway.DataDir = newDir
 	gateway.Start().Run("start", "X1")
 	same(t, "delivered", len(delivered(t, gateway, targets...)[0]), 1)
-}
-
-func writeReleasedStore(t *testing.T, archive string) {
-	dir, target := t.TempDir(), node(t, "T1", "local_queues: {EVENTS: {max_message_size: 8}, SYNC: }")
-	proxy := rig.NewProxy(t, target.Address)
-	gateway := node(t, "GW", rig.Routes{Addresses: []string{proxy.Address}, Rest: withLocalQueue})
-	gateway.DataDir, target.DataDir = filepath.Join(dir, "gateway"), filepath.Join(dir, "target")
-	target.Start()
-	a := connect(t, gateway.Start())
-	a.put1("RQ", "too large")
-	gateway.AwaitDrained()
-	doubtful(t, gateway, proxy, true)
-	a.output("RQ").put(releasedBacklog...)
-	a.output("OTHER").put("local")
-	gateway.Run("stop", "X1")
-	gateway.Stop()
-	connect(t, gateway.Start()).put1("RQ", "only in the log")
-	gateway.Run("suspend", "X1")
-	gateway.Kill()
-	target.Stop()
-	rig.Must(t, exec.Command("tar", "-czf", archive, "--sparse", "--owner=0", "--group=0", "--exclude=reserve", "--exclude=lock", "--exclude=LOCK", "--exclude=control.sock", "-C", dir, ".").Run())
 }
