@@ -303,3 +303,23 @@ func TestAGrownBatchIsNotResentWholeWithAWaitForEachPut(t *testing.T) {
 		p.Same("batches", batches(), "[250 250 500]")
 	})
 }
+
+func TestAGrownBatchInDoubtArrivesOnce(t *testing.T) {
+	for name, reason := range map[string]mq.Reason{"committed": mq.ConnectionStopping, "backed out": mq.QMgrQuiescing} {
+		t.Run(name, func(t *testing.T) {
+			script, _ := farAway(stage.Script{})
+			fault := once(reason)
+			script.Commit = func(puts []stage.Put) mq.Reason {
+				if len(puts) > 500 {
+					return fault()
+				}
+				return mq.OK
+			}
+			play(t, exactlyOnce, script, func(p pair) {
+				p.gateway.Put("RQ", stage.Numbered("m", 1000)...)
+				p.delivers(stage.Numbered("m", 1000)...)
+				p.Same("the fault was used", fault(), mq.OK)
+			})
+		})
+	}
+}
