@@ -39,7 +39,8 @@ func (m *sentMarks) Fields(c *field.Codec) {
 	}
 }
 
-// mayHaveOvertaken errs only towards true: a binding's first message can be passed only by a higher priority.
+// mayHaveOvertaken reports whether a later message of a binding may have been sent before its first, which has this priority.
+// Only a higher priority can overtake, and ids only grow, so it can wrongly say yes but never wrongly say no.
 func (m *sentMarks) mayHaveOvertaken(binding uint64, priority byte) bool {
 	return slices.ContainsFunc(m[priority+1:], func(newest uint64) bool { return newest >= binding })
 }

@@ -64,8 +64,9 @@ func classOf(binding uint64) uint64 { return binding &^ keySlotBit / KeySlots }
 // BindKeySlot returns a slot's binding, which goes to ifEmpty unless the slot has messages elsewhere. The caller closes it.
 // While the queue still has messages that were put with another key, it returns nil and that key.
 //
-// An edit can give a key's messages another origin than its waiting ones have. So if the slot is empty, continues is asked
-// about the same slot of each other class of the queue, and one of which it is true is returned. It must not call the store.
+// After an edit of a when, a key's new messages can have another origin, and so another class, than its waiting ones, which they must not overtake.
+// So if the slot is empty, continues is asked about the same slot in each other class of the queue. If it says yes, that binding is returned instead.
+// continues must not call the store.
 func (s *Store) BindKeySlot(class KeyClass, slot int, ifEmpty Target, continues func(*Binding) bool) (b *Binding, keyInForce string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -22,7 +22,8 @@ type Prepared struct {
 	store *Store
 	slot  int
 	note  []byte
-	// commits is the unit. returns is committed in its place by a backout: it puts back what the unit took in another store.
+	// commits is the unit's own work. returns is only for a unit that was adopted from another store: the messages that
+	// it had got there are not on any queue here, so a backout commits returns, which puts them on one.
 	commits, returns *Unit
 }
 
@@ -123,7 +124,7 @@ func (p *Prepared) Note() []byte { return p.note }
 func (p *Prepared) Len() int { return p.commits.Len() + p.returns.Len() }
 
 // Decide commits the unit or backs it out, and stores notes, in one durable write. It is never refused: after an error the store has failed.
-// With a note, an empty unit remains to hold that, until it is decided again with none.
+// If note is not nil, the unit stays in the store, empty, so that its decision is remembered. Deciding it again with no note removes it.
 func (p *Prepared) Decide(commit bool, note []byte, notes map[string][]byte) error {
 	s, kept, dropped := p.store, p.commits, p.returns
 	if !commit {

@@ -33,7 +33,8 @@ func (s *Store) isShort() bool { return s.backend.Admit(s.owed()+shortWithin, fa
 func (s *Store) reclaim(ctx context.Context) {
 	tick := time.NewTicker(reclaimTick)
 	defer tick.Stop()
-	// tried is the least share at which the garbage that there is has been collected.
+	// tried is the share of garbage that the last pass asked of a file. Another pass is made only at a
+	// lower share, or once enough has been deleted, which sets tried back to 1.
 	tried, previous := 0.0, int64(0)
 	if s.lastID.Load()>>epochShift > 1 {
 		tried = 1 // an earlier run may have left some

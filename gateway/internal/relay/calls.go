@@ -80,7 +80,7 @@ func (r *Relay) admit(kind txn.Kind) error {
 	return r.work.EnterHome()
 }
 
-// prepareToJoin is prepare for a put or a get. first may be nil.
+// prepareToJoin readies the line and the handle for a put or a get, and lets it into the unit of work. first may be nil.
 func (r *Relay) prepareToJoin(h *handle, first *wire.Segment, joins bool, kind txn.Kind) error {
 	if err := r.prepare(h, first); err != nil || !joins {
 		return err

@@ -45,11 +45,11 @@ func (r *Relay) Demand(s wire.Segment, demand *wire.Demand) (checked bool, err e
 		d.selection, d.selected = &demand.Selection, false
 	}
 	owed, crossed := d.owed, demand.Seen-d.last < 0
-	// Until this check is answered, the get that it follows may have taken a message for good.
+	// A client ends a waiting get with a second demand, the check. Until that is answered, the get may have removed a message for good.
 	atRisk := checks && d.standing != nil && d.sent && r.isOpen(h) && r.getLasts(d.options)
 	switch d.standing, d.sent, d.owed = nil, false, nil; {
 	case checks && crossed && !r.isOpen(h):
-		return false, nil // the message that crossed it is the answer, and a new line would add a second
+		return false, nil // a message that was already on its way answers it, and asking on a new line would get a second
 	case checks && owed != nil:
 		return false, owed
 	case !checks && outlasts(demand) && (!r.work.InBranch() || !r.getJoins(demand.Options)):
@@ -132,7 +132,7 @@ func (r *Relay) passDelivery(first wire.Segment) error {
 		}
 	})
 	if err == nil && r.getJoins(d.options) && r.work.HomeIsOutsideBranch() {
-		return r.lose(errors.New("a listener that was started before the XA branch got a message outside it"), true) // which returns the message
+		return r.lose(errors.New("a listener that was started before the XA branch got a message outside it"), true) // ending the line puts the message back
 	}
 	// A listener would just go on, and never hear of a persistent message that home has given up.
 	if isTrouble(err) && d.standing != nil && r.getLasts(d.options) && !r.getJoins(d.options) && delivery.Descriptor.Persistence == mq.Persistent {

@@ -163,7 +163,8 @@ func isDurable(s *wire.Segment) bool {
 	return s.Subscribes() && at != 0 && s.IntAt(at)&mq.SubDurable != 0
 }
 
-// prepareToRepeat changes the request so that repeating it finds what it made, and never makes an empty successor.
+// prepareToRepeat changes the request so that repeating it after a break opens the queue or subscription that it made.
+// If that has gone, the repeat must fail: making a new, empty one would hide the loss of its messages.
 func (o *opening) prepareToRepeat(p *reply) {
 	request := &o.request
 	request.Body = bytes.Clone(request.Body)

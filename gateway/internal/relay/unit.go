@@ -59,7 +59,7 @@ func (r *Relay) BackOut() {
 		return
 	}
 	if p, err := r.askForOurselves(wire.TypeBackout, wire.Call{}, nil, 0); r.line != nil && (err != nil || p.call.Reason != mq.OK) {
-		_ = r.lose(errors.New("it would not back out"), true) // which does
+		_ = r.lose(errors.New("it would not back out"), true) // ending the line backs out too
 	}
 }
 

@@ -95,7 +95,7 @@ func (s *Session) join(request *wire.Connect, user string, toHome *relay.Relay) 
 func (s *Session) disconnect(call *transport.Call) error {
 	defer s.Close()
 	if s.work.InBranch() {
-		return nil // which is rolled back
+		return nil // the branch is rolled back when the session closes
 	}
 	err := s.commit(call)
 	if reason := mq.ReasonOf(err); reason != mq.OK {

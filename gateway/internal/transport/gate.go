@@ -36,8 +36,8 @@ func (s *Socket) SetLeaving(leaving bool) { s.leaving.Store(leaving) }
 // Dismissed reports whether the socket is closing.
 func (s *Socket) Dismissed() bool { return s.dismissed.Load() }
 
-// DismissIfAtRest closes all the sockets, or none. It sets leaving before it looks,
-// and a call marks itself before it looks at leaving, so no call can start unseen.
+// DismissIfAtRest closes all the sockets, or none. It sets leaving and then reads each conversation's
+// activity, and a call sets its activity and then reads leaving, so no call can start unseen.
 func DismissIfAtRest(sockets []*Socket) {
 	for _, s := range sockets {
 		s.SetLeaving(true)

@@ -36,15 +36,16 @@ func (p *part) count() {
 }
 
 // branch is an XA branch, or another unit of work that is prepared. It belongs to the gateway, not to a connection.
-// Whoever has its turn may use its plain fields. While it is active, its holder also uses part, home and atHome without.
+// Its turn is a lock that may be held across I/O, and guards the fields that are not atomic. While the branch is active,
+// its holder, the connection whose calls join it, also uses part, home and atHome without taking the turn.
 type branch struct {
-	turn    chan struct{}
-	xid     *wire.XID       // or nil
-	found   bool            // in the store, and not made by this process. Its record's Follows and Order never change
-	follows bool            // it counts among the coordinator's followers, under its lock
-	slots   map[uint64]bool // of keys, that it holds back; under the same lock
-	outcome atomic.Pointer[decision]
-	shown   atomic.Pointer[Waiting] // once it is stored
+	turn         chan struct{}
+	xid          *wire.XID       // or nil
+	found        bool            // it was read from the store, not made by this process. Its record's Follows and Order then never change
+	isBehindSpan bool            // it is counted in Coordinator.behindSpans, and guarded by that lock
+	slots        map[uint64]bool // of keys, that it holds back; under the same lock
+	outcome      atomic.Pointer[decision]
+	shown        atomic.Pointer[Waiting] // once it is stored
 
 	state     state
 	holder    *Work

@@ -17,7 +17,7 @@ const (
 	chainNote = "home/chain/" // and its number
 	// maxChains bounds the markers at home, and so the spanning units that can be committing or in doubt at once.
 	maxChains = 256
-	// A marker that cannot be got is probably held by a connection whose end home has not noticed. Its chain rests.
+	// A marker that cannot be got is probably held by a connection whose end home has not noticed. Its chain is not used for a while.
 	// If the marker stays away, the queue was emptied. No doubt depends on the chain, so it can start afresh.
 	missingRest, missingGiveUp = 5 * time.Second, 10 * time.Minute
 )

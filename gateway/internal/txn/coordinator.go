@@ -24,13 +24,13 @@ type Coordinator struct {
 	chains *chains
 	pool   *xmitq.PoolBranches // or nil
 
-	mu        sync.Mutex // is taken after a branch's turn, and is never held across I/O
-	byXID     map[wire.XID]*branch
-	twins     map[wire.XID][]*branch // other stores' branches with an XID that is in use here; each is decided in its turn
-	stored    map[*branch]struct{}
-	holding   atomic.Pointer[[]*branch] // those that hold slots back; replaced under mu
-	followers int                       // of stored, those that only wait behind a span
-	strays    chan *homeBranch          // unprepared branches at home that could not be rolled back on an application's connection
+	mu          sync.Mutex // is taken after a branch's turn, and is never held across I/O
+	byXID       map[wire.XID]*branch
+	twins       map[wire.XID][]*branch // other stores' branches with an XID that is in use here; each is decided in its turn
+	stored      map[*branch]struct{}
+	holding     atomic.Pointer[[]*branch] // those that hold slots back; replaced under mu
+	behindSpans int                       // how many of stored are committed, and only wait so as not to overtake a span in doubt
+	strays      chan *homeBranch          // unprepared branches at home that could not be rolled back on an application's connection
 }
 
 // NewCoordinator takes up what the store holds.
@@ -57,10 +57,10 @@ func (c *Coordinator) takeUp() {
 		} else if b.xid != nil {
 			c.byXID[*b.xid] = b
 		}
-		if b.follows = b.record.Follows != ""; b.follows {
-			c.followers++
+		if b.isBehindSpan = b.record.Follows != ""; b.isBehindSpan {
+			c.behindSpans++
 		}
-		if b.follows || b.record.Span != nil {
+		if b.isBehindSpan || b.record.Span != nil {
 			c.holdSlots(b)
 		}
 		if s := b.record.Span; s != nil && s.Store == c.site.Store.ID() {
@@ -145,8 +145,8 @@ func (c *Coordinator) remove(b *branch) {
 			c.byXID[*b.xid], c.twins[*b.xid] = twins[0], twins[1:]
 		}
 	}
-	if c.freeSlots(b); b.follows {
-		c.followers--
+	if c.freeSlots(b); b.isBehindSpan {
+		c.behindSpans--
 	}
 }
 
@@ -154,14 +154,14 @@ func (c *Coordinator) remove(b *branch) {
 func (c *Coordinator) store(b *branch, u *xmitq.Unit) (err error) {
 	limit := c.site.File().Limits.Prepared
 	c.mu.Lock()
-	// Followers have a limit of their own, so that one connection's doubt cannot stop every prepare.
+	// The units behind spans have a limit of their own, so that one connection's doubt cannot stop every prepare.
 	follows := b.record.Follows != ""
-	full := follows && c.followers >= limit || !follows && len(c.stored)-c.followers >= limit
+	full := follows && c.behindSpans >= limit || !follows && len(c.stored)-c.behindSpans >= limit
 	if !full {
 		c.stored[b] = struct{}{}
 	}
-	if b.follows = follows && !full; b.follows {
-		c.followers++
+	if b.isBehindSpan = follows && !full; b.isBehindSpan {
+		c.behindSpans++
 	}
 	c.mu.Unlock()
 	if full {
@@ -171,8 +171,8 @@ func (c *Coordinator) store(b *branch, u *xmitq.Unit) (err error) {
 	if b.prepared, err = c.site.Store.Prepare(u, b.record.note()); err != nil {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if delete(c.stored, b); b.follows {
-			c.followers--
+		if delete(c.stored, b); b.isBehindSpan {
+			c.behindSpans--
 		}
 		return mqi.StoreRefusal(err)
 	}
@@ -228,7 +228,7 @@ func (c *Coordinator) tellHome(b *branch, call xaCaller) error {
 		b.show(err)
 		return nil
 	case agrees, code == mq.XANoBranch && (!first || !commit): // on a repeat, that means done
-	case code.IsHeuristic() || code.IsRollback() || code == mq.XANoBranch || commit && code == mq.XAError: // which means that it rolled back
+	case code.IsHeuristic() || code.IsRollback() || code == mq.XANoBranch || commit && code == mq.XAError: // XAER_RMERR from a commit means that it rolled back
 		c.site.Log.Error("the home queue manager has decided its half of a branch otherwise", "branch", b.record.ID, "decision", b.record.Decision, "xa_code", code)
 		if b.record.Heuristic = mq.XAHeuristicMixed; code == mq.XANoBranch || code == mq.XAHeuristicHazard {
 			b.record.Heuristic = mq.XAHeuristicHazard

@@ -84,7 +84,7 @@ func (w *Work) awaitSettled(b *branch) bool {
 		case <-time.After(askEvery):
 		}
 	}
-	b.lock() // by when the units behind it have been committed too
+	b.lock() // whoever settles it keeps the turn until the units behind it are committed too
 	defer b.unlock()
 	return b.outcome.Load() != nil
 }
@@ -150,7 +150,7 @@ func (c *Coordinator) beginChain(ctx context.Context, number int, links *chain) 
 
 // askAbout settles a span if either of its markers can be got. It does not have the branch's turn while it waits for home.
 func (c *Coordinator) askAbout(ctx context.Context, b *branch, own OwnConnection) error {
-	s, commit := b.record.Span, false // which never changes
+	s, commit := b.record.Span, false // the span never changes, so it can be read without the turn
 	problem := own(ctx, s.Place, func(conn *client.Conn) error {
 		queue, err := conn.Open(s.SyncQueue, "", mq.OpenInputShared|mq.OpenFailIfQuiescing)
 		if err != nil {

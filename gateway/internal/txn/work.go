@@ -1,4 +1,8 @@
 // Package txn is units of work, whose participants are the store and the home queue manager: plain ones, XA branches, and those that span both sides.
+//
+// A [Work] is one connection's current unit. A unit that must outlast its connection is a branch, and belongs to the [Coordinator].
+// A span is a plain unit with work on both sides, which home's commit decides; span.go says how. It is in doubt while home's answer is unknown.
+// A chain is the markers that one span after another leaves at home.
 package txn
 
 import (
@@ -56,7 +60,7 @@ type Work struct {
 
 	xaOpen, closed bool
 	branch         *branch // that it is in, or nil
-	last           *branch // that it has left, if the followers have yet to hear how that ended
+	last           *branch // the one that it has left, until its handles have been told how that ended
 	touched        map[*branch]struct{}
 	scan           []wire.XID // what xa_recover has yet to return
 }
@@ -83,7 +87,7 @@ func (w *Work) HasBranches() bool { return len(w.touched) > 0 }
 // Has reports whether the unit holds any of kinds.
 func (w *Work) Has(kinds Kind) bool { return w.part.kinds&kinds != 0 }
 
-// IsHomesAlone reports whether home can decide the unit with no more ado.
+// IsHomesAlone reports whether the unit has no part here, so that its commit can simply be relayed.
 func (w *Work) IsHomesAlone() bool { return !w.Has(Here) && w.part.doomed == nil && w.branch == nil }
 
 // Doom makes the next commit a backout.
@@ -107,7 +111,8 @@ func (w *Work) Poll() {
 	maps.DeleteFunc(w.touched, func(b *branch, _ struct{}) bool { return b.outcome.Load() != nil })
 }
 
-// catchUp tells the followers how the branch that the conversation has left ended. If they are needed before that is known, they take it as committed.
+// catchUp tells the handles how the conversation's last branch ended. Another connection may decide that branch much later,
+// so if a handle is used again before the outcome is known, it goes on as if the branch had committed.
 func (w *Work) catchUp() {
 	if w.last != nil {
 		outcome := w.last.outcome.Load()
@@ -116,8 +121,8 @@ func (w *Work) catchUp() {
 	}
 }
 
-// Admit reports whether the conversation may store a message, which while the gateway quiesces it may only in a unit that was open
-// before. It sets its mark before it looks, and quiesce does the reverse, so quiesce misses no put.
+// Admit reports whether the conversation may store a message. While the gateway quiesces, only a unit that was already open may.
+// Admit sets admitted and then reads Quiescing, and quiesce sets Quiescing and then reads admitted, so one of them always sees the other.
 func (w *Work) Admit() bool {
 	if w.catchUp(); !w.admitted.Swap(true) && w.site.Quiescing.Load() {
 		w.admitted.Store(false)

@@ -20,8 +20,8 @@ type plan struct {
 	// Ways are by logical queue, and once set do not change.
 	Ways map[string]ways `json:"ways"`
 
-	// An automatic swing moves only the logical queues that Careful has. Where that is
-	// true, it moves only unbound messages, those with keys, and those of Whole.
+	// An automatic swing moves only the logical queues that are keys of Careful. A queue's value there is true unless it has swing_all.
+	// Of such a queue it moves only unbound messages, those with keys, and the bindings in Whole, of which nothing has been sent.
 	Automatic bool            `json:"automatic,omitempty"`
 	Careful   map[string]bool `json:"careful,omitempty"`
 	Whole     map[uint64]bool `json:"whole,omitempty"`

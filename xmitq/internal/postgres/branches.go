@@ -12,7 +12,8 @@ type Branch struct {
 
 const (
 	branchColumns = "b.id, b.xid, b.maker, b.decision, b.heuristic, b.forgotten, s.state <> 'open'"
-	// confirmed makes a statement write. What it has read is then on the standbys too, when it is answered.
+	// confirmed adds a write to a statement that would only read. Its answer then waits for the synchronous
+	// standbys, so a failover cannot take back what it has read.
 	confirmed = "WITH confirmed AS (INSERT INTO zmqdr_notes VALUES ($1, 'asked', '') ON CONFLICT (pool, key) DO UPDATE SET value = '') "
 )
 

@@ -36,7 +36,7 @@ type Backend struct {
 	seam.Backend
 	keys    *Keys
 	isPlain func(key []byte) bool
-	place   []byte // the store's part of every value's
+	place   []byte // the store's salt, with which every value's place begins
 
 	// These change only before the store is in use.
 	wrappedBy   string // "" if it is not encrypted
