@@ -85,10 +85,20 @@ func newTorture(t *testing.T, gatewayBinary, queueKeys string) *torture {
 func (r *torture) run(faults []func(), leastFaults, leastMessages int) verdict {
 	r.atRest = resourcesOf(r.gateway.Start().AwaitRunning())
 	applied := r.underLoad([]*rig.Node{r.gateway}, faults, leastFaults, leastMessages)
-	r.gateway.AwaitDrained()
+	// A long run can leave more than drains in one wait, so it is only a backlog that stands still which fails.
+	for left := r.backlog(); left > 0; left = r.backlog() {
+		rig.Await(r.t, "the backlog to shrink", func() bool { return r.backlog() <= max(left-5000, 0) })
+	}
 	v := r.count(applied)
 	rig.Await(r.t, fmt.Sprintf("the gateway to hold no more than its first %+v", r.atRest), func() bool { return resourcesOf(r.gateway).within(r.atRest) })
 	return v
+}
+
+func (r *torture) backlog() (messages int) {
+	for _, x := range r.gateway.Display().Xmitqs {
+		messages += x.Depth
+	}
+	return messages
 }
 
 func (r *torture) underLoad(gateways []*rig.Node, faults []func(), leastFaults, leastMessages int) (applied int) {
