@@ -25,6 +25,7 @@ type Handle struct {
 	affinity affinity
 	own      []*xmitq.Binding // one for each set of candidates
 	begun    beginnings
+	vetted   vetted
 	latest   atomic.Pointer[xmitq.Binding] // for the operator's display
 }
 
@@ -121,7 +122,7 @@ func (h *Handle) isLoose(b *xmitq.Binding) bool {
 	switch x := o.Table.File.Xmitqs[name]; {
 	case x == nil || x.Departed:
 		log.Warn("a handle's transmission queue left the routing file, so it chooses again", "queue", o.Name, "xmitq", name, "application", h.application)
-	case o.Resolved.Remote.ChoosesByContent() && isOutsideCandidates(o.Resolved.Remote, b):
+	case o.Resolved.Remote.ChoosesByContent() && !h.isAmongCandidates(b):
 		log.Info("a handle's route has another when, so it chooses again", "queue", o.Name, "xmitq", name, "application", h.application)
 	case b.Spent() && !o.Dropped:
 		log.Info("a handle chooses again after rebind", "queue", o.Name, "xmitq", name, "application", h.application)
@@ -129,6 +130,29 @@ func (h *Handle) isLoose(b *xmitq.Binding) bool {
 		return false
 	}
 	return true
+}
+
+// vetted is the choices that one table is known to allow. A handle can hold one for each when, and each put asks about them all.
+type vetted struct {
+	table   *routing.Table
+	choices map[choice]bool
+}
+
+type choice struct {
+	origin string
+	to     xmitq.Target
+}
+
+func (h *Handle) isAmongCandidates(b *xmitq.Binding) bool {
+	const mostVetted = 1024
+	v, c := &h.vetted, choice{b.Origin(), b.Target()}
+	if v.table != h.object.Table || len(v.choices) > mostVetted {
+		*v = vetted{h.object.Table, map[choice]bool{}}
+	}
+	if !v.choices[c] && !isOutsideCandidates(h.object.Resolved.Remote, b) {
+		v.choices[c] = true
+	}
+	return v.choices[c]
 }
 
 // Put stores a message on the transmission queue that the handle holds or chooses, and returns where it is going.
