@@ -67,6 +67,13 @@ func isTheGatewaysOwn(s *wire.Segment, request wire.Type) bool {
 		s.Verb() == wire.VerbQuery || s.Verb() == wire.VerbReserve
 }
 
+// asksForMoreAhead is true of a further demand by a client that reads ahead. It sends one only if it
+// finds its buffer empty between two deliveries, which is a race, with or without the gateway.
+func asksForMoreAhead(s *wire.Segment) bool {
+	var d wire.Demand
+	return s.Type == wire.TypeDemand && s.ReadAt(0, &d) == nil && d.Wanted > 1 && d.Flags&wire.DemandSelection == 0
+}
+
 // relayed returns the other segments, byte for byte, but for the conversation's id, [ofTheRun], and the reserved id of an asynchronous put.
 func relayed(segments []wire.Segment) (kept []string) {
 	for _, s := range segments {
@@ -78,7 +85,7 @@ func relayed(segments []wire.Segment) (kept []string) {
 			put.Descriptor.MsgID = mq.ID{}
 			s.WriteAt(at, &put)
 		}
-		if s.Conversation = 0; !isTheGatewaysOwn(&s, request) {
+		if s.Conversation = 0; !isTheGatewaysOwn(&s, request) && !asksForMoreAhead(&s) {
 			kept = append(kept, fmt.Sprintf("%s %+v\n%s", s.Type, s.Header, hex.Dump(ofTheRun.ReplaceAll(s.Body, nil))))
 		}
 	}
