@@ -6,10 +6,10 @@ linters:
   settings:
     errcheck:
       exclude-functions: # a reason code is an error; tests look at what these calls did instead
-        - (*github.com/zmqdr/zmqdr/internal/stage.Caller).Put
-        - (*github.com/zmqdr/zmqdr/internal/stage.Caller).Commit
-        - (*github.com/zmqdr/zmqdr/internal/stage.Caller).BackOut
-        - (*github.com/zmqdr/zmqdr/internal/stage.Caller).Close
+        - (*github.com/zmqdr/zmqdr/test/stage.Caller).Put
+        - (*github.com/zmqdr/zmqdr/test/stage.Caller).Commit
+        - (*github.com/zmqdr/zmqdr/test/stage.Caller).BackOut
+        - (*github.com/zmqdr/zmqdr/test/stage.Caller).Close
     gocognit:
       min-complexity: 30
     misspell:

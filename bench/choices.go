@@ -11,7 +11,7 @@ import (
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/mq/rfh2"
 	"github.com/zmqdr/zmqdr/internal/protocol/client"
-	"github.com/zmqdr/zmqdr/internal/rig"
+	"github.com/zmqdr/zmqdr/test/rig"
 )
 
 // withProperties puts each body behind the header that JMS would give it, with a random key.
@@ -22,9 +22,12 @@ func withProperties(name string, gateway *rig.Node) contender {
 	}}
 	mq.Pad(h.Format[:], mq.FormatString)
 	header := field.Append(nil, field.Format{BigEndian: true}, h)
-	keyAt, regionAt := bytes.Index(header, []byte("0000000000")), bytes.Index(header, []byte("R0"))+1
+	keyAt := bytes.Index(header, []byte("0000000000"))
+	regionAt := bytes.Index(header, []byte("R0")) + 1
 	return contender{name, func(s *scenario) sender {
-		queue, d, message := open(s, dial(s, gateway), "RQ", mq.OpenOutput), mq.NewDescriptor(), bytes.Clone(header)
+		queue := open(s, dial(s, gateway), "RQ", mq.OpenOutput)
+		message := bytes.Clone(header)
+		d := mq.NewDescriptor()
 		mq.Pad(d.Format[:], mq.FormatRFH2)
 		return func(body []byte) error {
 			key := rand.Int64N(1e9)
@@ -64,13 +67,9 @@ func choices(s *scenario) {
 	s.atMost("memory with all keys distinct, as a ratio to that with a hundred", peaks[1]/peaks[0], 1.1)
 }
 
-// putKeys puts short messages, a thousand to a unit of work.
+// putKeys puts short messages, each of which is its own key.
 func putKeys(s *scenario, gateway *rig.Node, messages, distinct int64) {
 	conn := dial(s, gateway)
 	put := senderTo(open(s, conn, "RQ", mq.OpenOutput), mq.PutSyncpoint|mq.PutAsyncResponse)
-	for n := range messages {
-		if rig.Must(s, put(fmt.Appendf(nil, "%010d", n%distinct))); n%1000 == 999 {
-			rig.Must(s, conn.Commit())
-		}
-	}
+	inUnits(s, conn, int(messages), func(n int) error { return put(fmt.Appendf(nil, "%010d", int64(n)%distinct)) })
 }

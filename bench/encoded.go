@@ -11,7 +11,7 @@ import (
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/protocol/client"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
-	"github.com/zmqdr/zmqdr/internal/rig"
+	"github.com/zmqdr/zmqdr/test/rig"
 )
 
 // encodedPutsTo is putsTo with less work for the shared cores, for bodies of 1 KiB. Our client makes one put.
@@ -31,7 +31,8 @@ func encodedPutsTo(gateway *rig.Node) contender {
 		rig.Must(s, senderTo(open(s, conn, "RQ", mq.OpenOutput), mq.PutNoSyncpoint)(make([]byte, size)))
 		conn.Close()
 		rig.Must(s, socket.SetDeadline(time.Time{}))
-		request, replies := lent.lastWritten, bufio.NewReader(socket)
+		request := lent.lastWritten
+		replies := bufio.NewReader(socket)
 		return func(body []byte) error {
 			copy(request[len(request)-size:], body)
 			if _, err := socket.Write(request); err != nil {
@@ -79,7 +80,8 @@ func (l *lentSocket) Write(b []byte) (int, error) {
 
 func (l *lentSocket) Read(b []byte) (int, error) {
 	if !l.returned.Load() {
-		if n, err := l.Conn.Read(b); !l.returned.Load() {
+		n, err := l.Conn.Read(b)
+		if !l.returned.Load() {
 			return n, err
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"sync"
 
-	"github.com/zmqdr/zmqdr/internal/rig"
+	"github.com/zmqdr/zmqdr/test/rig"
 )
 
 const (
@@ -16,7 +16,8 @@ const (
 	floorFile    = 64 << 20
 )
 
-// floor is the least that any durable server does: it group-commits each payload to a pre-written file, and answers.
+// floor is the least that any durable server does: it group-commits each payload to a pre-written
+// file, and answers.
 func floor(s *scenario) contender {
 	address := rig.FreeAddress()
 	startHelper(s, "the floor", address, "-serve-floor", address, "-dir", s.TempDir())

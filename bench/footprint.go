@@ -17,7 +17,7 @@ import (
 
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/protocol/client"
-	"github.com/zmqdr/zmqdr/internal/rig"
+	"github.com/zmqdr/zmqdr/test/rig"
 )
 
 const memoryTarget = 192 // MiB
@@ -83,7 +83,8 @@ func diskUse(dir string) (bytes float64) {
 	return bytes
 }
 
-// deviceWrites counts all that the gateway writes, up to and including a sweep, for puts that each have a sync to themselves.
+// deviceWrites counts all that the gateway writes, up to and including a sweep, for puts that each
+// have a sync to themselves.
 func deviceWrites(s *scenario) {
 	const count, every = 350, 100 * time.Millisecond
 	gateway := storing(s)
@@ -105,8 +106,10 @@ func backlogs(s *scenario) {
 
 func backlog(s *scenario, size string, bodies [][]byte, bytes float64) {
 	const stretches = 30
-	gateway, name := storing(s), fmt.Sprintf("%.3g GiB of %s messages: ", bytes/(1<<30), size)
-	senders, each := putsTo(gateway).senders(s, 16), int64(bytes)/int64(len(bodies[0]))/stretches
+	name := fmt.Sprintf("%.3g GiB of %s messages: ", bytes/(1<<30), size)
+	gateway := storing(s)
+	senders := putsTo(gateway).senders(s, 16)
+	each := int64(bytes) / int64(len(bodies[0])) / stretches
 	var rates []float64
 	s.atMost(name+"MiB of anonymous memory", peakMemory(s, gateway, func() {
 		for range stretches {
@@ -116,8 +119,8 @@ func backlog(s *scenario, size string, bodies [][]byte, bytes float64) {
 	}), memoryTarget)
 	s.atLeast(name+"put rate in the last sixth, as a ratio to the first", quantile(rates[stretches-5:], 0.5)/quantile(rates[:5], 0.5), 0.8)
 	s.figure(name+"puts a second", quantile(rates, 0.5))
-	if onDisk := diskUse(gateway.DataDir) / bytes; size != "1 KiB" {
-		s.atMost(name+"size on disk, as a ratio to raw", onDisk, 1.0/3)
+	if size != "1 KiB" {
+		s.atMost(name+"size on disk, as a ratio to raw", diskUse(gateway.DataDir)/bytes, 1.0/3)
 	}
 	killed := time.Now()
 	gateway.Kill()
@@ -156,10 +159,12 @@ func idle(s *scenario) {
 	s.atMost("idle with ten channels: per cent of a core", 100*(processorTime(s, gateway)-before).Seconds()/span.Seconds(), 1)
 }
 
-// openUnits compares a client's puts to a gateway that holds large uncommitted units, and to one that holds none.
+// openUnits compares a client's puts to a gateway that holds large uncommitted units, and to one
+// that holds none.
 func openUnits(s *scenario) {
 	const connections, messages = 50, 10_000
-	crowded, bodies := storing(s), events(1000, 2<<10)
+	crowded := storing(s)
+	bodies := events(1000, 2<<10)
 	var rates []rate
 	peak := peakMemory(s, crowded, func() {
 		var filling errgroup.Group

@@ -8,10 +8,11 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/protocol/client"
-	"github.com/zmqdr/zmqdr/internal/rig"
-	"golang.org/x/sync/errgroup"
+	"github.com/zmqdr/zmqdr/test/rig"
 )
 
 // pair is a gateway that forwards to a second one.
@@ -20,7 +21,8 @@ func pair(s *scenario) (gateway, target *rig.Node) {
 	return s.node("GW", rig.Routes{Addresses: addresses, Xmitq: noDepthLimit}).AwaitRunning(), targets[0]
 }
 
-// forward counts the messages that are on the second node when the time is up. It then times their way at a tenth of that rate.
+// forward counts the messages that are on the second node when the time is up. It then times their
+// way at a tenth of that rate.
 func forward(s *scenario) {
 	fullRate := func(s *scenario, c contender, arrived func() int) float64 {
 		puts := press(s, c.senders(s, 16), mixed(), lasting(*sustain))
@@ -78,10 +80,12 @@ func compareDelays(s *scenario, ours, theirs float64) {
 func (c course) run(s *scenario) (arrivals sample) {
 	const producers = 16
 	var group errgroup.Group
-	began, each := time.Now(), int(c.perSecond*turn.Seconds())/producers
+	began := time.Now()
+	each := int(c.perSecond*turn.Seconds()) / producers
 	for i, send := range c.senders(s, producers) {
 		group.Go(func() (err error) {
-			for n, start := 0, time.Now(); n < each && err == nil; n++ {
+			start := time.Now()
+			for n := 0; n < each && err == nil; n++ {
 				time.Sleep(time.Until(start.Add(time.Duration(float64(n*producers+i) / c.perSecond * float64(time.Second)))))
 				body := bytes.Clone(mixed()[rand.IntN(len(mixed()))])
 				binary.BigEndian.PutUint64(body, uint64(time.Since(began)))
@@ -104,10 +108,12 @@ func (c course) run(s *scenario) (arrivals sample) {
 const acknowledgeEvery = 100
 
 func consumerAt(s *scenario, target *rig.Node) func() ([]byte, error) {
-	conn, taken := dial(s, target), 0
+	taken := 0
+	conn := dial(s, target)
 	queue := open(s, conn, "EVENTS", mq.OpenInputShared)
 	return func() ([]byte, error) {
-		if taken++; taken%acknowledgeEvery == 0 {
+		taken++
+		if taken%acknowledgeEvery == 0 {
 			if err := conn.Commit(); err != nil {
 				return nil, err
 			}

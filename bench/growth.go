@@ -10,10 +10,11 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/protocol/client"
-	"github.com/zmqdr/zmqdr/internal/rig"
-	"golang.org/x/sync/errgroup"
+	"github.com/zmqdr/zmqdr/test/rig"
 )
 
 // This file has the costs that must not grow faster than the work.
@@ -24,24 +25,28 @@ func correlID(n int) (id mq.ID) {
 	return id
 }
 
-// putReply gives the message one id as its CorrelId, and the next but a billion as its MsgId.
+// putReply puts the nth reply, whose CorrelId is id n and whose MsgId is id n+1e9.
 func putReply(queue *client.Queue, n int, options int32) error {
-	d, body := mq.NewDescriptor(), mixed()[n%len(mixed())]
-	d.Persistence, d.CorrelID, d.MsgID = mq.Persistent, correlID(n), correlID(n+1e9)
+	body := mixed()[n%len(mixed())]
+	d := mq.NewDescriptor()
+	d.Persistence = mq.Persistent
+	d.CorrelID, d.MsgID = correlID(n), correlID(n+1e9)
 	_, err := queue.Put(client.NewPut(d, options, len(body)), bytes.NewReader(body))
 	return err
 }
 
 func getReply(queue *client.Queue, n int, byMsgID bool, wait time.Duration) error {
 	selection := client.ByMsgID(mq.ID{})
-	if selection.CorrelID = correlID(n); byMsgID {
+	selection.CorrelID = correlID(n)
+	if byMsgID {
 		selection = client.ByMsgID(correlID(n + 1e9))
 	}
 	_, err := queue.Get(client.Wanted{Selection: selection, Wait: wait, Buffer: 4096})
 	return err
 }
 
-// getsByID takes replies from all over a local queue, and then has twenty gets wait for replies that are put behind its backlog.
+// getsByID takes replies from all over a local queue, and then has twenty gets wait for replies
+// that are put behind its backlog.
 func getsByID(s *scenario) {
 	const gets, waiters = 300, 20
 	times := map[string][]float64{}
@@ -50,11 +55,7 @@ func getsByID(s *scenario) {
 			node := s.node("T1", rig.TargetRoutes)
 			conn := dial(s, node)
 			queue := open(s, conn, "EVENTS", mq.OpenOutput|mq.OpenInputShared)
-			for n := range depth {
-				if rig.Must(s, putReply(queue, n, mq.PutSyncpoint|mq.PutAsyncResponse)); n%1000 == 999 {
-					rig.Must(s, conn.Commit())
-				}
-			}
+			inUnits(s, conn, depth, func(n int) error { return putReply(queue, n, mq.PutSyncpoint|mq.PutAsyncResponse) })
 			timed := func(name string, f func(n int)) {
 				var each []time.Duration
 				for n := range gets {
@@ -92,7 +93,8 @@ func getsByID(s *scenario) {
 	}
 }
 
-// replyAddresses drains one message for each of many remote queues. On the target, each name is an alias of one queue.
+// replyAddresses drains one message for each of many remote queues. On the target, each name is an
+// alias of one queue.
 func replyAddresses(s *scenario) {
 	const few, many = 10_000, 40_000
 	var aliases strings.Builder
@@ -106,7 +108,8 @@ func replyAddresses(s *scenario) {
 				gateway, target := stopped(s, rig.TargetRoutes+"aliases:\n"+aliases.String())
 				queueReplies(s, gateway, count)
 				gateway.Run("start", "X1")
-				began, queue := time.Now(), open(s, dial(s, target), "EVENTS", mq.OpenInquire)
+				began := time.Now()
+				queue := open(s, dial(s, target), "EVENTS", mq.OpenInquire)
 				rig.Await(s, "the replies", func() bool {
 					depth, _, err := queue.Inquire(mq.AttrCurrentDepth)
 					return err != nil || int(depth[0]) == count
@@ -120,7 +123,8 @@ func replyAddresses(s *scenario) {
 	s.atMost("40,000, as a ratio to that", quantile(seconds[many], 0.5)/quantile(seconds[few], 0.5), 5)
 }
 
-// estate is a routing file in which each queue has two routes. The first channel goes to one address, and all others to another.
+// estate is a routing file in which each queue has two routes. The first channel goes to one
+// address, and all others to another.
 func estate(queues, xmitqs int, keys, first, others string) string {
 	var file strings.Builder
 	file.WriteString("routed_queues:\n")
@@ -135,7 +139,8 @@ func estate(queues, xmitqs int, keys, first, others string) string {
 	return file.String()
 }
 
-// reloads changes one key of every queue. The channels are down, and what their retries cost meanwhile is taken off.
+// reloads changes one key of every queue. The channels are down, and what their retries cost
+// meanwhile is taken off.
 func reloads(s *scenario) {
 	var costs []float64
 	for _, queues := range []int{1000, 10_000} {

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/zmqdr/zmqdr/internal/rig"
+	"github.com/zmqdr/zmqdr/test/rig"
 )
 
 // behindProxies starts targets, each behind a proxy with a round trip, and fills in the routes' addresses.
@@ -28,7 +28,8 @@ type drain struct {
 	each       int // messages for each channel
 }
 
-// run queues the messages behind stopped channels, and returns how many messages and bytes a second then leave.
+// run queues the messages behind stopped channels, and returns how many messages and bytes a second
+// then leave.
 func (d drain) run(s *scenario) (messages, bytes float64) {
 	s.part(func(s *scenario) {
 		_, proxies := behindProxies(s, &d.routes, d.roundTrips...)
@@ -59,8 +60,8 @@ func (d drain) run(s *scenario) (messages, bytes float64) {
 
 const longTrip = 20 * time.Millisecond
 
-// linkUse drains a backlog over one link, and returns the share of it that was used and the bytes for each message.
-// The time runs from the first batch, so that in which batches grow counts too.
+// linkUse drains a backlog over one link, and returns the share of it that was used and the bytes
+// for each message. The time runs from the first batch, so that in which batches grow counts too.
 func linkUse(s *scenario, name, channel string, bits int64, trip time.Duration, bodies [][]byte, count int) (share, each float64) {
 	messages, bytes := drain{rig.Routes{Channel: channel, Xmitq: noDepthLimit}, []time.Duration{trip}, bits, bodies, count}.run(s)
 	s.figure(name+": messages a second", messages)
@@ -78,10 +79,12 @@ func fillLink(s *scenario) {
 
 func compression(s *scenario) {
 	for _, size := range []int{1 << 10, 16 << 10} {
-		bodies, plain := events(1000, size), 0.0
+		bodies := events(1000, size)
+		var plain float64
 		for _, method := range []string{"none", "zlibfast", "zlibhigh"} {
 			name := fmt.Sprintf("%d KiB events, compression: %s", size>>10, method)
-			if _, each := linkUse(s, name, "compression: "+method, 100e6, longTrip, bodies, 60<<20/size); method == "none" {
+			_, each := linkUse(s, name, "compression: "+method, 100e6, longTrip, bodies, 60<<20/size)
+			if method == "none" {
 				plain = each
 			} else {
 				s.figure(name+": bytes, as a ratio to none", each/plain)

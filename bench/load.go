@@ -12,7 +12,7 @@ import (
 
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/protocol/client"
-	"github.com/zmqdr/zmqdr/internal/rig"
+	"github.com/zmqdr/zmqdr/test/rig"
 )
 
 // events returns count bodies of JSON bookings whose fields all vary.
@@ -39,7 +39,8 @@ func events(count, size int) [][]byte {
 
 // noise returns count bodies that cannot be compressed.
 func noise(count, size int) [][]byte {
-	bodies, random := make([][]byte, count), rand.NewChaCha8([32]byte{})
+	random := rand.NewChaCha8([32]byte{})
+	bodies := make([][]byte, count)
 	for i := range bodies {
 		bodies[i] = make([]byte, size)
 		_, _ = random.Read(bodies[i]) // never fails
@@ -79,7 +80,8 @@ func (c contender) senders(s *scenario, n int) (senders []sender) {
 // press has each sender send one message after another while more is true.
 func press(s *scenario, senders []sender, bodies [][]byte, more func(elapsed time.Duration) bool) sample {
 	var group errgroup.Group
-	latencies, began := make([][]time.Duration, len(senders)), time.Now()
+	latencies := make([][]time.Duration, len(senders))
+	began := time.Now()
 	for i, send := range senders {
 		group.Go(func() error {
 			for at := time.Now(); more(at.Sub(began)); {
@@ -87,13 +89,15 @@ func press(s *scenario, senders []sender, bodies [][]byte, more func(elapsed tim
 					return err
 				}
 				now := time.Now()
-				latencies[i], at = append(latencies[i], now.Sub(at)), now
+				latencies[i] = append(latencies[i], now.Sub(at))
+				at = now
 			}
 			return nil
 		})
 	}
 	rig.Must(s, group.Wait())
-	elapsed, all := time.Since(began), slices.Concat(latencies...)
+	elapsed := time.Since(began)
+	all := slices.Concat(latencies...)
 	return sample{float64(len(all)) / elapsed.Seconds(), all}
 }
 

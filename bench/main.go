@@ -1,4 +1,5 @@
-// Command bench measures zmqdr beside its peers, with real processes on loopback. docs/performance.md gives the method.
+// Command bench measures zmqdr beside its peers, with real processes on loopback.
+// docs/performance.md gives the method.
 package main
 
 import (
@@ -12,7 +13,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/zmqdr/zmqdr/internal/rig"
+	"github.com/zmqdr/zmqdr/test/rig"
 )
 
 var (

@@ -16,7 +16,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/zmqdr/zmqdr/internal/rig"
+	"github.com/zmqdr/zmqdr/test/rig"
 )
 
 const natsServer = "github.com/nats-io/nats-server/v2@v2.15.3"
@@ -43,7 +43,8 @@ func jetStream(s *scenario, copies int) (address string, ok bool) {
 		rig.Start(s, "NATS", exec.Command(filepath.Join(toolsDir, "nats-server"), "-c", filepath.Join(dir, "nats.conf"))).AwaitOutput(s, "Server is ready")
 	}
 	// Clients connect to the stream's leader, which spares them a hop.
-	address, stream := addresses[0], fmt.Appendf(nil, `{"name":"EVENTS","subjects":["events"],"storage":"file","num_replicas":%d,"allow_atomic":true}`, copies)
+	address = addresses[0]
+	stream := fmt.Appendf(nil, `{"name":"EVENTS","subjects":["events"],"storage":"file","num_replicas":%d,"allow_atomic":true}`, copies)
 	rig.Await(s, "a stream", func() bool {
 		return natsRequester(s, address, "$JS.API.STREAM.CREATE.EVENTS", time.Second)(stream) == nil
 	})
@@ -61,7 +62,8 @@ func streamsTo(address string) contender {
 // streamsBatchesTo sends each body size times, as one atomic batch.
 func streamsBatchesTo(address string, size int) contender {
 	return contender{"NATS JetStream", func(s *scenario) sender {
-		c, batches := dialNATS(s, address, time.Hour), 0
+		c := dialNATS(s, address, time.Hour)
+		batches := 0
 		var header []byte
 		return func(body []byte) error {
 			batches++
@@ -69,7 +71,8 @@ func streamsBatchesTo(address string, size int) contender {
 				header = fmt.Appendf(header[:0], "NATS/1.0\r\nNats-Batch-Id: %s-%d\r\nNats-Batch-Sequence: %d\r\n", c.inbox, batches, n)
 				replyTo := ""
 				if n == size {
-					header, replyTo = append(header, "Nats-Batch-Commit: 1\r\n"...), c.inbox+" "
+					header = append(header, "Nats-Batch-Commit: 1\r\n"...)
+					replyTo = c.inbox + " "
 				}
 				fmt.Fprintf(c.out, "HPUB events %s%d %d\r\n%s\r\n%s\r\n", replyTo, len(header)+2, len(header)+2+len(body), header, body)
 			}
@@ -144,7 +147,8 @@ func rabbitChannel(s *scenario, broker *rig.RabbitMQ) *amqp.Channel {
 // publishesTo sends each body times times, and then waits for all of the confirms.
 func publishesTo(broker *rig.RabbitMQ, times int) contender {
 	return contender{"RabbitMQ quorum", func(s *scenario) sender {
-		channel, confirms := rabbitChannel(s, broker), make([]*amqp.DeferredConfirmation, times)
+		confirms := make([]*amqp.DeferredConfirmation, times)
+		channel := rabbitChannel(s, broker)
 		rig.Must(s, channel.Confirm(false))
 		return func(body []byte) (err error) {
 			for n := 0; n < times && err == nil; n++ {

@@ -6,8 +6,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/zmqdr/zmqdr/internal/rig"
-	"github.com/zmqdr/zmqdr/internal/rig/postgres"
+	"github.com/zmqdr/zmqdr/test/rig"
+	"github.com/zmqdr/zmqdr/test/rig/postgres"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
@@ -66,7 +66,8 @@ func poolFootprint(s *scenario) {
 		return mebibytes / (1 << 20)
 	}
 	target := rig.NewNode(s, *gatewayBinary, "T1", rig.TargetRoutes)
-	active, size := s.pooled(db, target.Address).Start(), *scale*(2<<30)
+	active := s.pooled(db, target.Address).Start()
+	size := *scale * (2 << 30)
 	put := func(n *rig.Node, bodies [][]byte) {
 		var sent atomic.Int64
 		press(s, putsTo(n).senders(s, 64), bodies, func(time.Duration) bool { return sent.Add(int64(len(bodies[0]))) <= int64(size) })

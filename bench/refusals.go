@@ -7,7 +7,7 @@ import (
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/protocol/client"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
-	"github.com/zmqdr/zmqdr/internal/rig"
+	"github.com/zmqdr/zmqdr/test/rig"
 )
 
 // stopped is a gateway whose one channel is stopped, and its target.
@@ -24,8 +24,14 @@ func queueUp(s *scenario, gateway *rig.Node, count int) { queueUpFrom(s, gateway
 func queueUpFrom(s *scenario, gateway *rig.Node, count int, bodies [][]byte) {
 	conn := dial(s, gateway)
 	send := senderTo(open(s, conn, "RQ", mq.OpenOutput|mq.OpenBindNotFixed), mq.PutSyncpoint|mq.PutAsyncResponse)
+	inUnits(s, conn, count, func(n int) error { return send(bodies[n%len(bodies)]) })
+}
+
+// inUnits makes count puts, and commits after each thousand and after the last.
+func inUnits(s *scenario, conn *client.Conn, count int, put func(n int) error) {
 	for n := range count {
-		if rig.Must(s, send(bodies[n%len(bodies)])); n%1000 == 999 {
+		rig.Must(s, put(n))
+		if n%1000 == 999 {
 			rig.Must(s, conn.Commit())
 		}
 	}
@@ -35,16 +41,14 @@ func queueUpFrom(s *scenario, gateway *rig.Node, count int, bodies [][]byte) {
 // queueReplies puts one message for each of count queues on T1: AMQ.0, AMQ.1 and so on.
 func queueReplies(s *scenario, gateway *rig.Node, count int) {
 	conn := dial(s, gateway)
-	for n := range count {
+	inUnits(s, conn, count, func(n int) error {
 		_, err := conn.Put1(&wire.Put1{Object: wire.NewObject(mq.ObjectQueue, fmt.Sprint("AMQ.", n), "T1"), Put: *client.NewPut(mq.NewDescriptor(), mq.PutSyncpoint, 0)}, nil)
-		if rig.Must(s, err); n%1000 == 999 {
-			rig.Must(s, conn.Commit())
-		}
-	}
-	rig.Must(s, conn.Commit())
+		return err
+	})
 }
 
-// deadAddresses times a backlog from the channel's start, with replies to queues that are gone queued ahead of it.
+// deadAddresses times a backlog from the channel's start, with replies to queues that are gone
+// queued ahead of it.
 func deadAddresses(s *scenario) {
 	const healthy = 100_000
 	rates := map[int][]float64{}

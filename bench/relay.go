@@ -9,10 +9,11 @@ import (
 
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/protocol/client"
-	"github.com/zmqdr/zmqdr/internal/rig"
+	"github.com/zmqdr/zmqdr/test/rig"
 )
 
-// relayed has applications put a request at home and wait for its reply, through the gateway and through a bare TCP proxy.
+// relayed has applications put a request at home and wait for its reply, through the gateway and
+// through a bare TCP proxy.
 func relayed(s *scenario) {
 	home := s.node("HOME", "local_queues: {REQUESTS: , REPLIES: }")
 	gateway := s.node("GW", rig.Routes{Addresses: []string{rig.FreeAddress()}, Rest: fmt.Sprintf("home: {channel: {svrconn: %s, conname: %q}}", rig.Channel, home.Address)})
@@ -79,7 +80,8 @@ func serveProxy() error {
 		var from, to net.Conn
 		if from, err = listener.Accept(); err != nil {
 			break
-		} else if to, err = net.Dial("tcp", *proxyTo); err != nil {
+		}
+		if to, err = net.Dial("tcp", *proxyTo); err != nil {
 			break
 		}
 		pass := func(from, to net.Conn) {

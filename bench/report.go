@@ -45,11 +45,19 @@ func quantile[T float64 | time.Duration](values []T, q float64) T {
 
 func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }
 
+func either[T any](condition bool, yes, no T) T {
+	if condition {
+		return yes
+	}
+	return no
+}
+
 func (s *scenario) rate(work, contender string, turns []sample) rate {
 	var rates []float64
 	var latencies []time.Duration
 	for _, t := range turns {
-		rates, latencies = append(rates, t.perSecond), append(latencies, t.latencies...)
+		rates = append(rates, t.perSecond)
+		latencies = append(latencies, t.latencies...)
 	}
 	r := rate{work, contender, quantile(rates, 0.5), slices.Min(rates), slices.Max(rates), milliseconds(quantile(latencies, 0.5)), milliseconds(quantile(latencies, 0.99))}
 	s.report.Rates = append(s.report.Rates, r)
@@ -62,7 +70,7 @@ func (s *scenario) record(f figure) {
 	s.report.Figures = append(s.report.Figures, f)
 	verdict := ""
 	if f.Met != nil {
-		verdict = map[bool]string{true: "met", false: "MISSED"}[*f.Met]
+		verdict = either(*f.Met, "met", "MISSED")
 	}
 	s.Logf("%s", strings.TrimRight(fmt.Sprintf("%-68s %9.2f  %-13s %s", f.Name, f.Value, f.Target, verdict), " "))
 }
@@ -103,7 +111,8 @@ func (r *report) chart() []byte {
 			y += row + 10
 			body = fmt.Appendf(body, `<text x="12" y="%d" font-weight="bold">%s</text>`+"\n", y-8, x.Work)
 		}
-		width, colour := barsWidth*x.Median/longest[x.Work], map[bool]string{true: "#2563c9", false: "#a9b1bd"}[x.Contender == "zmqdr"]
+		width := barsWidth * x.Median / longest[x.Work]
+		colour := either(x.Contender == "zmqdr", "#2563c9", "#a9b1bd")
 		body = fmt.Appendf(body, `<text x="%d" y="%d" text-anchor="end">%s</text><rect x="%d" y="%d" width="%.0f" height="16" fill="%s"/><text x="%.0f" y="%[2]d">%.0[9]f a second</text>`+"\n",
 			barsAt-8, y+13, x.Contender, barsAt, y, width, colour, barsAt+width+6, x.Median)
 		y += row

@@ -16,7 +16,7 @@ import (
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/protocol/client"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
-	"github.com/zmqdr/zmqdr/internal/rig"
+	"github.com/zmqdr/zmqdr/test/rig"
 )
 
 // traffic is MQPUT1s at a steady rate, and consumers that note each arrival.
@@ -35,9 +35,7 @@ type traffic struct {
 	arrivals  map[time.Duration][]time.Duration // by when the message was due
 }
 
-func policy(roundRobin bool) string {
-	return map[bool]string{true: "round robin", false: "zmqdr"}[roundRobin]
-}
+func policy(roundRobin bool) string { return either(roundRobin, "round robin", "zmqdr") }
 
 func newTraffic(s *scenario, routes rig.Routes, roundRobin bool, roundTrips ...time.Duration) *traffic {
 	t := &traffic{s: s, roundRobin: roundRobin, arrivals: map[time.Duration][]time.Duration{}}
@@ -75,19 +73,22 @@ func (t *traffic) consume(queue *client.Queue) {
 	}
 }
 
-// send keeps to its schedule whatever the gateway does, and runs meanwhile beside it. It returns how many it sent.
+// send keeps to its schedule whatever the gateway does, and runs meanwhile beside it. It returns
+// how many it sent.
 func (t *traffic) send(perSecond float64, span time.Duration, meanwhile func()) int {
 	const connections = 8
 	var group errgroup.Group
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
-	count, start := int(perSecond*span.Seconds()), time.Since(t.began)
+	count := int(perSecond * span.Seconds())
+	start := time.Since(t.began)
 	for first := range connections {
 		conn := dial(t.s, t.gateway)
 		group.Go(func() (err error) {
 			for n := first; n < count && err == nil && ctx.Err() == nil; n += connections {
 				due, name := start+time.Duration(float64(n)/perSecond*float64(time.Second)), "RQ"
-				if time.Sleep(due - time.Since(t.began)); t.roundRobin {
+				time.Sleep(due - time.Since(t.began))
+				if t.roundRobin {
 					name = fmt.Sprint("FIXED", n%len(t.targets))
 				}
 				put := &wire.Put1{Object: wire.NewObject(mq.ObjectQueue, name, ""), Put: *client.NewPut(mq.NewDescriptor(), 0, 8)}
@@ -106,12 +107,14 @@ func (t *traffic) delays() (delays []time.Duration, duplicates int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for due, times := range t.arrivals {
-		delays, duplicates = append(delays, times[0]-due), duplicates+len(times)-1
+		delays = append(delays, times[0]-due)
+		duplicates += len(times) - 1
 	}
 	return delays, duplicates
 }
 
-// slowTarget limits each target's capacity by its link: small batches, and a round trip that makes one ten times slower.
+// slowTarget limits each target's capacity by its link: small batches, and a round trip that makes
+// one ten times slower.
 func slowTarget(s *scenario) {
 	const fast, slow = 8 * time.Millisecond, 100 * time.Millisecond
 	routes := rig.Routes{Channel: "batch_size: 10"}
@@ -136,7 +139,8 @@ func stoppedConsumer(s *scenario) {
 	for _, roundRobin := range []bool{true, false} {
 		s.part(func(s *scenario) {
 			const perSecond, span, stopAt, countFrom = 1000, 8 * time.Second, time.Second, 3 * time.Second
-			t, before := newTraffic(s, rig.Routes{Channel: "watch_remote: true"}, roundRobin, 0, 0, 0, 0), 0
+			t := newTraffic(s, rig.Routes{Channel: "watch_remote: true"}, roundRobin, 0, 0, 0, 0)
+			var before int
 			t.send(perSecond, span, func() {
 				time.Sleep(stopAt)
 				t.consumers[3].Cut()
@@ -145,7 +149,8 @@ func stoppedConsumer(s *scenario) {
 			})
 			t.gateway.AwaitDrained()
 			name := "per cent that a target gets from 2 s after its consumer stops, with " + policy(roundRobin)
-			if share := 100 * float64(t.targets[3].Depth("EVENTS")-before) / perSecond / (span - countFrom).Seconds(); roundRobin {
+			share := 100 * float64(t.targets[3].Depth("EVENTS")-before) / perSecond / (span - countFrom).Seconds()
+			if roundRobin {
 				s.figure(name, share)
 			} else {
 				s.atMost(name, share, 2)
@@ -160,7 +165,8 @@ func deadTarget(s *scenario) {
 	for _, roundRobin := range []bool{true, false} {
 		s.part(func(s *scenario) {
 			const trip = 20 * time.Millisecond
-			t, died := newTraffic(s, rig.Routes{Queue: fmt.Sprint("swing_after: ", swingAfter)}, roundRobin, trip, trip, trip, trip), time.Duration(0)
+			t := newTraffic(s, rig.Routes{Queue: fmt.Sprint("swing_after: ", swingAfter)}, roundRobin, trip, trip, trip, trip)
+			var died time.Duration
 			sent := t.send(1000, 7*time.Second, func() {
 				time.Sleep(2 * time.Second)
 				t.proxies[3].SetJudge(func(bool, wire.Segment) rig.Verdict { return rig.Cut })

@@ -11,11 +11,12 @@ import (
 
 	"github.com/zmqdr/zmqdr/internal/password"
 	"github.com/zmqdr/zmqdr/internal/protocol/client"
-	"github.com/zmqdr/zmqdr/internal/rig"
+	"github.com/zmqdr/zmqdr/test/rig"
 )
 
 func encryption(s *scenario) {
-	plain, sealed, path := putsTo(storing(s)), storing(s), filepath.Join(s.TempDir(), "key")
+	plain, sealed := putsTo(storing(s)), storing(s)
+	path := filepath.Join(s.TempDir(), "key")
 	rig.Must(s, os.WriteFile(path, []byte(sealed.Run("keygen")), 0o600))
 	sealed.Stop()
 	sealed.Flags = []string{"--key-file", path}
@@ -23,7 +24,8 @@ func encryption(s *scenario) {
 	s.atLeast("with a key, as a ratio to without", rates[1].Median/rates[0].Median, 0.9)
 }
 
-// loginFlood times first logins from 127.0.0.2 while 600 clients at 127.0.0.1 guess, each at a user of its own.
+// loginFlood times first logins from 127.0.0.2 while 600 clients at 127.0.0.1 guess, each at a user
+// of its own.
 func loginFlood(s *scenario) {
 	const guessers, users = 600, 5
 	file := "users:\n"

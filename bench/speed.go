@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/rig"
+	"github.com/zmqdr/zmqdr/test/rig"
 )
 
 const putsWork = "1 KiB puts"
@@ -29,7 +29,8 @@ func puts(s *scenario) {
 		rates := interleave(s, work, entrants...)
 		ours, peers := rates[0], rates[2:len(contenders)]
 		for _, peer := range peers {
-			if s.atLeast(work+": ratio to "+peer.Contender, ours.Median/peer.Median, map[bool]float64{true: 1.5, false: 3}[producers == 1]); producers > 1 {
+			s.atLeast(work+": ratio to "+peer.Contender, ours.Median/peer.Median, either(producers == 1, 1.5, 3))
+			if producers > 1 {
 				s.atMost(work+": ratio of p99 to "+peer.Contender, ours.P99/peer.P99, 1)
 			}
 		}

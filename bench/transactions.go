@@ -2,12 +2,13 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/protocol/client"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
-	"github.com/zmqdr/zmqdr/internal/rig"
+	"github.com/zmqdr/zmqdr/test/rig"
 )
 
 // transactions compares the ways to commit, with one put here in each unit of work.
@@ -45,7 +46,7 @@ func twoPhases(gateway *rig.Node) contender {
 				}
 				return nil
 			}
-			return cmp.Or(xa(wire.TypeXAStart, 0), put(body), xa(wire.TypeXAEnd, mq.XASuccess), xa(wire.TypeXAPrepare, 0), xa(wire.TypeXACommit, 0))
+			return errors.Join(xa(wire.TypeXAStart, 0), put(body), xa(wire.TypeXAEnd, mq.XASuccess), xa(wire.TypeXAPrepare, 0), xa(wire.TypeXACommit, 0))
 		}
 	}}
 }

@@ -19,7 +19,8 @@ const (
 	codecS2   = 2
 )
 
-// zstdFrom is the size from which zstd pays. Below it, building its tables costs more than all the rest of a put.
+// zstdFrom is the size from which zstd pays. Below it, building its tables costs more than all the
+// rest of a put.
 const zstdFrom = 4 << 10
 
 // maxSize is the most that one value may unpack to.
@@ -47,7 +48,8 @@ func Pack(dst, src []byte) []byte {
 	return orRaw(encoder().EncodeAll(src, append(dst, codecZstd)), len(dst), src)
 }
 
-// PackQuickly is [Pack] for a caller that someone waits for. On long text it is several times as fast, and its result is larger.
+// PackQuickly is [Pack] for a caller that someone waits for. On long text it is several times as
+// fast, and its result is larger.
 func PackQuickly(dst, src []byte) []byte {
 	packed := slices.Grow(append(dst, codecS2), s2.MaxEncodedLen(len(src)))
 	return orRaw(append(packed, s2.Encode(packed[len(packed):cap(packed)], src)...), len(dst), src)

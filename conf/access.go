@@ -20,12 +20,23 @@ type Inbound struct {
 	Heartbeat   time.Duration `key:"heartbeat" default:"15s" doc:"HBINT, unless the client asks for more. A client silent for twice as long is dropped."`
 	TLS         *ServerTLS    `key:"tls" doc:"Present to require TLS."`
 	TLSChannels Patterns      `key:"tls_channels" doc:"The channels that require TLS. Others may then be plain, on the same port. Without it, all do."`
+
+	PasswordWithoutTLS bool `key:"password_without_tls" default:"false" doc:"Serve beyond loopback though passwords could arrive in the clear."`
+}
+
+// HasPlainChannel reports whether any channel can be used without TLS.
+func (in *Inbound) HasPlainChannel() bool {
+	accepted := in.Channels
+	if accepted == nil {
+		accepted = Patterns{"*"}
+	}
+	return in.TLS == nil || slices.ContainsFunc(accepted, func(channel string) bool { return !in.TLSChannels.Allow(channel) })
 }
 
 // Limits bound what applications may use.
 type Limits struct {
-	Connections   int           `key:"connections" default:"4096" range:"1 1000000" doc:"Sockets. Past it, 2537."`
-	Conversations int           `key:"conversations" default:"10" range:"1 1000" doc:"SHARECNV: conversations on one socket. Clients open another socket for more."`
+	Connections   int           `key:"connections" default:"40960" range:"1 1000000" doc:"Sockets. Past it, 2537."`
+	Conversations int           `key:"conversations" default:"1" range:"1 1000" doc:"SHARECNV: conversations on one socket. With more than 1, a JMS put can get 2549 when its application is moved."`
 	Handles       int           `key:"handles" default:"4096" range:"1 1000000" doc:"MAXHANDS: open handles of one conversation. Past it, 2017."`
 	Uncommitted   int           `key:"uncommitted" default:"10000" range:"1 10000" doc:"MAXUMSGS: messages in one unit of work. Past it, 2024."`
 	Prepared      int           `key:"prepared" default:"1000" range:"1 100000" doc:"Prepared XA branches, and units that wait for home. Past it, a prepare is rolled back."`
@@ -51,10 +62,11 @@ type Network string
 // UnmarshalText takes one address, or a range in CIDR's form.
 func (n *Network) UnmarshalText(text []byte) error {
 	prefix, err := netip.ParsePrefix(strings.TrimSpace(string(text)))
-	if one, notOne := netip.ParseAddr(strings.TrimSpace(string(text))); notOne == nil {
-		prefix, err = one.Unmap().Prefix(one.Unmap().BitLen())
+	if single, notSingle := netip.ParseAddr(strings.TrimSpace(string(text))); notSingle == nil {
+		prefix, err = single.Unmap().Prefix(single.Unmap().BitLen())
 	}
-	if *n = Network(prefix.String()); err != nil {
+	*n = Network(prefix.String())
+	if err != nil {
 		return fmt.Errorf("%q is not an IP address or a range; write one as 10.1.2.3 or 10.1.0.0/16", text)
 	}
 	return nil
@@ -156,7 +168,8 @@ func loadTLS(certFile, keyFile, caFile string) (config *tls.Config, authorities 
 	if err != nil {
 		return nil, nil, fmt.Errorf("read the authorities: %w", err)
 	}
-	if authorities = x509.NewCertPool(); !authorities.AppendCertsFromPEM(content) {
+	authorities = x509.NewCertPool()
+	if !authorities.AppendCertsFromPEM(content) {
 		return nil, nil, fmt.Errorf("%s holds no PEM certificate; convert it with openssl x509 -outform PEM", caFile)
 	}
 	return config, authorities, nil

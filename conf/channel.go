@@ -25,15 +25,16 @@ type Connection struct {
 	TLS                *ClientTLS    `key:"tls" doc:"Present, even if empty, to use TLS."`
 }
 
-// Channel is a transmission queue's connection and how it delivers.
+// Channel is a transmission queue's connection and how it delivers. Once the file is loaded,
+// SyncQueue is empty if the channel keeps no markers.
 type Channel struct {
 	Connection
 	Driver                 string        `key:"driver" default:"mq" oneof:"mq amqp" doc:"The protocol: MQ's client protocol, or AMQP 1.0."`
-	SyncQueue              string        `key:"sync_queue" name:"48" doc:"A queue on the target that makes delivery exactly once."`
+	SyncQueue              string        `key:"sync_queue" name:"48" default:"ZMQDR.SYNC" doc:"The queue on the target that makes delivery exactly once. With none, delivery is at least once, as it always is over AMQP."`
 	Context                string        `key:"context" default:"default" oneof:"default keep" doc:"keep passes on each message's user, application and put time, and needs set-all authority."`
 	Convert                int           `key:"convert" range:"1 65535" doc:"CONVERT(YES): the CCSID to deliver text in, such as 37 or 1047. Without it, messages go as they were put."`
 	Properties             string        `key:"properties" default:"all" oneof:"all none" doc:"PROPCTL: with none, a message goes without its MQRFH2 header."`
-	BatchSize              int           `key:"batch_size" default:"250" range:"1 9999" doc:"BATCHSZ: the most messages in one commit. Without this key, and with a sync_queue, batches grow past it while a backlog waits behind a long link."`
+	BatchSize              int           `key:"batch_size" default:"250" range:"1 9999" doc:"BATCHSZ: the most messages in one commit. Without this key, batches grow past it behind a long link, into a tenth of the remote queue's room."`
 	WatchRemote            bool          `key:"watch_remote" default:"false" doc:"Inquire each remote queue's depth and readers, and route by them."`
 	WatchReaders           bool          `key:"watch_readers" default:"true" doc:"With watch_remote, avoid a remote queue that nothing has open for input. Turn it off for shared queues and browsing readers."`
 	DeadLetterUnknownAfter time.Duration `key:"dead_letter_unknown_after" default:"5m" doc:"Dead-letter the messages for a queue that this file does not name, once the target has not known it for this long. 0s is never."`
@@ -50,6 +51,21 @@ func (c *Channel) BatchesGrow() bool { return c.batchesGrow }
 
 // IsAMQP reports whether the channel speaks AMQP 1.0.
 func (c *Channel) IsAMQP() bool { return c.Driver == "amqp" }
+
+// HasLogin reports whether the connection proves who it is, by a password or a certificate.
+func (c *Connection) HasLogin() bool {
+	return c.PasswordFile != "" || c.PasswordEnv != "" || c.TLS != nil && c.TLS.CertFile != ""
+}
+
+// WithoutLogin returns a copy with no user, password or client certificate.
+func (c Connection) WithoutLogin() Connection {
+	c.User, c.PasswordFile, c.PasswordEnv = "", "", ""
+	if c.TLS != nil {
+		c.TLS = new(*c.TLS)
+		c.TLS.CertFile, c.TLS.KeyFile = "", ""
+	}
+	return c
+}
 
 // Password reads the password afresh, so that a new one needs no reload.
 func (c *Connection) Password() (string, error) {
@@ -88,4 +104,16 @@ func (a *Address) UnmarshalText(text []byte) error {
 	}
 	*a = Address(net.JoinHostPort(host, port))
 	return nil
+}
+
+// ParseAddresses reads a list with commas between its addresses, as MQ's CONNAME is.
+func ParseAddresses(list string) ([]Address, error) {
+	texts := strings.Split(list, ",")
+	addresses := make([]Address, len(texts))
+	for i, text := range texts {
+		if err := addresses[i].UnmarshalText([]byte(text)); err != nil {
+			return nil, err
+		}
+	}
+	return addresses, nil
 }

@@ -1,8 +1,10 @@
 package conf
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -15,7 +17,11 @@ import (
 	"github.com/zmqdr/zmqdr/internal/mqtls"
 )
 
-const minTimeout = 100 * time.Millisecond
+const (
+	minTimeout = 100 * time.Millisecond
+	// noSyncQueue is the value of sync_queue that stands for no queue.
+	noSyncQueue = "none"
+)
 
 // checker holds the rules that involve more than one value.
 type checker struct {
@@ -29,6 +35,9 @@ func (f *File) check(d *strict.Decoder) {
 	c := checker{d, f}
 	c.oneNamespace()
 	c.deadLetterLimits()
+	for _, name := range names(f.Xmitqs) {
+		c.syncQueue("xmitqs."+name+".channel", &f.Xmitqs[name].Channel)
+	}
 	for _, name := range names(f.RoutedQueues) {
 		c.routedQueue("routed_queues."+name, f.RoutedQueues[name])
 	}
@@ -53,6 +62,9 @@ func (f *File) check(d *strict.Decoder) {
 	if f.Limits.Handshake < minTimeout {
 		c.Failf("limits.handshake", "write %s or more", minTimeout)
 	}
+	if c.Has("limits.connections") && !c.Has("limits.conversations") {
+		c.note("limits.connections", "each JMS session takes a socket of its own; allow for that, or write limits.conversations: 10")
+	}
 	if f.Home != nil {
 		c.home(f.Home)
 	}
@@ -61,6 +73,9 @@ func (f *File) check(d *strict.Decoder) {
 	} else if f.Inbound.TLS != nil {
 		_, err := f.Inbound.TLS.Load()
 		c.failIf("inbound.tls", err)
+	}
+	if f.ExposesPasswords() {
+		c.note("inbound", "passwords could arrive in the clear, so serve will listen only on loopback; require TLS with inbound.tls, or write inbound.password_without_tls: true")
 	}
 }
 
@@ -74,7 +89,15 @@ func (c checker) warnf(path, format string, args ...any) {
 	c.file.Warnings = append(c.file.Warnings, c.Describe(path, format, args...))
 }
 
-// deadLetterLimits warns, since refusing a dead letter would stop its channel, and refusing the keys would break files that load today.
+// note keeps one note of each kind, since a default may hold for thousands of objects.
+func (c checker) note(path, text string) {
+	if !slices.ContainsFunc(c.file.Notes, func(note string) bool { return strings.HasSuffix(note, text) }) {
+		c.file.Notes = append(c.file.Notes, c.Describe(path, "%s", text))
+	}
+}
+
+// deadLetterLimits warns that limits on the dead-letter queue do not bind the gateway itself,
+// since a dead letter that was refused would stop its channel.
 func (c checker) deadLetterLimits() {
 	if q := c.file.LocalQueues[mq.DeadLetterQueue]; q != nil && (!q.Put || q.MaxDepth != 1_000_000 || q.MaxMessageSize != 0) {
 		c.warnf("local_queues."+mq.DeadLetterQueue, "put, max_depth and max_message_size limit only applications here; the gateway's own dead letters are never refused")
@@ -109,13 +132,15 @@ func (c checker) routedQueue(path string, q *RoutedQueue) {
 	seen := map[Destination]bool{}
 	for i, route := range q.Routes {
 		at := fmt.Sprintf("%s.routes[%d]", path, i)
-		if c.destination(at, route.Destination); seen[route.Destination] {
+		c.destination(at, route.Destination)
+		if seen[route.Destination] {
 			c.Failf(at, "this route is already listed; remove it, and use weight for a larger share, or OR in its when")
 		}
 		seen[route.Destination] = true
 	}
 	c.conditions(path, q)
-	if c.key(path, q); q.Discover != nil {
+	c.key(path, q)
+	if q.Discover != nil {
 		c.discovery(path+".discover", q.Discover)
 	}
 	if q.YieldToHome && c.file.Home == nil {
@@ -138,22 +163,30 @@ func (c checker) destination(path string, d Destination) {
 	}
 }
 
+// syncQueue settles which sync queue a channel has, if any.
+func (c checker) syncQueue(path string, ch *Channel) {
+	switch given := c.Has(path + ".sync_queue"); {
+	case strings.EqualFold(ch.SyncQueue, noSyncQueue), ch.IsAMQP() && !given:
+		ch.SyncQueue = ""
+	case !given:
+		c.note(path, "a channel without sync_queue waits until its target has "+ch.SyncQueue+"; run "+mq.DefineSyncQueue(ch.SyncQueue)+" there, or write sync_queue: none to deliver at least once")
+	}
+	ch.batchesGrow = ch.SyncQueue != "" && !c.Has(path+".batch_size")
+}
+
 func (c checker) channel(path string, ch *Channel) {
 	c.connection(path, &ch.Connection, !ch.IsAMQP())
-	ch.batchesGrow = ch.SyncQueue != "" && !c.Has(path+".batch_size")
 	switch {
 	case ch.IsAMQP() && (ch.SyncQueue != "" || ch.WatchRemote || ch.Context == "keep" || ch.Compression != "none"):
 		c.Failf(path+".driver", "AMQP cannot honour sync_queue, watch_remote, context or compression; remove them")
-	case ch.IsAMQP() && (ch.Convert != 0 || ch.Properties != "all"):
-		c.Failf(path+".driver", "AMQP has its own forms of text and properties; remove convert and properties")
 	case ch.Convert != 0 && !convert.Knows(int32(ch.Convert)):
 		c.Failf(path+".convert", "the gateway has no table for CCSID %d; use another, or let the reader get with MQGMO_CONVERT", ch.Convert)
 	case ch.IsAMQP() && !strings.Contains(ch.AMQPAddress, "{queue}"):
 		c.Failf(path+".amqp_address", "it must hold {queue}, as in /queues/{queue}")
 	case ch.IsAMQP():
-		c.warnf(path, "AMQP delivers at least once: a broken connection can repeat a batch")
+		c.warnf(path, "driver: amqp gives up exactly once, and delivers at least once: a broken connection can repeat a batch")
 	case ch.SyncQueue == "":
-		c.warnf(path, "no sync_queue, so delivery is at least once; define one on the target and add sync_queue: ZMQDR.SYNC")
+		c.warnf(path+".sync_queue", "with none, delivery is at least once: a broken connection can repeat a batch")
 	}
 }
 
@@ -186,20 +219,30 @@ func (c checker) home(h *Home) {
 	if !h.VerifiesLogins() && !slices.ContainsFunc(slices.Collect(maps.Values(c.file.Users)), func(u *User) bool { return u.PasswordHash != "" }) {
 		c.warnf("home", "nothing checks passwords for the gateway's own queues, so one that home would refuse can still put to them; add login: verify, or users")
 	}
+	if h.Channel.HasLogin() && !c.Has("home.lend_login") && !h.VerifiesLogins() {
+		c.note("home", "an application that gives no password goes home without the gateway's login; if it needs that, write home.lend_login: true")
+	}
+	h.reports = &Xmitq{Description: "reports on their way to the home queue manager", MaxDepth: math.MaxInt32, Put: true, Channel: Channel{
+		Connection: h.Channel, Driver: "mq", SyncQueue: cmp.Or(h.SyncQueue, "ZMQDR.SYNC"), BatchSize: 100, DeadLetterUnknownAfter: time.Second,
+	}}
+	if strings.EqualFold(h.SyncQueue, noSyncQueue) {
+		h.SyncQueue, h.reports.Channel.SyncQueue = "", ""
+	}
 	switch chosen := c.Has("home.mixed_units"); {
 	case h.SyncQueue != "" && !chosen:
 		h.MixedUnits = "atomic"
 	case h.SyncQueue == "" && h.MixedUnits == "atomic":
 		c.Failf("home.mixed_units", "atomic needs a queue at home for its markers; define one and add sync_queue: ZMQDR.SYNC")
 	case h.SyncQueue == "" && h.MixedUnits == "refuse":
-		c.warnf("home", "no sync_queue, so a unit of work that spans home and the gateway gets 2355; define a queue at home and add sync_queue: ZMQDR.SYNC")
+		c.warnf("home", "no sync_queue, so a unit of work that spans home and the gateway gets 2355, and reports for home wait until it has ZMQDR.SYNC; define that at home and add sync_queue: ZMQDR.SYNC")
 	case h.MixedUnits == "at_least_once":
 		c.warnf("home.mixed_units", "a failure between the two commits can repeat a message; use home.sync_queue in place of this key")
 	}
 }
 
 func (c checker) localQueue(name string, q *LocalQueue) {
-	switch path := "local_queues." + name; {
+	path := "local_queues." + name
+	switch {
 	case q.BackoutThreshold > 0 && q.BackoutQueue == "":
 		c.Failf(path+".backout_threshold", "its messages have nowhere to go; add backout_queue")
 	case q.BackoutQueue == name:

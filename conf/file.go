@@ -4,7 +4,10 @@
 // Schema and the reference page all come from them.
 package conf
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // File is a routing file that has passed every check. It is never changed once loaded.
 type File struct {
@@ -20,8 +23,10 @@ type File struct {
 	Limits       Limits                  `key:"limits" doc:"What applications may use. Past one, a call is refused."`
 	Users        map[string]*User        `key:"users" doc:"Who may connect. With none, anyone may."`
 
-	Digest   string   // of the file's bytes
-	Warnings []string // each starts with file:line:column
+	Digest string // of the file's bytes
+	// Warnings are of what is risky, and Notes of what a default needs from outside the file.
+	// Each starts with file:line:column.
+	Warnings, Notes []string
 }
 
 // Attributes are those of every queue that an application can put to.
@@ -40,6 +45,7 @@ type RoutedQueue struct {
 	Discover      *Discovery    `key:"discover" doc:"Take routes from a client channel definition table, or from DNS."`
 	Bind          Bind          `key:"bind" default:"open" oneof:"open put group commit key" doc:"How long a choice of route holds. With key, the messages of each key go one way, in order."`
 	Key           Key           `key:"key" doc:"With bind: key, a property or a field as a selector names it, or bytes of the data, as body[4:10]."`
+	WithoutKey    string        `key:"without_key" default:"together" oneof:"together spread" doc:"With bind: key, whether the messages that lack it go one way, in order, or are each routed alone."`
 	FailbackAfter time.Duration `key:"failback_after" default:"3s" doc:"How long a route that failed must stay up before it displaces one of lower priority."`
 	SwingAfter    time.Duration `key:"swing_after" doc:"Move messages off a channel that has been down this long. Without it, they wait."`
 	SwingAll      bool          `key:"swing_all" default:"false" doc:"Let swing_after also move a handle's or group's messages when some have been sent."`
@@ -118,12 +124,31 @@ type Alias struct {
 
 // Home is the queue manager that applications used before the gateway.
 type Home struct {
-	Channel        Connection    `key:"channel" required:"svrconn and conname under it" doc:"How it is reached. An application's own credentials replace user and password."`
+	Channel        Connection    `key:"channel" required:"svrconn and conname under it" doc:"How it is reached. Its user, password and client certificate are the gateway's own login."`
+	LendLogin      bool          `key:"lend_login" default:"false" doc:"Let an application that gave no password use the gateway's login at home."`
 	MixedUnits     string        `key:"mixed_units" default:"refuse" oneof:"refuse at_least_once atomic" doc:"What to do with a unit of work that spans home and the gateway. With sync_queue, the default is atomic."`
-	SyncQueue      string        `key:"sync_queue" name:"48" doc:"A queue at home that makes a unit of work that spans both sides atomic."`
+	SyncQueue      string        `key:"sync_queue" name:"48" doc:"A queue at home that makes a unit of work that spans both sides atomic. Reports go home exactly once through it, or without this key through ZMQDR.SYNC; with none, at least once."`
 	Login          string        `key:"login" default:"pass" oneof:"pass verify" doc:"With verify, home judges each application's password when that connects, so it guards the routed queues too."`
 	RememberLogins time.Duration `key:"remember_logins" default:"1h" doc:"With verify, how long a password that home accepted is still accepted while home is down. 0s is not at all."`
+
+	reports *Xmitq
 }
 
-// VerifiesLogins is false with no home.
+// Reports defines the channel that takes reports home.
+func (h *Home) Reports() *Xmitq { return h.reports }
+
+// VerifiesLogins reports whether home judges applications' passwords. h may be nil.
 func (h *Home) VerifiesLogins() bool { return h != nil && h.Login == "verify" }
+
+// AsksForPasswords reports whether applications may send passwords. Only users and home use them.
+func (f *File) AsksForPasswords() bool { return len(f.Users) > 0 || f.Home != nil }
+
+// ExposesPasswords reports whether a password could arrive in the clear without the file's consent.
+func (f *File) ExposesPasswords() bool {
+	return f.AsksForPasswords() && f.Inbound.HasPlainChannel() && !f.Inbound.PasswordWithoutTLS
+}
+
+// QueueNames lists the queues and aliases that applications can put to.
+func (f *File) QueueNames() []string {
+	return slices.Concat(names(f.RoutedQueues), names(f.RemoteQueues), names(f.LocalQueues), names(f.Aliases))
+}

@@ -25,13 +25,12 @@ func Load(path string) (*File, error) {
 	return Parse(path, content)
 }
 
-func read(path string) ([]byte, error) {
+func read(path string) (content []byte, err error) {
 	f, err := os.Open(path)
-	if err != nil {
-		return nil, fmt.Errorf("read the routing file: %w", err)
+	if err == nil {
+		defer f.Close()
+		content, err = io.ReadAll(io.LimitReader(f, maxFileSize+1))
 	}
-	defer f.Close()
-	content, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
 	if err != nil {
 		return nil, fmt.Errorf("read the routing file: %w", err)
 	}
@@ -52,8 +51,10 @@ func Parse(path string, content []byte) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	file, d := &File{Digest: digest(content)}, &strict.Decoder{File: path}
-	if d.Decode(root, file); len(d.Problems) == 0 {
+	file := &File{Digest: digest(content)}
+	d := &strict.Decoder{File: path}
+	d.Decode(root, file)
+	if len(d.Problems) == 0 {
 		file.check(d)
 	}
 	if len(d.Problems) > 0 {
@@ -92,7 +93,8 @@ func syntaxError(path string, content []byte, err error) error {
 	fix := "check the indentation, and that quotes and braces are closed, here and on the line before"
 	switch text := lines[min(line, len(lines))-1]; {
 	case strings.Contains(failure.Message, "UTF-") || strings.Contains(failure.Message, "control char"):
-		line, column = 1+bytes.Count(content[:min(failure.Mark.Index, len(content))], []byte("\n")), 1
+		line = 1 + bytes.Count(content[:min(failure.Mark.Index, len(content))], []byte("\n"))
+		column = 1
 		fix = "save the file as UTF-8 text"
 	case strings.HasPrefix(strings.TrimLeft(text, " "), "\t"):
 		fix = "indent with spaces, not tabs"

@@ -4,13 +4,13 @@ import (
 	"context"
 	"os"
 	"path/filepath"
-	"reflect"
 	"regexp"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
 	"go.uber.org/goleak"
 	"golang.org/x/text/encoding/unicode"
 )
@@ -43,21 +43,22 @@ func edited(pairs ...string) string { return strings.NewReplacer(pairs...).Repla
 func TestOrdinaryWaysOfTypingGiveTheSameFile(t *testing.T) {
 	want, err := Parse("f", []byte(sample))
 	must(t, err)
-	if q, x := want.RoutedQueues["RQ"], want.Xmitqs["X1"]; !q.Persistent || q.Bind != BindOpen || x.MaxDepth != 5000 ||
-		!reflect.DeepEqual(x.Channel.Conname, []Address{"lnx1:1415", "lnx1b:1414"}) || len(want.Warnings) > 0 {
-		t.Fatalf("read as %+v and %+v", q, x)
+	q, x := want.RoutedQueues["RQ"], want.Xmitqs["X1"]
+	if diff := cmp.Diff([]any{true, BindOpen, 5000, []Address{"lnx1:1415", "lnx1b:1414"}, 0}, []any{q.Persistent, q.Bind, x.MaxDepth, x.Channel.Conname, len(want.Warnings)}); diff != "" {
+		t.Fatal(diff)
 	}
 	wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(sample)
 	must(t, err)
 	for _, text := range []string{
 		edited("\n", "\r\n"), "\uFEFF" + sample, wide, "---\n" + sample + "...\n", strings.TrimSpace(sample), edited("\n", "  \n"),
 		edited("enabled", "Enabled"), edited("enabled", "yes"), edited("5000", "5,000"), edited("5000", `"5000"`), edited("max_depth", "MaxDepth"),
-		edited("lnx1(1415),lnx1b", "[lnx1:1415, 'lnx1b (1414)']"),
+		edited("lnx1(1415),lnx1b", "[lnx1:1415, 'lnx1b (1414)']"), edited("max_depth: 5000", "<<: [{max_depth: 5000}, {max_depth: 1}]"),
 	} {
 		got, err := Parse("f", []byte(text))
 		must(t, err)
-		if got.Digest = want.Digest; !reflect.DeepEqual(got, want) {
-			t.Errorf("%q is read differently", text)
+		got.Digest = want.Digest
+		if diff := cmp.Diff(want, got, cmp.AllowUnexported(Channel{})); diff != "" {
+			t.Errorf("%q is read differently:\n%s", text, diff)
 		}
 	}
 }
@@ -87,11 +88,46 @@ func TestErrorsSayWhereAndWhatToWrite(t *testing.T) {
 	}
 }
 
-func TestNoSyncQueueIsAWarning(t *testing.T) {
-	file, err := Parse("f", []byte(edited("      sync_queue: SYNC\n", "")))
+func TestOnlyAKeyGivesUpExactlyOnce(t *testing.T) {
+	for line, want := range map[string]struct{ queue, warning, note string }{
+		"":                 {"ZMQDR.SYNC", "", "DEFINE QLOCAL(ZMQDR.SYNC)"},
+		"sync_queue:":      {"ZMQDR.SYNC", "", "sync_queue: none"},
+		"sync_queue: none": {"", "at least once", ""},
+		"sync_queue: NONE": {"", "at least once", ""},
+		"driver: amqp":     {"", "gives up exactly once", ""},
+	} {
+		file, err := Parse("f", []byte(edited("sync_queue: SYNC", line)))
+		must(t, err)
+		says := func(lines []string, text string) bool {
+			return len(lines) == min(len(text), 1) && strings.Contains(strings.Join(lines, "\n"), text)
+		}
+		if got := file.Xmitqs["X1"].Channel.SyncQueue; got != want.queue || !says(file.Warnings, want.warning) || !says(file.Notes, want.note) {
+			t.Errorf("%q: sync queue %q, warnings %q and notes %q", line, got, file.Warnings, file.Notes)
+		}
+	}
+	file, err := Parse("f", []byte("routed_queues: {RQ: {discover: {srv: _mq._tcp.x, remote_queue: Q, channel: {svrconn: C}}}}"))
 	must(t, err)
-	if len(file.Warnings) != 1 || !strings.Contains(file.Warnings[0], "at least once") {
-		t.Error(file.Warnings)
+	if c := file.RoutedQueues["RQ"].Discover.Channel; c.SyncQueue != "ZMQDR.SYNC" || !c.BatchesGrow() {
+		t.Errorf("a discovered channel is %+v", c)
+	}
+}
+
+func TestWhichChannelsArePlain(t *testing.T) {
+	secure := &ServerTLS{}
+	for _, c := range []struct {
+		in   Inbound
+		want bool
+	}{
+		{Inbound{}, true},
+		{Inbound{TLS: secure}, false},
+		{Inbound{TLS: secure, TLSChannels: Patterns{"*"}}, false},
+		{Inbound{TLS: secure, TLSChannels: Patterns{"A*"}}, true},
+		{Inbound{TLS: secure, TLSChannels: Patterns{"A*"}, Channels: Patterns{"A", "AB*"}}, false},
+		{Inbound{TLS: secure, TLSChannels: Patterns{"A"}, Channels: Patterns{"A*"}}, true},
+	} {
+		if got := c.in.HasPlainChannel(); got != c.want {
+			t.Errorf("%+v: got %v", c.in, got)
+		}
 	}
 }
 

@@ -51,7 +51,8 @@ const maxConditions = 64
 func (c checker) conditions(path string, q *RoutedQueue) {
 	different := map[string]bool{}
 	for i, route := range q.Routes {
-		if different[route.When] = true; route.When != "" {
+		different[route.When] = true
+		if route.When != "" {
 			_, err := selector.Parse(route.When)
 			c.failIf(fmt.Sprintf("%s.routes[%d].when", path, i), err)
 		}
@@ -62,7 +63,8 @@ func (c checker) conditions(path string, q *RoutedQueue) {
 	case q.Discover == nil && !hasDefault:
 		c.Failf(path+".routes", "every route has a when, so a message that matches none has nowhere to go; add a route without one")
 	}
-	if delete(different, ""); len(different) > maxConditions {
+	delete(different, "")
+	if len(different) > maxConditions {
 		c.Failf(path+".routes", "there are %d different values of when, and %d is the limit; join some with OR", len(different), maxConditions)
 	}
 }
@@ -71,6 +73,8 @@ func (c checker) key(path string, q *RoutedQueue) {
 	switch from, to, isBytes := q.Key.Bytes(); {
 	case q.Bind == BindKey && q.Key == "":
 		c.Failf(path+".bind", "key is missing; give it a property's name, or bytes of the data, as \"body[4:10]\"")
+	case q.Bind != BindKey && c.Has(path+".without_key"):
+		c.Failf(path+".without_key", "this does nothing alone; add bind: key")
 	case q.Key == "":
 	case q.Bind != BindKey:
 		c.Failf(path+".key", "this does nothing alone; add bind: key")
@@ -78,10 +82,13 @@ func (c checker) key(path string, q *RoutedQueue) {
 		c.Failf(path+".key", "write the first byte's offset, from 0, and then the offset after the last, which can be %d at most", content.MaxHeaders)
 	case !isBytes && !selector.IsIdentifier(string(q.Key)):
 		c.Failf(path+".key", "%q is neither a name that a selector can use, nor bytes of the data, as \"body[4:10]\"", q.Key)
+	case !c.Has(path + ".without_key"):
+		c.note(path, "messages that lack the key all go one way, in order; to spread them, write without_key: spread")
 	}
 }
 
 func (c checker) discovery(path string, d *Discovery) {
+	c.syncQueue(path+".channel", &d.Channel)
 	switch {
 	case (d.CCDT == "") == (d.SRV == ""):
 		c.Failf(path, "give it either ccdt or srv")
@@ -95,12 +102,14 @@ func (c checker) discovery(path string, d *Discovery) {
 		c.Failf(path+".remote_queue", "%s is the channel's sync_queue; give markers a queue of their own", d.RemoteQueue)
 	}
 	sample := d.Channel
-	if sample.Conname = []Address{"member:1414"}; d.CCDT != "" {
+	sample.Conname = []Address{"member:1414"}
+	if d.CCDT != "" {
 		sample.Svrconn = cmp.Or(sample.Svrconn, "FROM.THE.CCDT")
 	}
 	c.channel(path+".channel", &sample)
-	if d.Channel.batchesGrow = sample.batchesGrow; d.CCDT != "" && !d.IsURL() && !filepath.IsAbs(d.CCDT) {
-		if d.CCDT = strings.TrimPrefix(d.CCDT, "file://"); !filepath.IsAbs(d.CCDT) {
+	if d.CCDT != "" && !d.IsURL() && !filepath.IsAbs(d.CCDT) {
+		d.CCDT = strings.TrimPrefix(d.CCDT, "file://")
+		if !filepath.IsAbs(d.CCDT) {
 			d.CCDT = filepath.Join(filepath.Dir(c.File), d.CCDT)
 		}
 	}

@@ -62,10 +62,12 @@ func schemaOfStruct(t reflect.Type) object {
 	properties, required := object{}, []string{}
 	for _, f := range strict.Fields(t) {
 		property := schemaOf(f.Type, f.Tag)
-		if property["description"] = f.Tag.Get("doc"); f.Tag.Get("default") != "" {
+		property["description"] = f.Tag.Get("doc")
+		if f.Tag.Get("default") != "" {
 			property["description"] = fmt.Sprintf("%s The default is %s.", f.Tag.Get("doc"), f.Tag.Get("default"))
 		}
-		if properties[f.Tag.Get("key")] = property; f.Tag.Get("required") != "" {
+		properties[f.Tag.Get("key")] = property
+		if f.Tag.Get("required") != "" {
 			required = append(required, f.Tag.Get("key"))
 		}
 	}
@@ -102,7 +104,8 @@ func reference(out *bytes.Buffer, title string, t reflect.Type) {
 func valuesOf(f reflect.StructField, inner reflect.Type) string {
 	_, isPath := f.Tag.Lookup("path")
 	_, isList := f.Tag.Lookup("list")
-	switch least, most := strict.Range(f.Tag); {
+	least, most := strict.Range(f.Tag)
+	switch {
 	case inner.Kind() == reflect.Struct:
 		return "section"
 	case f.Type.Kind() == reflect.Slice || isList:

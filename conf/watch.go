@@ -12,7 +12,8 @@ import (
 
 const (
 	pollInterval = time.Second
-	// A file that is being written must not be taken for a shorter one. So it must hold still, and for longer if it has lost lines.
+	// A half-written file must not go live. So a file is loaded only once it has stayed the same
+	// for a while, and for longer if it has lost lines.
 	holdStill          = 400 * time.Millisecond
 	holdStillIfShorter = 1500 * time.Millisecond
 	// writerPatience ends the wait for a writer that never closes the file.
@@ -74,7 +75,8 @@ func (w *watch) look(now time.Time) time.Duration {
 	if current != w.seen {
 		w.seen, w.seenAt = current, now
 	}
-	lines, hold := bytes.Count(content, []byte("\n")), holdStill
+	lines := bytes.Count(content, []byte("\n"))
+	hold := holdStill
 	if w.isBeingWritten() {
 		hold = writerPatience
 	} else if err == nil && lines < w.lines {

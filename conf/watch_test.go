@@ -19,7 +19,8 @@ func TestAHalfWrittenFileDoesNotGoLive(t *testing.T) {
 		t.Helper()
 		w.look(now)
 		now = now.Add(pause)
-		if w.look(now); live != want {
+		w.look(now)
+		if live != want {
 			t.Fatalf("after %s, %q is live, and %q should be", pause, live, want)
 		}
 	}

@@ -24,7 +24,8 @@ func watchWriters(path string) *writers {
 
 func (w *writers) close() { _ = unix.Close(w.inotify) }
 
-// any goes by the last event on the file. It watches the directory, to see a file that has only just been made.
+// any reports whether the last event on the file was a write with no close. It watches the
+// directory, so as to see a file that has only just been made.
 func (w *writers) any() bool {
 	target, err := filepath.EvalSymlinks(w.path)
 	if err != nil {
@@ -39,7 +40,8 @@ func (w *writers) any() bool {
 		}
 		// An event is four 32-bit words (watch, mask, cookie, length) and a padded name: inotify(7).
 		for events := buffer[:n]; len(events) > 0; {
-			mask, end := binary.NativeEndian.Uint32(events[4:]), unix.SizeofInotifyEvent+binary.NativeEndian.Uint32(events[12:])
+			mask := binary.NativeEndian.Uint32(events[4:])
+			end := unix.SizeofInotifyEvent + binary.NativeEndian.Uint32(events[12:])
 			if mask&unix.IN_Q_OVERFLOW != 0 || string(bytes.TrimRight(events[unix.SizeofInotifyEvent:end], "\x00")) == filepath.Base(target) {
 				w.open = mask&unix.IN_MODIFY != 0
 			}

@@ -12,9 +12,9 @@ data:
           - {xmitq: LNXBQ2, remote_queue: EVENTS, remote_qmgr: LNXMGR2}
     xmitqs:
       LNXBQ1:
-        channel: {svrconn: APP.SVRCONN, conname: "lnx1.example(1414)", sync_queue: ZMQDR.SYNC}
+        channel: {svrconn: APP.SVRCONN, conname: "lnx1.example(1414)"}
       LNXBQ2:
-        channel: {svrconn: APP.SVRCONN, conname: "lnx2.example(1414)", sync_queue: ZMQDR.SYNC}
+        channel: {svrconn: APP.SVRCONN, conname: "lnx2.example(1414)"}
 ---
 # A StatefulSet gives each pod its volume back, with whatever it had not delivered.
 apiVersion: apps/v1

@@ -9,7 +9,7 @@ import (
 
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
-	"github.com/zmqdr/zmqdr/internal/stage"
+	"github.com/zmqdr/zmqdr/test/stage"
 )
 
 func TestSeparateRightsAndTheirWithdrawal(t *testing.T) {
@@ -27,20 +27,20 @@ func TestSeparateRightsAndTheirWithdrawal(t *testing.T) {
 		}{{"FAR", mq.OpenOutput}, {"OTHER", mq.OpenBrowse}, {"OTHER", mq.OpenInputShared}, {"RQ", mq.OpenOutput | mq.OpenSetAll}, {"RQ", mq.OpenOutput | mq.OpenSetIdentity}} {
 			got = append(got, int(c.TryOpen(open.name, open.options).Reason))
 		}
-		s.Same("refused", append(got, int(put1(c, queue("RQ"), mq.PutSetAll, ""))), slices.Repeat([]int{2035}, 6))
+		s.Equal("refused", append(got, int(put1(c, queue("RQ"), mq.PutSetAll, ""))), slices.Repeat([]int{2035}, 6))
 
 		rq, near := c.Open("RQ", mq.OpenOutput), c.Open("NEAR", mq.OpenInputShared)
 		c.Demand(near, 0, wire.DemandListener)
 		s.Pass(time.Second)
 		n.Reload(file("put: [NEAR], get: [FAR]"))
-		s.Same("its listener, and its open handle", []any{c.Receive(), c.Put(rq, 0, ""), c.Close(rq)}, []any{2035, mq.NotAuthorized, mq.OK})
+		s.Equal("its listener, and its open handle", each(c.Receive(), c.Put(rq, 0, ""), c.Close(rq)), []any{mq.NotAuthorized, mq.NotAuthorized, mq.OK})
 		c.Open("FAR", mq.OpenInputShared)
 		n.Reload(file("get: []"))
-		s.Same("with a handle at home, the connection ends", c.Ends(time.Second), true)
+		s.Equal("with a handle at home, the connection ends", c.Ends(time.Second), true)
 
 		c = s.Call(as(n, "bob", secret))
 		n.Reload(strings.Replace(file(""), "bob", "carol", 1))
-		s.Same("so does that of a user who is removed", c.Ends(time.Second), true)
+		s.Equal("so does that of a user who is removed", c.Ends(time.Second), true)
 	})
 }
 
@@ -49,9 +49,9 @@ func TestTurningOnVerifyEndsUnprovedConnections(t *testing.T) {
 		home := s.Start("HOME", homeQueues)
 		n := s.Start("GW", routes("", homeAt(home.Address(), "")))
 		c := s.Call(as(n, "bob", "anything"))
-		s.Same("before", c.Ends(time.Second), false)
+		s.Equal("before", c.Ends(time.Second), false)
 		n.Reload(routes("", homeAt(home.Address(), "login: verify")))
-		s.Same("after", c.Ends(time.Second), true)
+		s.Equal("after", c.Ends(time.Second), true)
 	})
 }
 
@@ -72,15 +72,15 @@ func TestHomeVerifiesLogins(t *testing.T) {
 			return int(mq.ReasonOf(err))
 		}
 		accepts(secret)
-		s.Same("right, wrong and empty", []int{try("ann", secret), try("bo", secret), try("ann", "wrong"), try("ann", "")}, "[0 0 2035 2035]")
+		s.Equal("right, wrong and empty", []int{try("ann", secret), try("bo", secret), try("ann", "wrong"), try("ann", "")}, []int{0, 0, 2035, 2035})
 		s.Pass(time.Minute)
-		s.Same("times that home was asked about the wrong one", asked.Load(), 1)
+		s.Equal("times that home was asked about the wrong one", asked.Load(), int32(1))
 		accepts("changed")
-		s.Same("a password that home no longer takes", try("bo", secret), 2035)
+		s.Equal("a password that home no longer takes", try("bo", secret), 2035)
 		e.home.Stop()
-		s.Same("while it is down: known, wrong, refused since, and new", []int{try("ann", secret), try("ann", "wrong"), try("bo", secret), try("cy", secret)}, "[0 2035 2059 2059]")
+		s.Equal("while it is down: known, wrong, refused since, and new", []int{try("ann", secret), try("ann", "wrong"), try("bo", secret), try("cy", secret)}, []int{0, 2035, 2059, 2059})
 		s.Pass(time.Hour)
-		s.Same("later", try("ann", secret), 2059)
+		s.Equal("later", try("ann", secret), 2059)
 	})
 }
 
@@ -92,6 +92,6 @@ func TestFailedLoginsAreSlowedAndOthersAreNot(t *testing.T) {
 			_, _ = s.Dial(as(n, user, password))
 			return time.Since(began)
 		}
-		s.Same("times", []time.Duration{took("bob", "wrong"), took("bob", "again"), took("alice", secret), took("bob", secret)}, "[0s 1s 0s 0s]")
+		s.Equal("times", []time.Duration{took("bob", "wrong"), took("bob", "again"), took("alice", secret), took("bob", secret)}, []time.Duration{0, 1000000000, 0, 0})
 	})
 }

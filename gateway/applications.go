@@ -19,7 +19,8 @@ type Application struct {
 	Leaving       bool      `json:"leaving"`   // it is to be moved once it is between units of work
 	Dismissed     bool      `json:"dismissed"` // its socket is closing, and it may be connected elsewhere already
 	Handles       []Handle  `json:"handles"`
-	// Working is set during a put or a unit of work, here or at home, unless that began after the gateway was told to quiesce.
+	// Working is set during a put or a unit of work, here or at home, unless that began after the
+	// gateway was told to quiesce.
 	Working bool `json:"working"`
 }
 

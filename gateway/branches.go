@@ -23,11 +23,13 @@ func (g *Gateway) Branches() []Branch {
 	return branches
 }
 
-// ResolveBranch decides one by hand. Its transaction manager is told that as a heuristic outcome, until it forgets the branch.
+// ResolveBranch decides one by hand. Its transaction manager is told that as a heuristic outcome,
+// until it forgets the branch.
 func (g *Gateway) ResolveBranch(id string, commit bool) error { return g.work.Resolve(id, commit) }
 
 // ForgetBranch drops one that is decided, without waiting for its transaction manager or for home.
 func (g *Gateway) ForgetBranch(id string) error { return g.work.Forget(id) }
 
-// ShareBranches makes those that the store has just taken over known to its pool, which otherwise happens within a second.
+// ShareBranches makes those that the store has just taken over known to its pool, which otherwise
+// happens within a second.
 func (g *Gateway) ShareBranches() error { return g.work.Share() }

@@ -14,9 +14,9 @@ import (
 	"github.com/zmqdr/zmqdr/internal/mq/rfh2"
 	"github.com/zmqdr/zmqdr/internal/ops/command"
 	"github.com/zmqdr/zmqdr/internal/ops/display"
-	"github.com/zmqdr/zmqdr/internal/rig"
-	"github.com/zmqdr/zmqdr/internal/stage"
 	"github.com/zmqdr/zmqdr/routing"
+	"github.com/zmqdr/zmqdr/test/rig"
+	"github.com/zmqdr/zmqdr/test/stage"
 )
 
 const byFirstBytes = `bind: key, key: "body[0:6]"`
@@ -48,8 +48,8 @@ func TestTwoGatewaysSendEachKeyOneWay(t *testing.T) {
 		for _, end := range ends {
 			got := end.Bodies("EVENTS")
 			first, second := strings.Join(got[:len(got)/2], ","), strings.Join(got[len(got)/2:], ",")
-			s.Same("the same keys from both, in order", second, strings.ReplaceAll(first, " 0", " 1"))
-			s.Same("its share is within a tenth of its weight's", len(got) > 6000 && len(got) < 7333, true)
+			s.Equal("the same keys from both, in order", second, strings.ReplaceAll(first, " 0", " 1"))
+			s.Equal("its share is within a tenth of its weight's", len(got) > 6000 && len(got) < 7333, true)
 		}
 	})
 }
@@ -70,12 +70,12 @@ func TestASlotWaitsForItsRouteAndMovesOnlyInOrder(t *testing.T) {
 		n.Put("RQ", append(keys(90, "a"), "short")...)
 		s.Pass(time.Second)
 		waiting := n.Bodies("X3")
-		s.Same("healthy routes have delivered all but the dead one's", ends[0].Depth("EVENTS")+ends[1].Depth("EVENTS")+len(waiting), 91)
+		s.Equal("healthy routes have delivered all but the dead one's", ends[0].Depth("EVENTS")+ends[1].Depth("EVENTS")+len(waiting), 91)
 		key := waiting[0][:6]
 		n.Command(command.Request{Command: "suspend", Name: "X3"})
 		restart(n).Put("RQ", key+"b")
 		shown := n.Display().Queues[0].Routes[2]
-		s.Same("behind its earlier one", []any{n.Depth("X3"), shown.Slots.Share, shown.Slots.Leaving > 20}, []any{len(waiting) + 1, 0, true})
+		s.Equal("behind its earlier one", []any{n.Depth("X3"), shown.Slots.Share, shown.Slots.Leaving > 20}, []any{len(waiting) + 1, 0.0, true})
 		s.Contains(explain(s, n, command.Request{Key: &key}), "order", "chosen]")
 
 		n.Reload(routes(`bind: key, key: "body[6:7]"`, ""))
@@ -88,12 +88,12 @@ func TestASlotWaitsForItsRouteAndMovesOnlyInOrder(t *testing.T) {
 		restart(n).Put("RQ", key+"d")
 		s.Pass(time.Second)
 		arrived := slices.DeleteFunc(slices.Concat(ends[0].Bodies("EVENTS"), ends[1].Bodies("EVENTS")), func(body string) bool { return !strings.HasPrefix(body, key) })
-		s.Same("while its route is swung", arrived, []string{key + "a", key + "b", key + "c", key + "d"})
+		s.Equal("while its route is swung", arrived, []string{key + "a", key + "b", key + "c", key + "d"})
 		third := s.Start("T3", rig.TargetRoutes)
 		s.Pass(10 * time.Second)
 		n.Put("RQ", key+"e")
 		s.Pass(time.Second)
-		s.Same("once that runs again", third.Bodies("EVENTS"), []string{key + "e"})
+		s.Equal("once that runs again", third.Bodies("EVENTS"), []string{key + "e"})
 	})
 }
 
@@ -112,7 +112,7 @@ func TestABatchInDoubtHoldsOnlyItsOwnSlots(t *testing.T) {
 		s.Pass(100 * time.Millisecond)
 		n.Put("RQ", onSecond[0]+"b", onSecond[1]+"a")
 		s.Pass(5 * time.Second)
-		s.Same("swung", []any{first.Bodies("EVENTS"), n.Xmitq("X2").InDoubt, n.Depth("X2")}, []any{[]string{onSecond[1] + "a"}, 1, 2})
+		s.Equal("swung", []any{first.Bodies("EVENTS"), n.Xmitq("X2").InDoubt, n.Depth("X2")}, []any{[]string{onSecond[1] + "a"}, 1, 2})
 	})
 }
 
@@ -131,23 +131,24 @@ func TestWhenChoosesTheCandidates(t *testing.T) {
 		n := s.Start("GW", file)
 		c := n.Call()
 		h := c.Open("RQ", mq.OpenOutput)
-		s.Same("puts", []any{withProperty(c, h, "EU", "a"), withProperty(c, h, "US", "b"), withProperty(c, h, "UK", "c"), withProperty(c, h, "<broken", "d")}, "[0 MQRC_NONE 0 MQRC_NONE 0 MQRC_NONE 0 MQRC_NONE]")
-		s.Same("the first of a group", withProperty(c, h, "EU", "e", inGroup(1, mq.FlagInGroup)), mq.OK)
+		s.Equal("puts", []any{withProperty(c, h, "EU", "a"), withProperty(c, h, "US", "b"), withProperty(c, h, "UK", "c"), withProperty(c, h, "<broken", "d")},
+			[]any{mq.OK, mq.OK, mq.OK, mq.OK})
+		s.Equal("the first of a group", withProperty(c, h, "EU", "e", inGroup(1, mq.FlagInGroup)), mq.OK)
 		c.Put(h, 0, "its last, with no properties", inGroup(2, mq.FlagLastInGroup))
-		s.Same("with affinity in each set", []any{depths(n), n.Browse("X1")[0].Queue}, "[[4 0 2] RQ]")
-		s.Same("explained", explain(s, n, command.Request{Properties: []string{"region=UK"}}), "[depth chosen when]")
+		s.Equal("with affinity in each set", []any{depths(n), n.Browse("X1")[0].Queue}, []any{[]int{4, 0, 2}, "RQ"})
+		s.Equal("explained", explain(s, n, command.Request{Properties: []string{"region=UK"}}), []routing.Step{"depth", "chosen", "when"})
 
 		restart(n).Command(command.Request{Command: "swing", Name: "X1", To: "X3"})
 		n.Command(command.Request{Command: "swing", Name: "X3"})
-		s.Same("swings that would leave the candidates", depths(n), "[4 0 2]")
+		s.Equal("swings that would leave the candidates", depths(n), []int{4, 0, 2})
 		n.Command(command.Request{Command: "swing", Name: "X1"})
 		s.Pass(time.Second)
 		n.Command(command.Request{Command: "deadletter", Name: "X2", OlderThan: time.Millisecond})
 		n.Reload(strings.ReplaceAll(file, "'UK'", "'CH'"))
-		s.Same("a retry when its when has gone", n.Command(command.Request{Command: "retry", Name: mq.DeadLetterQueue}).Count, 0)
+		s.Equal("a retry when its when has gone", n.Command(command.Request{Command: "retry", Name: mq.DeadLetterQueue}).Count, 0)
 		n.Reload(file)
 		n.Command(command.Request{Command: "retry", Name: mq.DeadLetterQueue})
-		s.Same("swung and retried", depths(n), "[0 4 2]")
+		s.Equal("swung and retried", depths(n), []int{0, 4, 2})
 	})
 }
 
@@ -157,7 +158,7 @@ func TestDispPointsOutAHandleThatHoldsTheTraffic(t *testing.T) {
 		s.Pass(time.Second)
 		c := n.Call()
 		h := c.Open("RQ", mq.OpenOutput)
-		s.Same("at first", n.Display().Queues[0].Advice, "[]")
+		s.Equal("at first", n.Display().Queues[0].Advice, []string{})
 		for range 40 {
 			c.Put(h, 0, "")
 		}
@@ -174,11 +175,11 @@ func TestASpanInDoubtHoldsItsSlotsFromOtherConnections(t *testing.T) {
 		e := newEstate(s, "sync_queue: OTHER", "")
 		e.gateway.Reload(routes(byFirstBytes, strings.Replace(homeAt("FRONT:1414", "sync_queue: OTHER"), "svrconn", "timeout: 1s, svrconn", 1)+"local_queues: {NEAR: }"))
 		c, release := e.gateway.Call(), inDoubtAtHome(s, e, mq.OK)
-		s.Same("told", []any{put1(c, queue("RQ"), inUnit, "000001a"), put1(c, queue("FAR"), inUnit, ""), c.Commit()}, []any{mq.OK, mq.OK, mq.CallInterrupted})
+		s.Equal("told", []any{put1(c, queue("RQ"), inUnit, "000001a"), put1(c, queue("FAR"), inUnit, ""), c.Commit()}, []any{mq.OK, mq.OK, mq.CallInterrupted})
 		other := restart(e.gateway).Call()
-		s.Same("its key, and another", []any{put1(other, queue("RQ"), 0, "000001b"), put1(other, queue("RQ"), 0, "000002a")}, []any{mq.ResourceProblem, mq.OK})
+		s.Equal("its key, and another", []any{put1(other, queue("RQ"), 0, "000001b"), put1(other, queue("RQ"), 0, "000002a")}, []any{mq.ResourceProblem, mq.OK})
 		release()
-		s.Same("once it is settled", []any{put1(other, queue("RQ"), 0, "000001b")}, []any{mq.OK})
+		s.Equal("once it is settled", []any{put1(other, queue("RQ"), 0, "000001b")}, []any{mq.OK})
 		s.Contains(routed(e.gateway), "000001a", "000001b")
 	})
 }
@@ -205,24 +206,25 @@ func TestRoutesFromACCDT(t *testing.T) {
 			}
 			return names
 		}
-		s.Same("with no list yet", put1(n.Call(), queue("RQ"), 0, ""), mq.ClusterResolutionError)
-		s.Same("found", list(ccdtOf("T1", "T2")), "[RQ.T1 RQ.T2]")
+		s.Equal("with no list yet", put1(n.Call(), queue("RQ"), 0, ""), mq.ClusterResolutionError)
+		s.Equal("found", list(ccdtOf("T1", "T2")), []string{"RQ.T1", "RQ.T2"})
 		c := n.Call()
 		h := c.Open("RQ", mq.OpenOutput)
 		ends[0].Stop()
 		c.Put(h, 0, "backlog")
-		s.Same("one has left, and one has come", list(ccdtOf("T2", "T3")), "[RQ.T2 RQ.T3]")
+		s.Equal("one has left, and one has come", list(ccdtOf("T2", "T3")), []string{"RQ.T2", "RQ.T3"})
 		c.Put(h, 0, "new")
 		for problem, table := range map[string][]byte{"lists nobody": ccdtOf(), "ccdt.json:1:": []byte("<html>"), "past the limit": make([]byte, 2<<20)} {
 			s.Must(os.WriteFile(path, table, 0o600))
 			restart(n)
-			s.Same("the last good list", list(table), "[RQ.T2 RQ.T3]")
+			s.Equal("the last good list", list(table), []string{"RQ.T2", "RQ.T3"})
 			s.Contains(n.Display().Queues[0].Discovery.Problem, problem)
 		}
 		s.Pass(2 * time.Minute)
 		ends[0].Start()
 		s.Pass(20 * time.Second)
-		s.Same("delivered, and the channels", []any{ends[0].Bodies("EVENTS"), ends[1].Depth("EVENTS") + ends[2].Depth("EVENTS"), len(n.Display().Xmitqs)}, "[[backlog] 1 2]")
+		s.Equal("delivered, and the channels", []any{ends[0].Bodies("EVENTS"), ends[1].Depth("EVENTS") + ends[2].Depth("EVENTS"), len(n.Display().Xmitqs)},
+			[]any{[]string{"backlog"}, 1, 2})
 	})
 }
 
@@ -248,13 +250,13 @@ func TestAnEditOfWhenKeepsKeysInOrderAndFreesHandles(t *testing.T) {
 			n.Command(command.Request{Command: "resume", Name: "X1"})
 			n.Reload(whenOn(routes(byFirstBytes, ""), selector, "T1", "T2"))
 		}
-		s.Same("each key is behind its earlier message", depths(n), "[0 20 0]")
+		s.Equal("each key is behind its earlier message", depths(n), []int{0, 20, 0})
 
 		n.Reload(routes("", ""))
 		h = c.Open("RQ", mq.OpenOutput)
 		n.Reload(whenOn(routes("", ""), "JMSPriority = 4", "T1", "T2"))
 		c.Put(h, 0, "")
-		s.Same("a handle whose route has got a when", depths(n), "[0 20 1]")
+		s.Equal("a handle whose route has got a when", depths(n), []int{0, 20, 1})
 	})
 }
 
@@ -267,6 +269,41 @@ func TestAMessageAfterASegmentedOneChoosesAgain(t *testing.T) {
 		c.Put(h, options, "second", flags(mq.FlagInGroup|mq.FlagLastSegment), priority(4))
 		c.Put(h, options, "other", flags(mq.FlagLastInGroup), priority(0))
 		c.Commit()
-		s.Same("routed", routed(n), "[[first second] [] [other]]")
+		s.Equal("routed", routed(n), [][]string{{"first", "second"}, nil, {"other"}})
 	})
+}
+
+func TestNoOpenOptionTurnsKeysOff(t *testing.T) {
+	stage.Play(t, func(s *stage.Stage) {
+		n := s.Start("GW", routes(byFirstBytes, ""))
+		c := n.Call()
+		for _, option := range []int32{0, mq.OpenBindOnOpen, mq.OpenBindOnGroup, mq.OpenBindNotFixed} {
+			h := c.Open("RQ", mq.OpenOutput|option)
+			for _, body := range keys(50, "") {
+				c.Put(h, 0, body)
+			}
+		}
+		for _, bodies := range routed(n) {
+			s.Equal("one route's keys", bodies, slices.Repeat(bodies[:max(len(bodies)/4, 1)], 4))
+		}
+	})
+}
+
+func TestMessagesWithoutTheirKey(t *testing.T) {
+	for keys, want := range map[string][]any{
+		"key: Pnr":                      {1, int64(30), true},
+		"key: Pnr, without_key: spread": {3, int64(30), false},
+	} {
+		t.Run(keys, func(t *testing.T) {
+			stage.Play(t, func(s *stage.Stage) {
+				n := s.Start("GW", routes("bind: key, "+keys, ""))
+				n.Put("RQ", stage.Numbered("m", 30)...)
+				used := slices.DeleteFunc(routed(n), func(bodies []string) bool { return bodies == nil })
+				isProblem := func() bool { return strings.Contains(fmt.Sprint(n.Display().Problems), "lack its key, Pnr") }
+				s.Equal("routes used, counted, and a problem", []any{len(used), n.Display().Queues[0].WithoutKey.Messages, isProblem()}, want)
+				n.Reload(routes("bind: key, key: JMSMessageID", ""))
+				s.Equal("after the key is corrected", n.Display().Queues[0].WithoutKey.Most, false)
+			})
+		})
+	}
 }

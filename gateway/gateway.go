@@ -8,21 +8,23 @@ import (
 	"context"
 	"log/slog"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/zmqdr/zmqdr/gateway/internal/auth"
 	"github.com/zmqdr/zmqdr/gateway/internal/fleet"
+	"github.com/zmqdr/zmqdr/gateway/internal/home"
 	"github.com/zmqdr/zmqdr/gateway/internal/local"
 	"github.com/zmqdr/zmqdr/gateway/internal/mqi"
-	"github.com/zmqdr/zmqdr/gateway/internal/relay"
 	"github.com/zmqdr/zmqdr/gateway/internal/report"
+	"github.com/zmqdr/zmqdr/gateway/internal/resolve"
 	"github.com/zmqdr/zmqdr/gateway/internal/routed"
 	"github.com/zmqdr/zmqdr/gateway/internal/session"
 	"github.com/zmqdr/zmqdr/gateway/internal/transport"
 	"github.com/zmqdr/zmqdr/gateway/internal/txn"
-	"github.com/zmqdr/zmqdr/internal/protocol/client"
 	"github.com/zmqdr/zmqdr/internal/protocol/link"
+	"github.com/zmqdr/zmqdr/internal/remote"
 	"github.com/zmqdr/zmqdr/routing"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
@@ -30,7 +32,7 @@ import (
 // TemporaryPrefix starts the stored name of a temporary queue. No MQ name can.
 const TemporaryPrefix = local.TemporaryPrefix
 
-// Options are all required, except Log, Audit, Meter and Dial.
+// Options are all required, except Log, Audit and Meter.
 type Options struct {
 	QMgr  string // the name that applications connect to
 	Store *xmitq.Store
@@ -43,18 +45,19 @@ type Options struct {
 	// Audit is told of each login, and of each refusal of access.
 	Audit *slog.Logger
 	Meter *link.Meter
-	// Dial replaces TCP for the connections to the home queue manager.
-	Dial func(ctx context.Context, address string) (net.Conn, error)
+	// Dialer makes the connections to the home queue manager.
+	Dialer *remote.Dialer
 }
 
 // Gateway is the server side of MQ's client protocol. It is safe for concurrent use.
 type Gateway struct {
 	site   *mqi.Site
 	fleet  *fleet.Fleet
-	home   *relay.Home
+	home   *home.QMgr
 	locals *local.Queues
+	names  *resolve.Names
 	server *transport.Server
-	lender *relay.Lender
+	lender *home.Lender
 	work   *txn.Coordinator
 }
 
@@ -62,13 +65,14 @@ type Gateway struct {
 func New(o Options) *Gateway {
 	site, meter := mqi.NewSite(o.QMgr, o.Store, o.Table, cmp.Or(o.Log, slog.New(slog.DiscardHandler))), cmp.Or(o.Meter, &link.Meter{})
 	site.Audit = cmp.Or(o.Audit, site.Audit)
-	g := &Gateway{site: site, fleet: fleet.New(site), home: relay.NewHome(site, o.Dial, meter.Tap), locals: local.NewQueues(site)}
-	g.lender = relay.NewLender(g.home)
+	g := &Gateway{site: site, fleet: fleet.New(site), home: home.New(site, o.Dialer, meter.Tap), locals: local.NewQueues(site)}
+	g.lender = home.NewLender(g.home)
 	g.work = txn.NewCoordinator(site, g.lender.Use)
+	g.names = &resolve.Names{QMgr: o.QMgr, IsTemporary: g.locals.IsTemporary, HomeLacks: g.home.Lacks, KeyInUse: o.Store.Slots.KeyInUse}
 	router := &routed.Router{Site: site, State: o.State, Ready: o.Ready}
-	sessions := &session.Shared{Site: site, Fleet: g.fleet, Passwords: auth.NewPasswords(), Router: router, Locals: g.locals, Home: g.home, Work: g.work}
+	sessions := &session.Shared{Site: site, Fleet: g.fleet, Passwords: auth.NewPasswords(), Receiving: session.NewBudget(), Names: g.names, Router: router, Locals: g.locals, Home: g.home, Work: g.work}
 	g.server = &transport.Server{Site: site, Meter: meter, Home: g.home.Manner, Accept: sessions.Accept}
-	o.Store.SetReporter((&report.Maker{Site: site, Router: router, Locals: g.locals}).Add)
+	o.Store.SetReporter((&report.Maker{Site: site, Router: router, Names: g.names}).Add)
 	return g
 }
 
@@ -84,9 +88,7 @@ func (g *Gateway) Serve(ctx context.Context, listener net.Listener) error {
 	defer workers.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	workers.Go(func() {
-		g.home.Watch(ctx, func(home *client.Conn) error { return report.SendHome(g.site.Store, home) })
-	})
+	workers.Go(func() { g.home.Watch(ctx) })
 	workers.Go(func() { g.fleet.Run(ctx) })
 	workers.Go(func() { g.work.Run(ctx) })
 	if listener == nil {
@@ -101,6 +103,9 @@ func (g *Gateway) ClearMarkers(ctx context.Context) error {
 	defer g.lender.Close()
 	return g.work.ClearMarkers(ctx)
 }
+
+// TakeOverMarkers makes another store's markers at home ours to remove.
+func (g *Gateway) TakeOverMarkers(from *xmitq.Store) error { return g.work.TakeOverMarkers(from) }
 
 // Table returns the table in use.
 func (g *Gateway) Table() *routing.Table { return g.site.Table() }
@@ -117,7 +122,19 @@ func (g *Gateway) SetTable(t *routing.Table) {
 
 // Active reports whether a queue's routes are in use: it is not hidden, and does not yield to home.
 // Until home has been asked, it is taken to define the name.
-func (g *Gateway) Active(q *routing.Queue) bool { return g.home.Active(q) }
+func (g *Gateway) Active(q *routing.Queue) bool { return !q.Hidden && !g.names.Yields(q) }
+
+// Recall sends home the handles that are still routed on a queue which yields to it, and counts them.
+// With a transmission queue's name, it sends only those that use it.
+func (g *Gateway) Recall(q *routing.Queue, xmitq string) (handles int) {
+	if q.Hidden || g.Active(q) {
+		return 0
+	}
+	for _, member := range slices.Concat(g.fleet.Families()...) {
+		handles += member.Session.Recall(q, xmitq)
+	}
+	return handles
+}
 
 // Home returns the home queue manager's name if it is known, and why the last look at it failed.
 func (g *Gateway) Home() (name, problem string) { return g.home.Name() }

@@ -8,7 +8,7 @@ import (
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/protocol/client"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
-	"github.com/zmqdr/zmqdr/internal/stage"
+	"github.com/zmqdr/zmqdr/test/stage"
 )
 
 func TestABrowseGoesOnFromWhereAnIDTookIt(t *testing.T) {
@@ -21,7 +21,7 @@ func TestABrowseGoesOnFromWhereAnIDTookIt(t *testing.T) {
 		by := func(id byte) func(*wire.Demand) {
 			return func(d *wire.Demand) { d.Selection = wire.Selection{Match: mq.MatchCorrelID, CorrelID: mq.ID{id}} }
 		}
-		s.Same("browsed", []any{c.Get(h, mq.GetBrowseFirst, by(2)), c.Get(h, mq.GetBrowseNext, by(0)), c.Get(h, mq.GetBrowseNext, by(0))}, "[b c 2033]")
+		s.Equal("browsed", each(c.Get(h, mq.GetBrowseFirst, by(2)), c.Get(h, mq.GetBrowseNext, by(0)), c.Get(h, mq.GetBrowseNext, by(0))), []any{"b", "c", mq.NoMsgAvailable})
 	})
 }
 
@@ -32,9 +32,11 @@ func TestBrowsingAndSelecting(t *testing.T) {
 		for i, body := range []string{"a", "b", long} {
 			c.Put(h, 0, body, func(d *mq.Descriptor) { d.CorrelID = mq.ID{byte(i + 1)} })
 		}
-		s.Same("browsed", []any{c.Get(h, mq.GetUnderCursor), c.Get(h, mq.GetBrowseFirst), c.Get(h, mq.GetBrowseNext), c.Get(h, mq.GetUnderCursor)}, "[2034 a b b]")
+		s.Equal("browsed", each(c.Get(h, mq.GetUnderCursor), c.Get(h, mq.GetBrowseFirst), c.Get(h, mq.GetBrowseNext), c.Get(h, mq.GetUnderCursor)),
+			[]any{mq.NoMsgUnderCursor, "a", "b", "b"})
 		third := func(d *wire.Demand) { d.Selection = wire.Selection{Match: mq.MatchCorrelID, CorrelID: mq.ID{3}} }
-		s.Same("too long, and then by the selection that the handle keeps", []any{c.Get(h, 0, third, func(d *wire.Demand) { d.MaxLength = 4 }), c.Get(h, 0).Body == long, c.Get(h, 0)}, "[long (2080) true 2033]")
+		s.Equal("too long, and then by the selection that the handle keeps", each(c.Get(h, 0, third, func(d *wire.Demand) { d.MaxLength = 4 }), c.Get(h, 0).Body == long, c.Get(h, 0)),
+			[]any{warned{Body: "long", Reason: mq.TruncatedMsgFailed}, true, mq.NoMsgAvailable})
 	})
 }
 
@@ -45,9 +47,9 @@ func TestAGroupIsGotInLogicalOrder(t *testing.T) {
 		c.Put(h, 0, "second", inGroup(2, mq.FlagLastInGroup))
 		c.Put(h, 0, "first", inGroup(1, mq.FlagInGroup))
 		const logical = mq.GetLogicalOrder | inUnit
-		s.Same("got", c.Get(h, logical), "first")
+		s.Equal("got", told(c.Get(h, logical)), "first")
 		c.BackOut()
-		s.Same("after a backout", []any{c.Get(h, logical), c.Get(h, logical)}, "[first second]")
+		s.Equal("after a backout", each(c.Get(h, logical), c.Get(h, logical)), []any{"first", "second"})
 	})
 }
 
@@ -59,24 +61,24 @@ func TestWaitsAndListeners(t *testing.T) {
 		c.Demand(h, 0, wire.DemandGet, func(d *wire.Demand) { d.Wait = 500 })
 		s.Pass(time.Second)
 		n.Put("OTHER", "late")
-		s.Same("quiet after its wait", c.IsQuiet(time.Second), true)
+		s.Equal("quiet after its wait", c.IsQuiet(time.Second), true)
 		c.Demand(h, 0, wire.DemandListener)
-		s.Same("heard", c.Receive(), "late")
+		s.Equal("heard", told(c.Receive()), "late")
 		c.Demand(h, 0, wire.DemandListener)
 		s.Pass(time.Minute)
 		n.Put("OTHER", "next")
-		s.Same("heard", c.Receive(), "next")
+		s.Equal("heard", told(c.Receive()), "next")
 
 		c.Demand(h, 0, wire.DemandListener)
 		c.Notify(-1, wire.NoteConnectionState, 0, true)
-		s.Same("stopped", c.Receive(), "note 4")
+		s.Equal("stopped", told(c.Receive()), noted(wire.NoteConnectionState+1))
 		n.Put("OTHER", "unheard")
-		s.Same("once stopped", []any{c.IsQuiet(time.Second), c.Get(h, 0)}, "[true unheard]")
+		s.Equal("once stopped", each(c.IsQuiet(time.Second), c.Get(h, 0)), []any{true, "unheard"})
 
 		c.Demand(h, 0, wire.DemandGet)
 		s.Pass(time.Second)
 		other.Do(wire.TypeSPI, 0, spi(wire.VerbNotify, 'N', &wire.Interruption{Reason: mq.XWaitCanceled, Connection: c.ConnectionID}), "")
-		s.Same("interrupted", c.Receive(), 2107)
+		s.Equal("interrupted", told(c.Receive()), mq.XWaitCanceled)
 	})
 }
 
@@ -88,7 +90,7 @@ func TestMQGETWhereConversationsAreNotShared(t *testing.T) {
 		get := func(wait int32) *wire.Get {
 			return &wire.Get{Descriptor: mq.NewDescriptor(), Options: wire.GetOptions{Version: 3, Options: mq.GetWait, Wait: wait}, Length: 100}
 		}
-		s.Same("after its wait", c.Do(wire.TypeGet, h, get(40_000), "").Reason, mq.NoMsgAvailable)
+		s.Equal("after its wait", c.Do(wire.TypeGet, h, get(40_000), "").Reason, mq.NoMsgAvailable)
 		c.Send(wire.TypeGet, h, get(mq.WaitUnlimited), "")
 		s.Pass(time.Minute)
 		n.Put("OTHER", "at last")
@@ -101,7 +103,7 @@ func TestTemporaryAndExclusiveQueues(t *testing.T) {
 		n := s.Start("GW", withOther)
 		c, other := n.Call(), n.Call()
 		c.Open("OTHER", mq.OpenInputExclusive)
-		s.Same("a second reader", other.TryOpen("OTHER", mq.OpenInputShared).Reason, mq.ObjectInUse)
+		s.Equal("a second reader", other.TryOpen("OTHER", mq.OpenInputShared).Reason, mq.ObjectInUse)
 		open := wire.NewOpen(queue("SYSTEM.DEFAULT.MODEL.QUEUE"), inAndOut)
 		made := c.Do(wire.TypeOpen, 0, open, "").Handle
 		name := open.Object.Name.String()
@@ -109,8 +111,9 @@ func TestTemporaryAndExclusiveQueues(t *testing.T) {
 		other.Put(h, 0, "a")
 		other.Put(h, 0, "b")
 		_, numbers, _ := c.Inquire(made, mq.AttrCurrentDepth, mq.AttrOpenOutputCount, mq.AttrDefinitionType)
-		s.Same("the temporary queue", []any{name[:4], numbers, c.Get(made, 0)}, "[AMQ. [2 2 3] a]")
+		s.Equal("the temporary queue", each(name[:4], numbers, c.Get(made, 0)), []any{"AMQ.", []int32{2, 2, 3}, "a"})
 		c.Close(made)
-		s.Same("once its maker has closed it", []any{other.Put(h, 0, "c"), other.Close(h), other.TryOpen(name, mq.OpenOutput).Reason, len(n.Store.Queues())}, []any{mq.QDeleted, mq.OK, mq.UnknownObjectName, 0})
+		s.Equal("once its maker has closed it", []any{other.Put(h, 0, "c"), other.Close(h), other.TryOpen(name, mq.OpenOutput).Reason, len(n.Store.Queues())},
+			[]any{mq.QDeleted, mq.OK, mq.UnknownObjectName, 0})
 	})
 }

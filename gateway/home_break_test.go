@@ -13,7 +13,7 @@ import (
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/protocol/client"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
-	"github.com/zmqdr/zmqdr/internal/stage"
+	"github.com/zmqdr/zmqdr/test/stage"
 )
 
 // The listener's 2161 comes just ahead of the reply to a call that home has carried out.
@@ -42,13 +42,13 @@ func TestAListenersFailureIsNotTakenForAnotherCalls(t *testing.T) {
 					c.Put(h, inUnit, "x")
 					got = c.Commit()
 				}
-				s.Same("told, depth", []any{got, e.home.Depth("FAR")}, []any{mq.CallInterrupted, 1})
+				s.Equal("told, depth", []any{got, e.home.Depth("FAR")}, []any{mq.CallInterrupted, 1})
 			})
 		})
 	}
 }
 
-func TestADeliveryDuringALostCommitDoomsTheNextUnit(t *testing.T) {
+func TestALostCommitAnswersForADeliveryThatCameDuringIt(t *testing.T) {
 	stage.Play(t, func(s *stage.Stage) {
 		e := newEstate(s, "", "")
 		c := e.gateway.Call()
@@ -59,13 +59,11 @@ func TestADeliveryDuringALostCommitDoomsTheNextUnit(t *testing.T) {
 		s.Pass(time.Second)
 		e.actor.Follow(stage.Script{})
 		e.home.Put("FAR", "m")
-		s.Same("delivered", c.Receive(), "m")
+		s.Equal("delivered", told(c.Receive()), "m")
 		var first wire.Call
 		reply := c.Next()
 		s.Must(reply.ReadAt(0, &first))
-		if second := c.Commit(); first.Reason == mq.OK && second == mq.OK && e.home.Depth("FAR") == 1 {
-			s.Fatal("both commits said OK, and the message is back on its queue")
-		}
+		s.Equal("the lost commit, the next, and what is back on the queue", []any{first.Reason, c.Commit(), e.home.Depth("FAR")}, []any{mq.CallInterrupted, mq.OK, 1})
 	})
 }
 
@@ -75,16 +73,25 @@ func TestWhatAClientRevokedStaysRevokedAfterABreak(t *testing.T) {
 		c := n.Call()
 		c.Demand(c.Open("EMPTY", inAndOut), inUnit, wire.DemandListener)
 		c.Notify(-1, wire.NoteTransactionAllowed, 0, false)
+		afterABreak := func() (demands int, notes []int32) {
+			s.Pass(time.Second)
+			mimic.Heard()
+			mimic.Cut()
+			s.Pass(5 * time.Second)
+			for _, h := range mimic.Heard() {
+				switch h.Type {
+				case wire.TypeDemand:
+					demands++
+				case wire.TypeNotification:
+					notes = append(notes, h.IntAt(8))
+				}
+			}
+			return demands, notes
+		}
+		s.Equal("the demands and notes that home hears again", each(afterABreak()), []any{1, []int32{wire.NoteTransactionAllowed}})
 		c.Notify(-1, wire.NoteTransactionRevoked, 0, true)
 		c.Receive()
-		mimic.Heard()
-		mimic.Cut()
-		s.Pass(5 * time.Second)
-		for _, h := range mimic.Heard() {
-			if h.Type == wire.TypeNotification && h.IntAt(8) == wire.NoteTransactionAllowed {
-				s.Fatal("home was told that transactions are allowed, after the client revoked that")
-			}
-		}
+		s.Equal("once revoked", each(afterABreak()), []any{1, []int32{}})
 	})
 }
 
@@ -103,9 +110,9 @@ func TestAHomeThatKeepsBreakingIsNotRedialledInALoop(t *testing.T) {
 		}})
 		c.Demand(h, inUnit, wire.DemandListener)
 		s.Pass(500 * time.Millisecond)
-		if breaks.Load() > 2 {
-			s.Fatal("connections in half a second:", breaks.Load())
-		}
+		s.Equal("the first connection, and one made at once", breaks.Load(), int32(2))
+		s.Pass(time.Second)
+		s.Equal("a second later", breaks.Load(), int32(3))
 	})
 }
 
@@ -121,9 +128,7 @@ func TestAListenerHearsOfAMessageThatABreakLost(t *testing.T) {
 			}
 		}})
 		c.Demand(h, 0, wire.DemandListener)
-		if c.IsQuiet(time.Minute) && e.home.Depth("FAR") == 0 {
-			s.Fatal("the message has gone and the listener heard nothing")
-		}
+		s.Equal("told, and left at home", each(c.Receive(), e.home.Depth("FAR")), []any{mq.CallInterrupted, 0})
 	})
 }
 
@@ -144,10 +149,10 @@ func TestHalfAStreamedMessageEndsTheConnection(t *testing.T) {
 					s.Header = s.With(wire.TypeStatus, wire.FlagError)
 				}
 			}})
-		s.Same("put", put1(c, queue("RQ"), 0, "a"), mq.OK)
+		s.Equal("put", put1(c, queue("RQ"), 0, "a"), mq.OK)
 		home.Put("FAR", strings.Repeat("x", 1<<20))
-		s.Same("half comes", c.Next().Type, wire.TypeDelivery)
-		s.Same("the connection ends", c.Ends(time.Minute), true)
+		s.Equal("half comes", c.Next().Type, wire.TypeDelivery)
+		s.Equal("the connection ends", c.Ends(time.Minute), true)
 	})
 }
 
@@ -157,7 +162,7 @@ func TestASubscriptionThatMayExistIsNotCalledRefused(t *testing.T) {
 		a := stage.NewActor(s, s.Network.Listen("FRONT:1414"), func(ctx context.Context) (net.Conn, error) { return s.Network.Dial(ctx, "HOME:1414") }, stage.Script{})
 		c := s.Start("GW", withOther+homeAt("FRONT:1414", "")).Call()
 		estate{actor: a}.breakAt(wire.TypeSubscribe.Reply())
-		s.Same("told", c.Do(wire.TypeSubscribe, 0, subscription(mq.SubCreate|mq.SubDurable), "").Reason, mq.CallInterrupted)
+		s.Equal("told", c.Do(wire.TypeSubscribe, 0, subscription(mq.SubCreate|mq.SubDurable), "").Reason, mq.CallInterrupted)
 	})
 }
 
@@ -205,7 +210,7 @@ func TestMalformedCallsLeaveTheGatewayServing(t *testing.T) {
 				}
 			}
 		}
-		s.Same("a put afterwards", put1(n.Call(), queue("FAR"), 0, "x"), mq.OK)
+		s.Equal("a put afterwards", put1(n.Call(), queue("FAR"), 0, "x"), mq.OK)
 	})
 }
 
@@ -213,7 +218,7 @@ func TestMalformedCallsLeaveTheGatewayServing(t *testing.T) {
 func TestAGetWhoseMessageWasLostIsNeverCalledEmpty(t *testing.T) {
 	stage.Play(t, func(s *stage.Stage) {
 		e := newEstate(s, "", "")
-		told := map[string]int{}
+		answers := map[any]int{}
 		for range 100 {
 			c := e.gateway.Call()
 			h := c.Open("FAR", inAndOut)
@@ -229,11 +234,9 @@ func TestAGetWhoseMessageWasLostIsNeverCalledEmpty(t *testing.T) {
 			s.Pass(time.Millisecond)
 			close(release)
 			c.Demand(h, 0, wire.DemandGet|wire.DemandNoWait)
-			told[c.Receive().String()]++
+			answers[told(c.Receive())]++
 			c.Link.Close()
 		}
-		if told["2549"] != 100 {
-			s.Fatal("told:", told, "depth:", e.home.Depth("FAR"))
-		}
+		s.Equal("told", answers, map[any]int{mq.CallInterrupted: 100})
 	})
 }

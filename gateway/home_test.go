@@ -8,14 +8,15 @@ import (
 	"testing"
 	"time"
 
+	"github.com/zmqdr/zmqdr/gateway"
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/ops/command"
 	"github.com/zmqdr/zmqdr/internal/protocol/client"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
-	"github.com/zmqdr/zmqdr/internal/stage"
+	"github.com/zmqdr/zmqdr/test/stage"
 )
 
-const homeQueues = "local_queues: {FAR: {max_message_size: 8MiB}, OTHER: }\nmodel_queues: {HOME.MODEL: }\n"
+const homeQueues = "local_queues: {FAR: {max_message_size: 8MiB}, OTHER: , ZMQDR.SYNC: }\nmodel_queues: {HOME.MODEL: }\n"
 
 func homeAt(address, keys string) string {
 	return fmt.Sprintf("home: {channel: {svrconn: HOME.SVRCONN, conname: %q, password_without_tls: true}, %s}\n", address, keys)
@@ -58,22 +59,24 @@ func TestCallsCrossToHome(t *testing.T) {
 		c.Put(far, 0, long)
 		c.Put(far, 0, "reply", func(d *mq.Descriptor) { d.ReplyToQ, d.ReplyToQMgr = mq.NameOf("OTHER"), mq.NameOf("GW") })
 		c.Put(near, 0, "here")
-		s.Same("put by MQPUT1, and through a disabled alias", []any{put1(c, queue("SHORT"), 0, "by name"), put1(c, queue("SHUT"), 0, "")}, []any{mq.OK, mq.PutInhibited})
+		s.Equal("put by MQPUT1, and through a disabled alias", []any{put1(c, queue("SHORT"), 0, "by name"), put1(c, queue("SHUT"), 0, "")}, []any{mq.OK, mq.PutInhibited})
 		got := []stage.Got{c.Get(far, 0), c.Get(near, 0), c.Get(far, 0)}
-		s.Same("numbered as one conversation's", []any{got[0].Body == long, got[0].Global, got[1].Global, got[2].Global, got[2].Index}, "[true 1 2 3 2]")
-		s.Same("the way back", got[2].Descriptor.ReplyToQMgr, "HOME")
+		s.Equal("numbered as one conversation's", []any{got[0].Body == long, got[0].Global, got[1].Global, got[2].Global, got[2].Index},
+			[]any{true, int32(1), int32(2), int32(3), int32(2)})
+		s.Equal("the way back", got[2].Descriptor.ReplyToQMgr, mq.Name{0x48, 0x4f, 0x4d, 0x45, 0x20, 0x20, 0x20, 0x20, 0x20, 0x20, 0x20, 0x20, 0x20, 0x20, 0x20, 0x20, 0x20, 0x20, 0x20, 0x20, 0x20, 0x20, 0x20, 0x20, 0x20, 0x20, 0x20, 0x20, 0x20, 0x20, 0x20, 0x20, 0x20, 0x20, 0x20, 0x20, 0x20, 0x20, 0x20, 0x20, 0x20, 0x20, 0x20, 0x20, 0x20, 0x20, 0x20, 0x20})
 		for _, to := range []int32{far, near} {
 			passed := client.NewPut(mq.NewDescriptor(), mq.PutPassAll, 0)
 			passed.Options.Context = far
-			s.Same("context passed from home", c.Do(wire.TypePut, to, passed, "").Reason, mq.OK)
+			s.Equal("context passed from home", c.Do(wire.TypePut, to, passed, "").Reason, mq.OK)
 		}
 		_, depth, _ := c.Inquire(far, mq.AttrCurrentDepth)
 		_, _, commands := c.Inquire(c.Do(wire.TypeOpen, 0, wire.NewOpen(wire.NewObject(mq.ObjectQMgr, "", ""), mq.OpenInquire), "").Handle, mq.AttrQMgrName, mq.AttrCommandQueue)
-		s.Same("inquiries", []any{depth, commands}, "[[2] [HOME SYSTEM.ADMIN.COMMAND.QUEUE]]")
-		s.Same("shown", e.gateway.Display().Applications[0].Handles, "[{NEAR false   } {SHORT true   }]")
-		s.Same("home's own refusals", []any{c.TryOpen("NOWHERE", mq.OpenOutput).Reason, c.Do(wire.TypeSet, far, &wire.Inquire{}, "").Reason}, []any{mq.UnknownObjectName, mq.FunctionNotSupported})
+		s.Equal("inquiries", []any{depth, commands}, []any{[]int32{2}, []string{"HOME", "SYSTEM.ADMIN.COMMAND.QUEUE"}})
+		s.Equal("shown", e.gateway.Display().Applications[0].Handles, []gateway.Handle{{Queue: "NEAR"}, {Queue: "SHORT", Home: true}})
+		s.Equal("home's own refusals", []any{c.TryOpen("NOWHERE", mq.OpenOutput).Reason, c.Do(wire.TypeSet, far, &wire.Inquire{}, "").Reason},
+			[]any{mq.UnknownObjectName, mq.FunctionNotSupported})
 		c.Put(far, inUnit, "disconnected")
-		s.Same("MQDISC commits at home", []any{c.Close(near), c.Do(wire.TypeDisconnect, 0, nil, "").Reason, e.home.Depth("FAR")}, []any{mq.OK, mq.OK, 3})
+		s.Equal("MQDISC commits at home", []any{c.Close(near), c.Do(wire.TypeDisconnect, 0, nil, "").Reason, e.home.Depth("FAR")}, []any{mq.OK, mq.OK, 3})
 	})
 }
 
@@ -91,18 +94,19 @@ func TestAGetWaitsAtHome(t *testing.T) {
 		c.Demand(h, 0, wire.DemandGet)
 		s.Pass(time.Hour)
 		e.home.Put("FAR", "at last")
-		s.Same("got, with so many demands", []any{c.Receive(), demands.Load()}, "[at last 1]")
+		s.Equal("got, with so many demands", each(c.Receive(), demands.Load()), []any{"at last", int32(1)})
 		c.Demand(h, 0, wire.DemandGet)
 		s.Pass(time.Second)
 		other.Do(wire.TypeSPI, 0, spi(wire.VerbNotify, 'N', &wire.Interruption{Reason: mq.XWaitCanceled, Connection: c.ConnectionID}), "")
-		s.Same("interrupted", c.Receive(), 2107)
+		s.Equal("interrupted", told(c.Receive()), mq.XWaitCanceled)
 
 		plain := s.Call(client.Options{Address: e.gateway.Address()}, func(l *client.Likeness) { l.Proposal.Sharing = 0 })
 		plain.Send(wire.TypeGet, plain.Open("FAR", inAndOut), &wire.Get{Descriptor: mq.NewDescriptor(), Options: wire.GetOptions{Version: 3, Options: mq.GetWait | inUnit, Wait: -1}, Length: 100}, "")
 		s.Pass(time.Hour)
 		e.home.Put("FAR", "by MQGET")
 		s.Contains(string(plain.Next().Body), "by MQGET")
-		s.Same("the unit that it began", []any{plain.Put(plain.Open("RQ", mq.OpenOutput), inUnit, ""), plain.BackOut(), e.home.Depth("FAR")}, []any{mq.UOWMixNotSupported, mq.OK, 1})
+		s.Equal("the unit that it began", []any{plain.Put(plain.Open("RQ", mq.OpenOutput), inUnit, ""), plain.BackOut(), e.home.Depth("FAR")},
+			[]any{mq.UOWMixNotSupported, mq.OK, 1})
 	})
 }
 
@@ -114,9 +118,9 @@ func TestHomesReasonsForLeavingAreNotPassedOn(t *testing.T) {
 				c := e.gateway.Call()
 				h, routed := c.Open("FAR", mq.OpenOutput), c.Open("RQ", mq.OpenOutput)
 				e.actor.Follow(stage.Script{Put: func(stage.Put) mq.Reason { return reason }})
-				s.Same("outside and in a unit", []any{c.Put(h, 0, ""), c.Put(h, inUnit, ""), c.Put(routed, 0, "")}, []any{want, mq.ResourceProblem, mq.OK})
+				s.Equal("outside and in a unit", []any{c.Put(h, 0, ""), c.Put(h, inUnit, ""), c.Put(routed, 0, "")}, []any{want, mq.ResourceProblem, mq.OK})
 				e.actor.Follow(stage.Script{})
-				s.Same("afterwards", c.Put(h, 0, ""), mq.OK)
+				s.Equal("afterwards", c.Put(h, 0, ""), mq.OK)
 			})
 		})
 	}
@@ -129,29 +133,30 @@ func TestABreakHidesNoLoss(t *testing.T) {
 		h, model := c.Open("FAR", inAndOut), c.Open("HOME.MODEL", inAndOut)
 		c.Put(h, inUnit, "lost")
 		e.restartHome(s)
-		s.Same("a unit", []any{c.Put(h, inUnit, "its second half"), c.Commit(), e.home.Depth("FAR")}, []any{mq.OK, mq.BackedOut, 0})
-		s.Same("a temporary queue", []any{c.Put(model, 0, ""), c.Get(model, 0), c.Do(wire.TypeClose, model, &wire.Close{Options: 2}, "").Reason}, []any{mq.QDeleted, 2052, mq.OK})
+		s.Equal("a unit", []any{c.Put(h, inUnit, "its second half"), c.Commit(), e.home.Depth("FAR")}, []any{mq.OK, mq.BackedOut, 0})
+		s.Equal("a temporary queue", each(c.Put(model, 0, ""), c.Get(model, 0), c.Do(wire.TypeClose, model, &wire.Close{Options: 2}, "").Reason),
+			[]any{mq.QDeleted, mq.QDeleted, mq.OK})
 
 		c.Put(h, mq.PutAsyncResponse, "counted")
-		s.Same("MQSTAT", stat(c), "[1 0 0]")
+		s.Equal("MQSTAT", stat(c), []any{1, 0, mq.OK})
 		c.Put(h, mq.PutAsyncResponse, "unconfirmed")
 		c.Put(c.Open("NEAR", mq.OpenOutput), mq.PutAsyncResponse, "here")
 		s.Pass(time.Second)
 		e.restartHome(s)
-		s.Same("MQSTAT after a break", []any{stat(c), stat(c)}, "[[1 1 2549] [0 0 0]]")
+		s.Equal("MQSTAT after a break", []any{stat(c), stat(c)}, []any{[]any{1, 1, mq.CallInterrupted}, []any{0, 0, mq.OK}})
 
 		c.Put(h, mq.PutLogicalOrder, "first", flags(mq.FlagInGroup))
 		e.restartHome(s)
-		s.Same("a group", []any{c.Put(h, mq.PutLogicalOrder, "second", flags(mq.FlagInGroup)), c.Put(h, mq.PutLogicalOrder, "anew")}, []any{mq.IncompleteGroup, mq.OK})
+		s.Equal("a group", []any{c.Put(h, mq.PutLogicalOrder, "second", flags(mq.FlagInGroup)), c.Put(h, mq.PutLogicalOrder, "anew")}, []any{mq.IncompleteGroup, mq.OK})
 
 		c.Put(h, inUnit, "unknown")
 		e.breakAt(wire.TypeCommit.Reply())
-		s.Same("a commit", []any{c.Commit(), c.Commit()}, []any{mq.CallInterrupted, mq.OK})
+		s.Equal("a commit", []any{c.Commit(), c.Commit()}, []any{mq.CallInterrupted, mq.OK})
 		e.breakAt(wire.TypeDelivery)
 		c.Demand(h, 0, wire.DemandGet)
-		s.Same("a get that took a message, and the check that follows it", []any{c.Receive(), c.Get(h, 0)}, "[2549 2549]")
+		s.Equal("a get that took a message, and the check that follows it", each(c.Receive(), c.Get(h, 0)), []any{mq.CallInterrupted, mq.CallInterrupted})
 		e.breakAt(wire.TypeDelivery)
-		s.Same("a get under syncpoint", c.Get(h, inUnit), 2102)
+		s.Equal("a get under syncpoint", told(c.Get(h, inUnit)), mq.ResourceProblem)
 	})
 }
 
@@ -170,23 +175,23 @@ func TestAListenerOutlastsHome(t *testing.T) {
 		c.Notify(-1, wire.NoteConnectionState, 2, false)
 		c.Demand(h, 0, wire.DemandListener, func(d *wire.Demand) { d.Selection = wire.Selection{Match: mq.MatchCorrelID, CorrelID: mq.ID{1}} })
 		c.Notify(-1, wire.NoteTransactionAllowed, 0, false)
-		s.Same("heard", c.Receive(), "one")
+		s.Equal("heard", told(c.Receive()), "one")
 		c.Demand(h, 0, wire.DemandListener)
 		s.Pass(time.Second)
 		e.home.Stop()
-		s.Same("while home is down", []any{c.IsQuiet(time.Minute), c.Put(routed, 0, "")}, []any{true, mq.OK})
+		s.Equal("while home is down", []any{c.IsQuiet(time.Minute), c.Put(routed, 0, "")}, []any{true, mq.OK})
 		e.home.Start()
 		put("two", 1)
 		got := c.Receive()
-		s.Same("with its selection, and its count", []any{got, got.Index, got.Handle == h}, "[two 2 true]")
+		s.Equal("with its selection, and its count", each(got, got.Index, got.Handle == h), []any{"two", int32(2), true})
 
 		c.Demand(h, 0, wire.DemandListener)
 		e.home.Stop()
 		c.Notify(-1, wire.NoteConnectionState, 0, true)
-		s.Same("stopped while home is down", c.Receive(), "note 4")
+		s.Equal("stopped while home is down", told(c.Receive()), noted(wire.NoteConnectionState+1))
 		e.home.Start()
 		put("three", 1)
-		s.Same("once stopped", []any{c.IsQuiet(time.Minute), c.Get(h, 0), c.Close(h)}, []any{true, "three", mq.OK})
+		s.Equal("once stopped", each(c.IsQuiet(time.Minute), c.Get(h, 0), c.Close(h)), []any{true, "three", mq.OK})
 	})
 }
 
@@ -197,11 +202,11 @@ func TestASilentHomeHoldsUpOnlyItsOwnCalls(t *testing.T) {
 		h, routed := c.Open("FAR", mq.OpenOutput), listener.Open("RQ", mq.OpenOutput)
 		listener.Demand(listener.Open("FAR", inAndOut), inUnit, wire.DemandListener)
 		e.actor.Follow(stage.Script{Greeting: time.Hour, Put: func(stage.Put) mq.Reason { time.Sleep(11 * time.Second); return mq.QFull }})
-		s.Same("a put", c.Put(h, 0, ""), mq.CallInterrupted)
+		s.Equal("a put", c.Put(h, 0, ""), mq.CallInterrupted)
 		e.restartHome(s)
 		s.Pass(2 * time.Second)
 		began := time.Now()
-		s.Same("a routed put beside a listener that is dialling", []any{listener.Put(routed, 0, ""), time.Since(began)}, []any{mq.OK, "0s"})
+		s.Equal("a routed put beside a listener that is dialling", []any{listener.Put(routed, 0, ""), time.Since(began)}, []any{mq.OK, time.Duration(0)})
 	})
 }
 
@@ -210,16 +215,16 @@ func TestAReconnectingClientGetsItsHandlesBackWhileHomeIsDown(t *testing.T) {
 		e := newEstate(s, "", "")
 		e.home.Stop()
 		c := e.gateway.Call()
-		s.Same("a new client", c.TryOpen("FAR", mq.OpenOutput).Reason, mq.ResourceProblem)
+		s.Equal("a new client", c.TryOpen("FAR", mq.OpenOutput).Reason, mq.ResourceProblem)
 		c.Do(wire.TypeDisconnect, 0, nil, "")
 		again := wire.NewConnect("", "again", &c.Agreed)
 		again.Rest[len(again.Rest)-1] = 1
 		c.Do(wire.TypeConnect, 0, again, "")
 		h := c.Open("FAR", mq.OpenOutput)
 		c.Notify(-1, wire.NoteReconnected, 0, false)
-		s.Same("once it has them", []any{c.TryOpen("OTHER", mq.OpenOutput).Reason, c.Put(h, 0, "")}, []any{mq.ResourceProblem, mq.ResourceProblem})
+		s.Equal("once it has them", []any{c.TryOpen("OTHER", mq.OpenOutput).Reason, c.Put(h, 0, "")}, []any{mq.ResourceProblem, mq.ResourceProblem})
 		e.home.Start()
-		s.Same("when home returns", []any{c.Put(h, 0, ""), e.home.Depth("FAR")}, []any{mq.OK, 1})
+		s.Equal("when home returns", []any{c.Put(h, 0, ""), e.home.Depth("FAR")}, []any{mq.OK, 1})
 	})
 }
 
@@ -235,14 +240,14 @@ func TestALongMessageThatBreaksOff(t *testing.T) {
 			}})
 			c := e.gateway.Call()
 			if h := c.Open("FAR", inAndOut); after == 3 {
-				s.Same("early on", c.Get(h, inUnit), 2102)
+				s.Equal("early on", told(c.Get(h, inUnit)), mq.ResourceProblem)
 			} else {
 				c.Demand(h, inUnit, wire.DemandGet)
-				s.Same("once part of it has gone to the client, its connection ends", c.Ends(time.Second), true)
+				s.Equal("once part of it has gone to the client, its connection ends", c.Ends(time.Second), true)
 			}
 			s.Pass(time.Second)
 		}
-		s.Same("at home", e.home.Depth("FAR"), 1)
+		s.Equal("at home", e.home.Depth("FAR"), 1)
 	})
 }
 
@@ -256,12 +261,12 @@ func TestMixedUnits(t *testing.T) {
 		c.Put(near, inUnit, "backed out")
 		c.BackOut()
 		c.Put(near, inUnit, c.Get(far, inUnit).Body)
-		s.Same("committed", []any{c.Commit(), e.home.Bodies("FAR"), e.gateway.Bodies("NEAR")}, []any{mq.OK, "[b]", "[a]"})
+		s.Equal("committed", []any{c.Commit(), e.home.Bodies("FAR"), e.gateway.Bodies("NEAR")}, []any{mq.OK, []string{"b"}, []string{"a"}})
 		c.Put(near, inUnit, c.Get(far, inUnit).Body)
 		c.Put(far, inUnit, "")
-		s.Same("gets and puts on both sides", c.Get(near, inUnit), 2355)
+		s.Equal("gets and puts on both sides", told(c.Get(near, inUnit)), mq.UOWMixNotSupported)
 		e.actor.Follow(stage.Script{Commit: func([]stage.Put) mq.Reason { return mq.BackedOut }})
-		s.Same("when the second commit fails", []any{c.Commit(), e.home.Bodies("FAR"), e.gateway.Bodies("NEAR")}, []any{mq.OutcomeMixed, "[b]", "[a b]"})
+		s.Equal("when the second commit fails", []any{c.Commit(), e.home.Bodies("FAR"), e.gateway.Bodies("NEAR")}, []any{mq.OutcomeMixed, []string{"b"}, []string{"a", "b"}})
 	})
 }
 
@@ -272,9 +277,9 @@ func TestAQueueIsHandedOverWithNoCallRefused(t *testing.T) {
 		c := n.Call()
 		_ = put1(c, queue("RQ"), 0, "a")
 		c.Put(c.Open("RQ", mq.OpenOutput), 0, "b")
-		s.Same("at home", home.Bodies("RQ"), "[a b]")
+		s.Equal("at home", home.Bodies("RQ"), []string{"a", "b"})
 		home.Reload(withOther)
-		s.Same("before the gateway has looked again", []any{put1(c, queue("RQ"), 0, "c"), routed(n)}, []any{mq.OK, "[[c] [] []]"})
+		s.Equal("before the gateway has looked again", []any{put1(c, queue("RQ"), 0, "c"), routed(n)}, []any{mq.OK, [][]string{{"c"}, nil, nil}})
 	})
 }
 
@@ -288,9 +293,9 @@ func TestQuiesceWaitsForAUnitThatIsOpenOnlyAtHome(t *testing.T) {
 		quiesce := command.Request{Command: "quiesce", Timeout: time.Minute}
 		_, err := e.gateway.Try(quiesce)
 		s.Contains(err, `"caller" at`, "is in a unit of work")
-		s.Same("that unit may finish", []any{c.Put(near, inUnit, "a"), c.Commit(), c.Get(near, 0)}, []any{mq.OK, mq.OK, "a"})
+		s.Equal("that unit may finish", each(c.Put(near, inUnit, "a"), c.Commit(), c.Get(near, 0)), []any{mq.OK, mq.OK, "a"})
 		c.Get(far, inUnit)
 		e.gateway.Command(quiesce)
-		s.Same("one that began later may store nothing", c.Put(near, inUnit, "b"), mq.QMgrQuiescing)
+		s.Equal("one that began later may store nothing", c.Put(near, inUnit, "b"), mq.QMgrQuiescing)
 	})
 }

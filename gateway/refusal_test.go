@@ -2,6 +2,7 @@ package gateway_test
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"testing"
@@ -13,7 +14,7 @@ import (
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/protocol/client"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
-	"github.com/zmqdr/zmqdr/internal/stage"
+	"github.com/zmqdr/zmqdr/test/stage"
 )
 
 func withSelector(c *stage.Caller) *wire.Raw {
@@ -76,7 +77,7 @@ func TestEachRefusal(t *testing.T) {
 				t.Errorf("%s: got %v, want %v", each.what, each.got, each.want)
 			}
 		}
-		s.Same("counted", n.Display().Refusals[2046], 4)
+		s.Equal("counted", n.Display().Refusals[2046], int64(4))
 	})
 }
 
@@ -101,13 +102,13 @@ func TestWhoGetsIn(t *testing.T) {
 			s.Pass(time.Millisecond)
 			return int(mq.ReasonOf(err))
 		}
-		s.Same("refusals", []int{
+		s.Equal("refusals", []int{
 			try(as(n, "", ""), "", ""), try(as(n, "carol", secret), "", ""), try(as(n, "bob", "wrong"), "", ""), try(as(n, "bob", secret), "APP.OTHER", ""),
 			try(as(n, "alice", secret), "OTHER", ""), try(as(n, "alice", secret), "", "ANOTHER"),
 		}, []int{2035, 2035, 2035, 2035, 2540, 2058})
 		bob := s.Call(as(n, "bob", secret))
-		s.Same("bob's opens", []mq.Reason{bob.TryOpen("RQ", mq.OpenOutput).Reason, bob.TryOpen("OTHER", mq.OpenOutput).Reason}, []mq.Reason{0, 2035})
-		s.Same("up to limits.connections", []int{try(as(n, "alice", secret), "", "*ANY"), try(as(n, "alice", secret), "", "GW"), try(as(n, "alice", secret), "", "")}, []int{0, 0, 2537})
+		s.Equal("bob's opens", []mq.Reason{bob.TryOpen("RQ", mq.OpenOutput).Reason, bob.TryOpen("OTHER", mq.OpenOutput).Reason}, []mq.Reason{0, 2035})
+		s.Equal("up to limits.connections", []int{try(as(n, "alice", secret), "", "*ANY"), try(as(n, "alice", secret), "", "GW"), try(as(n, "alice", secret), "", "")}, []int{0, 0, 2537})
 	})
 }
 
@@ -117,22 +118,22 @@ func TestPeersThatBreakTheProtocolAreDropped(t *testing.T) {
 		silent, err := s.Network.Dial(s.Context(), n.Address())
 		s.Must(err)
 		_, err = silent.Read(make([]byte, 1))
-		s.Same("with no MQCONN", err, io.EOF)
+		s.Equal("with no MQCONN", errors.Is(err, io.EOF), true)
 
 		stalled := n.Call()
 		s.Must(stalled.Link.Control(stalled.Header.With(wire.TypePut, wire.FlagFirst), &wire.Call{}))
-		s.Same("in the middle of a call", stalled.Ends(31*time.Second), true)
+		s.Equal("in the middle of a call", stalled.Ends(31*time.Second), true)
 
 		crowded := n.Call()
 		for _, id := range []int32{3, 5} {
 			s.Must(crowded.Link.Control(crowded.Header.With(wire.TypeSocketAction, wire.FlagWhole), &wire.SocketAction{Conversation: id, Action: wire.ActionStart}))
 		}
-		s.Same("past limits.conversations", []any{crowded.Next().Conversation, crowded.Ends(time.Second)}, "[3 true]")
+		s.Equal("past limits.conversations", []any{crowded.Next().Conversation, crowded.Ends(time.Second)}, []any{int32(3), true})
 
 		const securityExit = 0x06
 		exit := n.Call()
 		s.Must(exit.Link.Control(exit.Header.With(securityExit, wire.FlagWhole), nil))
-		s.Same("with a channel exit", exit.Ends(time.Second), true)
-		s.Same("one that answers heartbeats stays", n.Call().IsQuiet(time.Hour), true)
+		s.Equal("with a channel exit", exit.Ends(time.Second), true)
+		s.Equal("one that answers heartbeats stays", n.Call().IsQuiet(time.Hour), true)
 	})
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/protocol/client"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
-	"github.com/zmqdr/zmqdr/internal/stage"
+	"github.com/zmqdr/zmqdr/test/stage"
 )
 
 func subscription(options int32) *wire.Raw {
@@ -59,11 +59,11 @@ func TestAUserWithAQueuesListReachesNothingElseAtHome(t *testing.T) {
 				"a report's way":          c.Put(mine, 0, "", reportTo(confirmOnArrival, "MINE", "SECRET")),
 				"the gateway's report":    c.Put(here, 0, "", reportTo(mq.ReportExpiration, "SECRET", "")),
 			} {
-				s.Same(user+": "+what, got, want)
+				s.Equal(user+": "+what, got, want)
 			}
-			s.Same("a handle that is not its own", []any{c.Put(mine+100, 0, ""), c.Do(wire.TypeSPI, mine+100, &wire.SPI{Verb: 4}, "").Reason}, []any{mq.HobjError, mq.HobjError})
-			s.Same("whether home heard anything", slices.ContainsFunc(mimic.Heard(), func(s wire.Segment) bool { return s.Type != wire.TypeInquire }), user == "alice")
-			s.Same("what is allowed", []any{c.Put(mine, 0, "", reportTo(confirmOnArrival, "MINE", "HOME")), c.TryOpen("MINE@HOME", mq.OpenOutput).Reason}, []any{mq.OK, mq.OK})
+			s.Equal("a handle that is not its own", []any{c.Put(mine+100, 0, ""), c.Do(wire.TypeSPI, mine+100, &wire.SPI{Verb: 4}, "").Reason}, []any{mq.HobjError, mq.HobjError})
+			s.Equal("whether home heard anything", slices.ContainsFunc(mimic.Heard(), func(s wire.Segment) bool { return s.Type != wire.TypeInquire }), user == "alice")
+			s.Equal("what is allowed", []any{c.Put(mine, 0, "", reportTo(confirmOnArrival, "MINE", "HOME")), c.TryOpen("MINE@HOME", mq.OpenOutput).Reason}, []any{mq.OK, mq.OK})
 		}
 	})
 }
@@ -72,31 +72,31 @@ func TestOnlyADurableSubscriptionIsResumed(t *testing.T) {
 	stage.Play(t, func(s *stage.Stage) {
 		n, mimic := withMimic(s, "")
 		c := n.Call()
-		s.Same("the byte order is home's", c.Header.BigEndian, false)
+		s.Equal("the byte order is home's", c.Header.BigEndian, false)
 		passing, durable := c.Do(wire.TypeSubscribe, 0, subscription(mq.SubCreate), "").Handle, c.Do(wire.TypeSubscribe, 0, subscription(mq.SubCreate|mq.SubDurable), "").Handle
 		own := c.Do(wire.TypeSubscribe, c.Open("OTHER", inAndOut), subscription(mq.SubCreate), "").Reason
-		s.Same("to one of the gateway's queues", own, mq.FunctionNotSupported)
+		s.Equal("to one of the gateway's queues", own, mq.FunctionNotSupported)
 		c.Demand(passing, 0, wire.DemandListener)
-		s.Same("heard", c.Receive(), stage.MimicBody)
+		s.Equal("heard", told(c.Receive()), stage.MimicBody)
 		c.Demand(passing, 0, wire.DemandListener)
 		s.Pass(time.Second)
 		mimic.Cut()
-		s.Same("the listener is told", c.Receive(), 2052)
+		s.Equal("the listener is told", told(c.Receive()), mq.QDeleted)
 		mimic.Heard()
 		got := c.Get(durable, 0)
-		s.Same("the durable one", []any{got, got.Handle == durable}, []any{stage.MimicBody, true})
+		s.Equal("the durable one", each(got, got.Handle == durable), []any{stage.MimicBody, true})
 		heard := mimic.Heard()
 		again := heard[slices.IndexFunc(heard, func(s wire.Segment) bool { return s.Subscribes() })]
 		_, options := again.Subscription()
-		s.Same("its options", again.IntAt(options), mq.SubResume|mq.SubDurable)
-		s.Same("a new handle with an old one's number at home", c.Open("ANY", mq.OpenOutput) > 1000, true)
+		s.Equal("its options", again.IntAt(options), int32(mq.SubResume|mq.SubDurable))
+		s.Equal("a new handle with an old one's number at home", c.Open("ANY", mq.OpenOutput) > 1000, true)
 	})
 }
 
 func TestOnlyKnownCapabilitiesAreAgreed(t *testing.T) {
 	stage.Play(t, func(s *stage.Stage) {
 		c := s.Call(client.Options{Address: s.Start("GW", withOther).Address()}, func(l *client.Likeness) { l.Proposal.Capabilities = [3]byte{0xFF, 0xFF, 0xFF} })
-		s.Same("agreed", c.Agreed.Capabilities, [3]byte{0x26, 0x51, 0x20})
+		s.Equal("agreed", c.Agreed.Capabilities, [3]byte{0x26, 0x51, 0x20})
 	})
 }
 
@@ -105,7 +105,7 @@ func TestAPasswordIsReadInTheConnectionsCharacterSet(t *testing.T) {
 		n := s.Start("GW", withOther+users(""))
 		for ccsid, password := range map[uint16]string{819: "Pa\xdfw\xf6rt1", 500: "Pa\xdfw\xf6rt1", 850: "Pa\xe1w\x94rt1", 1208: secret} {
 			c := s.Call(as(n, "alice", password), func(l *client.Likeness) { l.Header.CCSID, l.Proposal.CCSID = ccsid, ccsid })
-			s.Same("an open", c.TryOpen("OTHER", mq.OpenOutput).Reason, mq.OK)
+			s.Equal("an open", c.TryOpen("OTHER", mq.OpenOutput).Reason, mq.OK)
 		}
 	})
 }

@@ -10,36 +10,37 @@ import (
 
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
-	"github.com/zmqdr/zmqdr/internal/stage"
+	"github.com/zmqdr/zmqdr/test/stage"
 )
 
-// spanning is an estate whose home has a sync queue and one message on FAR, with an application that has forwarded that but not committed.
+// spanning is an estate whose home has a sync queue and one message on FAR, with an application that
+// has forwarded that but not committed.
 func spanning(s *stage.Stage) (estate, *stage.Caller) {
 	e := newEstate(s, "sync_queue: OTHER", "")
 	e.home.Put("FAR", "m")
 	c := e.gateway.Call()
-	s.Same("forwarded", c.Put(c.Open("NEAR", mq.OpenOutput), inUnit, c.Get(c.Open("FAR", inAndOut), inUnit).Body), mq.OK)
+	s.Equal("forwarded", c.Put(c.Open("NEAR", mq.OpenOutput), inUnit, c.Get(c.Open("FAR", inAndOut), inUnit).Body), mq.OK)
 	return e, c
 }
 
-const forwarded, notForwarded = "[m] []", "[] [m]"
+var forwarded, notForwarded = held("m", ""), held("", "m")
 
 func TestASpanningUnit(t *testing.T) {
 	stage.Play(t, func(s *stage.Stage) {
 		e, c := spanning(s)
-		s.Same("committed", []any{c.Commit(), e.settled(s)}, []any{mq.OK, forwarded})
+		s.Equal("committed", []any{c.Commit(), e.settled(s)}, []any{mq.OK, forwarded})
 		near, far := c.Open("NEAR", inAndOut), c.Open("FAR", inAndOut)
 		for n := range 20 {
 			c.Put(far, 0, "f")
 			c.Put(far, inUnit, c.Get(near, inUnit).Body)
 			c.Put(near, inUnit, c.Get(far, inUnit).Body)
-			s.Same("gets and puts on both sides", []func() mq.Reason{c.Commit, c.BackOut}[n%2](), mq.OK)
+			s.Equal("gets and puts on both sides", []func() mq.Reason{c.Commit, c.BackOut}[n%2](), mq.OK)
 			if n == 10 {
 				c = restart(e.gateway).Call()
 				near, far = c.Open("NEAR", inAndOut), c.Open("FAR", inAndOut)
 			}
 		}
-		s.Same("depths, and markers", []int{e.gateway.Depth("NEAR"), e.home.Depth("FAR"), e.home.Depth("OTHER")}, "[1 20 1]")
+		s.Equal("depths, and markers", []int{e.gateway.Depth("NEAR"), e.home.Depth("FAR"), e.home.Depth("OTHER")}, []int{1, 20, 1})
 	})
 }
 
@@ -51,7 +52,7 @@ func TestABreakBeforeASpanningCommit(t *testing.T) {
 			stage.Play(t, func(s *stage.Stage) {
 				e, c := spanning(s)
 				e.breakAt(step)
-				s.Same("told, and what happened", []any{c.Commit(), e.settled(s)}, []any{mq.BackedOut, notForwarded})
+				s.Equal("told, and what happened", []any{c.Commit(), e.settled(s)}, []any{mq.BackedOut, notForwarded})
 			})
 		})
 	}
@@ -79,7 +80,7 @@ func TestHomesAnswerToASpanningCommitIsLost(t *testing.T) {
 			stage.Play(t, func(s *stage.Stage) {
 				e, c := spanning(s)
 				e.atSpanningCommit(func() mq.Reason { return answer })
-				s.Same("told, and what happened", []any{c.Commit(), e.settled(s)}, want)
+				s.Equal("told, and what happened", []any{c.Commit(), e.settled(s)}, want)
 			})
 		})
 	}
@@ -95,8 +96,8 @@ func inDoubtAtHome(s *stage.Stage, e estate, outcome mq.Reason) (release func())
 }
 
 func TestACrashDuringASpanningCommit(t *testing.T) {
-	for outcome, want := range map[mq.Reason]string{mq.OK: forwarded, mq.BackedOut: notForwarded} {
-		t.Run(want, func(t *testing.T) {
+	for outcome, want := range map[mq.Reason]sides{mq.OK: forwarded, mq.BackedOut: notForwarded} {
+		t.Run(fmt.Sprint(int(outcome)), func(t *testing.T) {
 			stage.Play(t, func(s *stage.Stage) {
 				e, c := spanning(s)
 				release := inDoubtAtHome(s, e, outcome)
@@ -105,10 +106,10 @@ func TestACrashDuringASpanningCommit(t *testing.T) {
 				e.gateway.Crash()
 				e.gateway.Start()
 				s.Pass(3 * time.Second)
-				s.Same("while home holds both markers", []any{states(e.gateway), available(e.gateway, "NEAR")}, "[[in doubt at home] []]")
+				s.Equal("while home holds both markers", []any{states(e.gateway), available(e.gateway, "NEAR")}, []any{[]string{"in doubt at home"}, []string{}})
 				s.Contains(e.gateway.Display().Branches[0].Problem, "neither marker")
 				release()
-				s.Same("here and at home", e.settled(s), want)
+				s.Equal("here and at home", e.settled(s), want)
 			})
 		})
 	}
@@ -123,19 +124,19 @@ func TestLaterMessagesWaitBehindASpanInDoubt(t *testing.T) {
 				c, release := e.gateway.Call(), inDoubtAtHome(s, e, mq.OK)
 				rq := c.Open("RQ", mq.OpenOutput)
 				c.Put(rq, inUnit, "first")
-				s.Same("put", put1(c, queue("FAR"), inUnit, "far"), mq.OK)
+				s.Equal("put", put1(c, queue("FAR"), inUnit, "far"), mq.OK)
 				c.Send(wire.TypeCommit, 0, nil, "")
 				var told wire.Call
 				reply := c.Next()
 				s.Must(reply.ReadAt(0, &told))
-				s.Same("told", []any{told.Reason, c.Put(rq, 0, "second"), c.Put(rq, 0, "third")}, []any{mq.CallInterrupted, mq.OK, mq.OK})
+				s.Equal("told", []any{told.Reason, c.Put(rq, 0, "second"), c.Put(rq, 0, "third")}, []any{mq.CallInterrupted, mq.OK, mq.OK})
 				if restarts {
 					restart(e.gateway)
 				}
 				s.Pass(3 * time.Second)
-				s.Same("held back", slices.Concat(routed(e.gateway)...), "[]")
+				s.Equal("held back", slices.Concat(routed(e.gateway)...), []string{})
 				release()
-				s.Same("in order", []any{e.settled(s), slices.Concat(routed(e.gateway)...)}, "[[] [far] [first second third]]")
+				s.Equal("in order", []any{e.settled(s), slices.Concat(routed(e.gateway)...)}, []any{held("", "far"), []string{"first", "second", "third"}})
 			})
 		})
 	}
@@ -145,7 +146,7 @@ func TestASpanningUnitWithNoSyncQueueAtHome(t *testing.T) {
 	stage.Play(t, func(s *stage.Stage) {
 		e, c := spanning(s)
 		e.gateway.Reload(routes("", homeAt("FRONT:1414", "sync_queue: NOWHERE")+"local_queues: {NEAR: }"))
-		s.Same("told, and what happened", []any{c.Commit(), e.settled(s)}, []any{mq.BackedOut, notForwarded})
+		s.Equal("told, and what happened", []any{c.Commit(), e.settled(s)}, []any{mq.BackedOut, notForwarded})
 	})
 }
 
@@ -155,8 +156,8 @@ func TestAnEmptiedSyncQueueStartsAnotherChain(t *testing.T) {
 		c.Commit()
 		operator := e.home.Call()
 		s.Contains(operator.Get(operator.Open("OTHER", inAndOut), 0), "Do not remove")
-		s.Same("put", put1(c, queue("FAR"), inUnit, "far"), mq.OK)
-		s.Same("put", put1(c, queue("NEAR"), inUnit, "near"), mq.OK)
-		s.Same("told, and what happened", []any{c.Commit(), e.settled(s)}, []any{mq.OK, "[m near] [far]"})
+		s.Equal("put", put1(c, queue("FAR"), inUnit, "far"), mq.OK)
+		s.Equal("put", put1(c, queue("NEAR"), inUnit, "near"), mq.OK)
+		s.Equal("told, and what happened", []any{c.Commit(), e.settled(s)}, []any{mq.OK, held("m near", "far")})
 	})
 }

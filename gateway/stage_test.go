@@ -5,8 +5,8 @@ import (
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/protocol/client"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
-	"github.com/zmqdr/zmqdr/internal/rig"
-	"github.com/zmqdr/zmqdr/internal/stage"
+	"github.com/zmqdr/zmqdr/test/rig"
+	"github.com/zmqdr/zmqdr/test/stage"
 )
 
 // routes has a routed queue RQ whose three targets are down, so that each message stays where it was routed.
@@ -44,9 +44,42 @@ func queue(name string) wire.Object { return wire.NewObject(mq.ObjectQueue, name
 func stat(c *stage.Caller) []any {
 	s := &wire.Stat{Version: 1}
 	c.Do(wire.TypeStat, 0, s, "")
-	return []any{s.Succeeded, s.Failed, int(s.Reason)}
+	return []any{int(s.Succeeded), int(s.Failed), s.Reason}
 }
 
 func reconnecting(s *stage.Stage, n *stage.Node) *stage.Caller {
 	return s.Call(client.Options{Address: n.Address(), ConnectOptions: mq.ConnectReconnect})
+}
+
+// warned is a message that was got with a warning.
+type warned struct {
+	Body   string
+	Reason mq.Reason
+}
+
+// noted is the code of a notification that is no failure.
+type noted int32
+
+// told is what a get tells its application: a body, a [warned] one, the reason for a failure, or a
+// [noted] code.
+func told(g stage.Got) any {
+	switch {
+	case g.Note.Code == wire.NoteFailure:
+		return mq.Reason(g.Note.Value)
+	case g.Note.Code != 0:
+		return noted(g.Note.Code)
+	case g.Reason != mq.OK:
+		return warned{g.Body, g.Reason}
+	}
+	return g.Body
+}
+
+// each lists values for a comparison, with each get as it is [told].
+func each(values ...any) []any {
+	for i, value := range values {
+		if got, is := value.(stage.Got); is {
+			values[i] = told(got)
+		}
+	}
+	return values
 }

@@ -1,7 +1,6 @@
 package gateway_test
 
 import (
-	"fmt"
 	"runtime"
 	"slices"
 	"strings"
@@ -12,7 +11,7 @@ import (
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/ops/command"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
-	"github.com/zmqdr/zmqdr/internal/stage"
+	"github.com/zmqdr/zmqdr/test/stage"
 )
 
 func TestTwoStoresBindingsStayApart(t *testing.T) {
@@ -31,15 +30,13 @@ func TestTwoStoresBindingsStayApart(t *testing.T) {
 		n.Command(command.Request{Command: "movemsgs", Name: a.Dir})
 		n.Command(command.Request{Command: "movemsgs", Name: b.Dir})
 		manage(s, n.Call()).do("A", "commit").do("B", "commit")
-		var all []string
+		bound := map[string]string{}
 		for _, q := range n.Store.Queues() {
-			if q.Depth() > 0 {
-				for _, m := range n.Browse(q.Name()) {
-					all = append(all, fmt.Sprintf("%s %+v", q.Name(), m))
-				}
+			for _, m := range n.Browse(q.Name()) {
+				bound[m.Preview] = m.RemoteQueue
 			}
 		}
-		s.Contains(all, "PAYMENTS")
+		s.Equal("where each is going", bound, map[string]string{"from A": "EVENTS", "from B": "PAYMENTS"})
 	})
 }
 
@@ -53,16 +50,16 @@ func TestAListenerAtHomeJoinsTheBranch(t *testing.T) {
 				h := m.Open("FAR", inAndOut)
 				m.do("x", "start")
 				m.Demand(h, inUnit, wire.DemandListener)
-				s.Same("got", m.Receive().Body, "m")
+				s.Equal("got", m.Receive().Body, "m")
 				m.do("x", ">NEAR end prepare "+kind)
-				want := "[x] []"
+				want := held("x", "")
 				if kind == "rollback" {
-					want = "[] [m]"
+					want = held("", "m")
 					m.Do(wire.TypeDisconnect, 0, nil, "")
 				}
 				m.hangUp()
 				s.Pass(time.Second)
-				s.Same("here and at home", e.settled(s), want)
+				s.Equal("here and at home", e.settled(s), want)
 			})
 		})
 	}
@@ -80,7 +77,7 @@ func TestACommitThatHomeRolledBackIsReported(t *testing.T) {
 		m.do("x", "commit=5")
 		e.actor.Follow(stage.Script{})
 		s.Pass(5 * time.Second)
-		s.Same("shown", states(e.gateway), "[heuristic damage]")
+		s.Equal("shown", states(e.gateway), []string{"heuristic damage"})
 	})
 }
 
@@ -92,7 +89,7 @@ func TestAJoinersBreakRollsBackAtHome(t *testing.T) {
 		manage(s, e.gateway.Call()).do("x", "join >NEAR end").hangUp()
 		a.do("x", "rollback=-4")
 		s.Pass(10 * time.Minute)
-		s.Same("at home", available(e.home, "FAR"), "[m]")
+		s.Equal("at home", available(e.home, "FAR"), []string{"m"})
 	})
 }
 
@@ -102,8 +99,8 @@ func firstInDoubt(s *stage.Stage, rest string) (estate, *stage.Caller, int32, fu
 	c, release := e.gateway.Call(), inDoubtAtHome(s, e, mq.OK)
 	rq := c.Open("RQ", mq.OpenOutput)
 	c.Put(rq, inUnit, "first")
-	s.Same("put at home", put1(c, queue("FAR"), inUnit, "far"), mq.Reason(0))
-	s.Same("told", c.Commit(), mq.CallInterrupted)
+	s.Equal("put at home", put1(c, queue("FAR"), inUnit, "far"), mq.OK)
+	s.Equal("told", c.Commit(), mq.CallInterrupted)
 	return e, c, rq, release
 }
 
@@ -115,7 +112,7 @@ func TestABranchNeverOvertakesASpan(t *testing.T) {
 		m.do("x", "end one-phase=100")
 		release()
 		e.settled(s)
-		s.Same("order", slices.Concat(routed(e.gateway)...), "[first]")
+		s.Equal("order", slices.Concat(routed(e.gateway)...), []string{"first"})
 	})
 }
 
@@ -123,10 +120,10 @@ func TestASpanNeverOvertakesWhatWaitedBehindTheLast(t *testing.T) {
 	stage.Play(t, func(s *stage.Stage) {
 		e, c, rq, release := firstInDoubt(s, "")
 		for _, body := range stage.Numbered("f", 600) {
-			s.Same("put", c.Put(rq, 0, body), mq.OK)
+			s.Equal("put", c.Put(rq, 0, body), mq.OK)
 		}
 		c.Put(rq, inUnit, "last")
-		s.Same("put", put1(c, queue("FAR"), inUnit, "far2"), mq.OK)
+		s.Equal("put", put1(c, queue("FAR"), inUnit, "far2"), mq.OK)
 		release()
 		s.Pass(time.Millisecond)
 		asked := make(chan struct{})
@@ -140,13 +137,13 @@ func TestASpanNeverOvertakesWhatWaitedBehindTheLast(t *testing.T) {
 		for i := 0; i < 3000 && len(e.gateway.Gateway.Branches()) > 600; i++ {
 			runtime.Gosched()
 		}
-		s.Same("commit", c.Commit(), mq.OK)
+		s.Equal("commit", c.Commit(), mq.OK)
 		e.settled(s)
 		var all []string
 		for _, x := range []string{"X1", "X2", "X3"} {
 			all = append(all, e.gateway.Bodies(x)...)
 		}
-		s.Same("place of last", slices.Index(all, "last"), len(all)-1)
+		s.Equal("place of last", slices.Index(all, "last"), len(all)-1)
 	})
 }
 
@@ -156,7 +153,7 @@ func TestOneDoubtDoesNotStopOtherPrepares(t *testing.T) {
 		for range 5 {
 			c.Put(rq, 0, "later")
 		}
-		s.Same("one too many", c.Put(rq, 0, ""), mq.SyncpointLimitReached)
+		s.Equal("one too many", c.Put(rq, 0, ""), mq.SyncpointLimitReached)
 		manage(s, e.gateway.Call()).do("other", "start >NEAR end prepare")
 	})
 }
@@ -165,7 +162,7 @@ func TestACommitFromInsideAnotherBranch(t *testing.T) {
 	stage.Play(t, func(s *stage.Stage) {
 		e := newEstate(s, "", "")
 		manage(s, e.gateway.Call()).do("x", "start >FAR end prepare").do("y", "start").do("x", "commit")
-		s.Same("here and at home", e.settled(s), "[] [x]")
+		s.Equal("here and at home", e.settled(s), held("", "x"))
 	})
 }
 
@@ -176,10 +173,10 @@ func TestAGroupKeepsItsRouteAcrossADoubt(t *testing.T) {
 		c, release := e.gateway.Call(), inDoubtAtHome(s, e, mq.OK)
 		rq := c.Open("RQ", mq.OpenOutput|mq.OpenBindOnGroup)
 		c.Put(rq, inUnit, "g1", inGroup(1, mq.FlagInGroup))
-		s.Same("put at home", put1(c, queue("FAR"), inUnit, "far"), mq.Reason(0))
-		s.Same("told", c.Commit(), mq.CallInterrupted)
+		s.Equal("put at home", put1(c, queue("FAR"), inUnit, "far"), mq.OK)
+		s.Equal("told", c.Commit(), mq.CallInterrupted)
 		c.Put(rq, inUnit, "g2", inGroup(2, mq.FlagLastInGroup))
-		s.Same("commit", c.Commit(), mq.OK)
+		s.Equal("commit", c.Commit(), mq.OK)
 		release()
 		e.settled(s)
 		s.Contains(routed(e.gateway), "[g1 g2]")
@@ -194,8 +191,8 @@ func TestAnXIDThatBothStoresHold(t *testing.T) {
 		old.Stop()
 		n.Command(command.Request{Command: "movemsgs", Name: old.Dir})
 		m := manage(s, n.Call())
-		s.Same("listed", m.recover(), "[x x]")
-		s.Same("committed in turn", []any{m.do("x", "commit commit").recover(), available(n, "OTHER")}, "[[] [x x]]")
+		s.Equal("listed", m.recover(), []string{"x", "x"})
+		s.Equal("committed in turn", []any{m.do("x", "commit commit").recover(), available(n, "OTHER")}, []any{[]string{}, []string{"x", "x"}})
 	})
 }
 
@@ -206,8 +203,8 @@ func TestAListenerFromBeforeABranchDoomsIt(t *testing.T) {
 		m.Demand(m.Open("FAR", inAndOut), inUnit, wire.DemandListener)
 		m.do("x", "start")
 		e.home.Put("FAR", "m")
-		s.Same("got", m.Receive().Body, "m")
+		s.Equal("got", m.Receive().Body, "m")
 		m.do("x", ">NEAR end=100 rollback")
-		s.Same("here and at home", e.settled(s), "[] [m]")
+		s.Equal("here and at home", e.settled(s), held("", "m"))
 	})
 }

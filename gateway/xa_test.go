@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -11,8 +12,8 @@ import (
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/ops/command"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
-	"github.com/zmqdr/zmqdr/internal/rig"
-	"github.com/zmqdr/zmqdr/internal/stage"
+	"github.com/zmqdr/zmqdr/test/rig"
+	"github.com/zmqdr/zmqdr/test/stage"
 )
 
 // manager is a connection that a transaction manager drives.
@@ -22,7 +23,7 @@ type manager struct {
 }
 
 func manage(s *stage.Stage, c *stage.Caller) manager {
-	s.Same("xa_open", c.XA(wire.TypeXAOpen, 0, "").Return, mq.XAOK)
+	s.Equal("xa_open", c.XA(wire.TypeXAOpen, 0, "").Return, mq.XAOK)
 	return manager{c, s}
 }
 
@@ -52,7 +53,9 @@ func (m manager) do(branch, steps string) manager {
 		default:
 			got = int(m.XA(call.t, call.flags, branch).Return)
 		}
-		m.s.Same(branch+": "+step+" in "+steps, got, cmp.Or(want, "0"))
+		code, err := strconv.Atoi(cmp.Or(want, "0"))
+		m.s.Must(err)
+		m.s.Equal(branch+": "+step+" in "+steps, got, code)
 	}
 	return m
 }
@@ -98,30 +101,30 @@ func available(n *stage.Node, name string) (bodies []string) {
 
 func TestXACalls(t *testing.T) {
 	for steps, want := range map[string]string{
-		"start <OTHER >OTHER end prepare commit commit=-4":                         "[x]",
-		"start <OTHER >OTHER end prepare rollback rollback=-4":                     "[old]",
-		"start >OTHER end one-phase":                                               "[old x]",
-		"start >OTHER end rollback":                                                "[old]",
-		"start >OTHER suspend resume >OTHER end join >OTHER end prepare commit":    "[old x x x]",
-		"start >OTHER suspend end prepare commit":                                  "[old x]",
-		"start >OTHER suspend rollback resume=-4":                                  "[old]",
-		"start end prepare=3 commit=-4":                                            "[old]",
-		"start >OTHER fail join=100 prepare=100 rollback=-4":                       "[old]",
-		"start >OTHER fail one-phase=100":                                          "[old]",
-		"start >OTHER prepare=-6 commit=-6 rollback=-6 close=-6 start=-6 end":      "[old]",
-		"start >OTHER end commit=-6 end=-6 resume=-6 start=-8 forget=-6 one-phase": "[old x]",
-		"start >OTHER suspend prepare=-6 join=-6 one-phase=-6":                     "[old]",
-		"start >OTHER end prepare prepare=-6 one-phase=-6 join=-6 start=-8":        "[old]",
-		"end=-4 prepare=-4 commit=-4 forget=-4 join=-4 bad-flags=-5 async=-2":      "[old]",
-		">OTHER start=-9": "[old]",
-		"close start=-6":  "[old]",
+		"start <OTHER >OTHER end prepare commit commit=-4":                         "x",
+		"start <OTHER >OTHER end prepare rollback rollback=-4":                     "old",
+		"start >OTHER end one-phase":                                               "old x",
+		"start >OTHER end rollback":                                                "old",
+		"start >OTHER suspend resume >OTHER end join >OTHER end prepare commit":    "old x x x",
+		"start >OTHER suspend end prepare commit":                                  "old x",
+		"start >OTHER suspend rollback resume=-4":                                  "old",
+		"start end prepare=3 commit=-4":                                            "old",
+		"start >OTHER fail join=100 prepare=100 rollback=-4":                       "old",
+		"start >OTHER fail one-phase=100":                                          "old",
+		"start >OTHER prepare=-6 commit=-6 rollback=-6 close=-6 start=-6 end":      "old",
+		"start >OTHER end commit=-6 end=-6 resume=-6 start=-8 forget=-6 one-phase": "old x",
+		"start >OTHER suspend prepare=-6 join=-6 one-phase=-6":                     "old",
+		"start >OTHER end prepare prepare=-6 one-phase=-6 join=-6 start=-8":        "old",
+		"end=-4 prepare=-4 commit=-4 forget=-4 join=-4 bad-flags=-5 async=-2":      "old",
+		">OTHER start=-9": "old",
+		"close start=-6":  "old",
 	} {
 		t.Run(steps, func(t *testing.T) {
 			stage.Play(t, func(s *stage.Stage) {
 				n := s.Start("GW", withOther)
 				n.Put("OTHER", "old")
 				manage(s, n.Call()).do("x", steps)
-				s.Same("available", available(n, "OTHER"), want)
+				s.Equal("available", available(n, "OTHER"), strings.Fields(want))
 			})
 		})
 	}
@@ -132,13 +135,13 @@ func TestABranchBelongsToTheGateway(t *testing.T) {
 		n := s.Start("GW", withOther)
 		a, b := manage(s, n.Call()), manage(s, n.Call())
 		a.do("joined", "start >OTHER end").do("prepared", "start >OTHER end prepare").do("ended", "start >OTHER end").do("active", "start >OTHER")
-		s.Same("MQCMIT and MQBACK in a branch", []any{a.Commit(), a.BackOut()}, []any{mq.EnvironmentError, mq.EnvironmentError})
+		s.Equal("MQCMIT and MQBACK in a branch", []any{a.Commit(), a.BackOut()}, []any{mq.EnvironmentError, mq.EnvironmentError})
 		b.do("joined", "join >OTHER end prepare commit")
 		a.hangUp()
 		b.do("ended", "prepare=-4").do("active", "rollback=-4")
-		s.Same("listed, available, and the depth", []any{b.recover(), available(n, "OTHER"), n.Depth("OTHER")}, "[[prepared] [joined joined] 3]")
+		s.Equal("listed, available, and the depth", []any{b.recover(), available(n, "OTHER"), n.Depth("OTHER")}, []any{[]string{"prepared"}, []string{"joined", "joined"}, 3})
 		b.do("prepared", "commit")
-		s.Same("at the end", []any{b.recover(), available(n, "OTHER")}, "[[] [joined joined prepared]]")
+		s.Equal("at the end", []any{b.recover(), available(n, "OTHER")}, []any{[]string{}, []string{"joined", "joined", "prepared"}})
 	})
 }
 
@@ -153,10 +156,10 @@ func TestRecoveryAfterARestart(t *testing.T) {
 		}
 		m.do("too many", "start >OTHER end prepare=104")
 		m = manage(s, restart(n).Call())
-		s.Same("listed, over three replies", m.recover(), slices.Sorted(slices.Values(append(names, "takes", "returns"))))
-		s.Same("available", available(n, "OTHER"), "[]")
+		s.Equal("listed, over three replies", m.recover(), slices.Sorted(slices.Values(append(names, "takes", "returns"))))
+		s.Equal("available", available(n, "OTHER"), []string{})
 		m.do("takes", "commit").do("returns", "rollback").do("x7", "commit").do("x8", "rollback")
-		s.Same("after another restart", []any{available(restart(n), "OTHER"), len(states(n))}, "[[returned x7] 36]")
+		s.Equal("after another restart", []any{available(restart(n), "OTHER"), len(states(n))}, []any{[]string{"returned", "x7"}, 36})
 	})
 }
 
@@ -166,7 +169,7 @@ func TestOnlyItsUserDecidesABranch(t *testing.T) {
 		manage(s, s.Call(as(n, "alice", secret))).do("x", "start >OTHER end prepare")
 		restart(n)
 		bob, alice := manage(s, s.Call(as(n, "bob", secret))), manage(s, s.Call(as(n, "alice", secret)))
-		s.Same("listed", []any{bob.do("x", "commit=-7 rollback=-7").recover(), alice.recover()}, "[[] [x]]")
+		s.Equal("listed", []any{bob.do("x", "commit=-7 rollback=-7").recover(), alice.recover()}, []any{[]string{"x"}, []string{"x"}})
 		alice.do("x", "commit")
 	})
 }
@@ -187,9 +190,10 @@ func TestABranchDecidedByHand(t *testing.T) {
 		}
 		n.Command(command.Request{Command: "resolve", Name: shown[2].ID, Forget: true})
 		m = manage(s, restart(n).Call())
-		s.Same("shown", []any{states(n), m.recover(), available(n, "OTHER")}, "[[heuristic commit heuristic rollback] [no yes] [yes]]")
+		s.Equal("shown", []any{states(n), m.recover(), available(n, "OTHER")},
+			[]any{[]string{"heuristic commit", "heuristic rollback"}, []string{"no", "yes"}, []string{"yes"}})
 		m.do("yes", "rollback=7 commit=7 forget commit=-4").do("no", "commit=6 forget")
-		s.Same("forgotten", states(restart(n)), "[]")
+		s.Equal("forgotten", states(restart(n)), []string{})
 	})
 }
 
@@ -201,16 +205,16 @@ func TestAPreparedBranchFollowsASwingAndMovemsgs(t *testing.T) {
 		from := slices.IndexFunc([]string{"X1", "X2", "X3"}, func(name string) bool { return old.Depth(name) == 1 }) + 1
 		to := fmt.Sprint("X", from%3+1)
 		old.Command(command.Request{Command: "swing", Name: fmt.Sprint("X", from), To: to})
-		s.Same("the depth where it will go", restart(old).Depth(to), 1)
+		s.Equal("the depth where it will go", restart(old).Depth(to), 1)
 		old.Stop()
 		n := s.Start("NEW", routes("", withOther))
 		n.Command(command.Request{Command: "movemsgs", Name: old.Dir})
 		m := manage(s, restart(n).Call())
-		s.Same("taken over", []any{m.recover(), available(n, "OTHER")}, "[[no x] []]")
+		s.Equal("taken over", []any{m.recover(), available(n, "OTHER")}, []any{[]string{"no", "x"}, []string{}})
 		m.do("x", "commit").do("no", "rollback")
 		target := s.Start("T"+to[1:], rig.TargetRoutes)
 		s.Pass(10 * time.Minute)
-		s.Same("decided", []any{target.Bodies("EVENTS"), available(n, "OTHER")}, "[[x] [kept]]")
+		s.Equal("decided", []any{target.Bodies("EVENTS"), available(n, "OTHER")}, []any{[]string{"x"}, []string{"kept"}})
 	})
 }
 
@@ -221,7 +225,7 @@ func TestQuiesceWaitsForAPreparedBranch(t *testing.T) {
 		m := manage(s, c).do("x", "start >OTHER end prepare")
 		_, err := n.Try(command.Request{Command: "quiesce", Timeout: time.Minute})
 		s.Contains(err, "prepared")
-		s.Same("it was not asked to move", c.IsQuiet(time.Minute), true)
+		s.Equal("it was not asked to move", c.IsQuiet(time.Minute), true)
 		m.do("x", "rollback").hangUp()
 		n.Command(command.Request{Command: "quiesce", Timeout: time.Minute})
 	})

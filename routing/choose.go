@@ -16,6 +16,7 @@ type State struct {
 	Swung             bool          // by an operator, and its channel has not run since
 	NoReader          bool          // known only with watch_remote
 	Depth             int           // here, plus at the far end where that is known
+	KeepsUp           bool          // its depth is only what is on its way, and says nothing against it
 }
 
 // Step is a step of the choice. For a route, it is the one at which the route dropped out.
@@ -38,8 +39,10 @@ const (
 type candidate struct {
 	*Route
 	State
-	settling bool
+	settling, behind bool
 }
+
+func (c *candidate) load() float64 { return float64(c.Depth) / float64(c.Weight) }
 
 // steps narrow the candidates in turn. Each keeps those with the highest score, so none can leave nobody.
 var steps = [...]struct {
@@ -53,7 +56,7 @@ var steps = [...]struct {
 	{StepReader, func(c *candidate) float64 { return -count(c.NoReader) }},
 	{StepFailback, func(c *candidate) float64 { return -count(c.settling) }},
 	{StepPriority, func(c *candidate) float64 { return float64(c.Priority) }},
-	{StepDepth, func(c *candidate) float64 { return -float64(c.Depth) / float64(c.Weight) }},
+	{StepDepth, func(c *candidate) float64 { return -count(c.behind) }},
 	{StepRotation, func(c *candidate) float64 { return -c.due }},
 	{StepRotation, func(c *candidate) float64 { return -float64(c.turn) }},
 }
@@ -74,7 +77,8 @@ func (q *Queue) Choose(state func(*Route) State) *Route {
 	// A route falls due again after 1/weight. With equal weights that is least recently used.
 	q.rotation.turns++
 	q.rotation.clock = max(q.rotation.clock, chosen.due)
-	chosen.due, chosen.turn = q.rotation.clock+1/float64(chosen.Weight), q.rotation.turns
+	chosen.due = q.rotation.clock + 1/float64(chosen.Weight)
+	chosen.turn = q.rotation.turns
 	return chosen
 }
 
@@ -103,8 +107,11 @@ func (q *Queue) narrow(state func(*Route) State, dropped func(*Route, Step)) *Ro
 		if len(left) == 1 {
 			break
 		}
-		if step.name == StepFailback {
+		switch step.name {
+		case StepFailback:
 			q.markSettling(left)
+		case StepDepth:
+			markBehind(left)
 		}
 		best := step.score(&left[0])
 		for i := range left {
@@ -123,7 +130,8 @@ func (q *Queue) narrow(state func(*Route) State, dropped func(*Route, Step)) *Ro
 	return left[0].Route
 }
 
-// markSettling holds back routes that have just returned, if they would displace a steady one of lower priority.
+// markSettling holds back routes that have just returned, if they would displace a steady one of
+// lower priority.
 func (q *Queue) markSettling(candidates []candidate) {
 	fresh := func(c *candidate) bool { return c.UpFor > 0 && c.UpFor < q.FailbackAfter }
 	steadiest := -1
@@ -135,5 +143,18 @@ func (q *Queue) markSettling(candidates []candidate) {
 	for i := range candidates {
 		c := &candidates[i]
 		c.settling = fresh(c) && steadiest >= 0 && c.Priority > steadiest
+	}
+}
+
+// markBehind holds back routes that do not keep up, if another has less to do for its weight.
+// Depth alone would favour a light route, whose few messages leave in short batches.
+func markBehind(candidates []candidate) {
+	least := candidates[0].load()
+	for i := range candidates {
+		least = min(least, candidates[i].load())
+	}
+	for i := range candidates {
+		c := &candidates[i]
+		c.behind = !c.KeepsUp && c.load() > least
 	}
 }

@@ -55,7 +55,8 @@ func TestWeightsGiveShares(t *testing.T) {
 		q, states, chosen := queueWith(conf.Route{Weight: 1}, conf.Route{Weight: 2}, conf.Route{Weight: 5}), make([]State, 3), make([]float64, 3)
 		for range 8000 {
 			i := slices.Index(q.Routes, q.Choose(standing(q, states)))
-			if chosen[i]++; backlog {
+			chosen[i]++
+			if backlog {
 				states[i].Depth++
 			}
 		}
@@ -88,5 +89,20 @@ func TestTiesGoToTheLeastRecentlyUsedAcrossReloads(t *testing.T) {
 	}
 	if uses := table.Queues()[0].Routes[0].UseCount(); order != "0120120" || uses != 3 {
 		t.Errorf("order %s, use count %d", order, uses)
+	}
+}
+
+func TestDepthCountsOnlyAgainstARouteThatIsBehind(t *testing.T) {
+	routes := []conf.Route{{Destination: conf.Destination{Xmitq: "HEAVY"}, Weight: 95}, {Destination: conf.Destination{Xmitq: "LIGHT"}, Weight: 5}}
+	for keepsUp, want := range map[bool]int{true: 50, false: 1000} {
+		q := NewTable(&conf.File{RoutedQueues: map[string]*conf.RoutedQueue{"RQ": {Routes: routes}}}, nil).Queues()[0]
+		light := 0
+		for range 1000 {
+			chosen := q.Choose(func(r *Route) State { return State{Depth: 2 * (r.Weight - 5), KeepsUp: keepsUp} })
+			light += int(count(chosen.Xmitq == "LIGHT"))
+		}
+		if light < want-1 || light > want+1 {
+			t.Errorf("with KeepsUp %v the light route got %d of 1000, want %d", keepsUp, light, want)
+		}
 	}
 }

@@ -13,7 +13,7 @@ import (
 
 // Message is what a choice of route can ask of a message.
 type Message interface {
-	// Value returns what a selector's identifier names: a bool, an int64, a float64, a string or a []byte, or else nil.
+	// Value returns what a selector's identifier names, as [selector.Fields] does.
 	Value(identifier string) any
 	// Data returns part of the application's data, or nil if it is shorter.
 	Data(from, to int) []byte
@@ -47,7 +47,8 @@ func conditionsOf(routes []conf.Route) *conditions {
 			c.all = append(c.all, condition{parsed, r.When, fmt.Sprintf("%010x", hash(strings.TrimSpace(r.When))>>24)})
 		}
 	}
-	if slices.SortFunc(c.all, func(a, b condition) int { return cmp.Compare(a.name, b.name) }); len(c.all) == 0 {
+	slices.SortFunc(c.all, func(a, b condition) int { return cmp.Compare(a.name, b.name) })
+	if len(c.all) == 0 {
 		return nil
 	}
 	return c
@@ -56,7 +57,8 @@ func conditionsOf(routes []conf.Route) *conditions {
 // ChoosesByContent reports whether any route has a when.
 func (q *Queue) ChoosesByContent() bool { return q.conditions != nil }
 
-// Candidates returns the queue with only the routes whose when a message matches, or else with those that have none.
+// Candidates returns the queue with only the routes whose when a message matches, or else with
+// those that have none.
 func (q *Queue) Candidates(m Message) *Queue {
 	if q.conditions == nil {
 		return q
@@ -77,10 +79,12 @@ func (q *Queue) subset(matched uint64) *Queue {
 	if found := c.subsets[matched]; found != nil {
 		return found
 	}
-	subset, texts := &Queue{RoutedQueue: q.RoutedQueue, Name: q.Name, rotation: q.rotation, key: q.key}, map[string]bool{"": matched == 0}
+	subset := q.withoutRoutes()
+	texts := map[string]bool{"": matched == 0}
 	for i, each := range c.all {
 		if matched>>i&1 != 0 {
-			texts[each.text], subset.matched = true, subset.matched+conditionMark+each.name
+			texts[each.text] = true
+			subset.matched += conditionMark + each.name
 		}
 	}
 	subset.Routes = slices.DeleteFunc(slices.Clone(q.Routes), func(r *Route) bool { return !texts[r.When] })
@@ -90,10 +94,15 @@ func (q *Queue) subset(matched uint64) *Queue {
 	return subset
 }
 
+// withoutRoutes returns the start of a subset of q's routes. It shares q's turns and its key.
+func (q *Queue) withoutRoutes() *Queue {
+	return &Queue{RoutedQueue: q.RoutedQueue, Name: q.Name, rotation: q.rotation, key: q.key}
+}
+
 // conditionMark comes before each condition's name in an origin. No MQ name has it.
 const conditionMark = "#"
 
-// Narrow adds to a name from [Origin] what made these routes the candidates.
+// Narrow adds to a name from [Origin] the conditions that made these routes the candidates.
 func (q *Queue) Narrow(origin string) string { return origin + q.matched }
 
 // Opened undoes [Queue.Narrow].
@@ -102,7 +111,8 @@ func Opened(origin string) string {
 	return opened
 }
 
-// CandidatesOf returns the routes that a stored message may take. It has none if each when that it matched has left the file.
+// CandidatesOf returns the routes that a stored message may take. There are none if every
+// condition that it matched has left the file.
 func (q *Queue) CandidatesOf(origin string) *Queue {
 	var matched uint64
 	if q.conditions != nil {
@@ -114,7 +124,7 @@ func (q *Queue) CandidatesOf(origin string) *Queue {
 	}
 	switch {
 	case matched == 0 && origin != Opened(origin):
-		return &Queue{RoutedQueue: q.RoutedQueue, Name: q.Name, rotation: q.rotation, key: q.key}
+		return q.withoutRoutes()
 	case q.conditions == nil:
 		return q
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sync/atomic"
 
 	"github.com/zmqdr/zmqdr/conf"
 )
@@ -29,8 +30,8 @@ func mix(x uint64) uint64 {
 	return x ^ x>>31
 }
 
-// SlotOf returns the slot of a key as text.
-func SlotOf(key string) int { return int(hash(key) % Slots) }
+// slotOf returns the slot of a key as text.
+func slotOf(key string) int { return int(hash(key) % Slots) }
 
 // Key reads the key of a message.
 type Key struct {
@@ -38,19 +39,20 @@ type Key struct {
 	from, to int
 }
 
-// KeyNamed prepares one.
+// KeyNamed returns the reader of a key, as the routing file names it.
 func KeyNamed(name conf.Key) Key {
 	from, to, _ := name.Bytes()
 	return Key{name, from, to}
 }
 
-// KeyReader returns the queue's own.
+// KeyReader returns the reader of the queue's key.
 func (q *Queue) KeyReader() Key { return q.key }
 
-// Name is as the routing file has it.
+// Name returns the key as the routing file names it.
 func (k Key) Name() string { return string(k.name) }
 
-// Slot returns that of a message, if it has the key. A number's is that of its decimal text.
+// Slot returns a message's slot, and whether it has the key. A number is hashed as its decimal
+// text. All messages that lack the key share one slot.
 func (k Key) Slot(m Message) (slot int, has bool) {
 	if k.to > 0 {
 		data := m.Data(k.from, k.to)
@@ -58,21 +60,63 @@ func (k Key) Slot(m Message) (slot int, has bool) {
 	}
 	switch value := m.Value(string(k.name)).(type) {
 	case nil:
-		return 0, false
+		return slotOf(""), false
 	case string:
-		return SlotOf(value), true
+		return slotOf(value), true
 	case []byte:
-		return SlotOf(hex.EncodeToString(value)), slices.ContainsFunc(value, func(b byte) bool { return b != 0 }) // MQ's ids are zeros for none
+		if !slices.ContainsFunc(value, func(b byte) bool { return b != 0 }) { // MQ's ids are zeros for none
+			return slotOf(""), false
+		}
+		return slotOf(hex.EncodeToString(value)), true
+	case float32:
+		return slotOf(fmt.Sprint(float64(value))), true
 	default:
-		return SlotOf(fmt.Sprint(value)), true
+		return slotOf(fmt.Sprint(value)), true
 	}
+}
+
+// SpreadsWithoutKey reports whether a message that lacks the key is routed as with bind: put.
+func (q *Queue) SpreadsWithoutKey() bool { return q.WithoutKey == "spread" }
+
+// keyCounts counts puts with and without the key. The recent counts are halved now and then,
+// without a lock, so they are not exact.
+type keyCounts struct{ lacking, recent, recentLacking atomic.Int64 }
+
+// recentPuts is about how many puts decide whether most lack the key.
+const recentPuts = 2048
+
+// CountKey counts a put to a queue with bind: key.
+func (q *Queue) CountKey(has bool) {
+	c := &q.rotation.keys
+	if !has {
+		c.lacking.Add(1)
+		c.recentLacking.Add(1)
+	}
+	if c.recent.Add(1)%recentPuts == 0 {
+		c.recent.Add(-recentPuts / 2)
+		c.recentLacking.Add(-(c.recentLacking.Load() + 1) / 2)
+	}
+}
+
+// LackingKey returns how many puts lacked the key since the start, a reset or an edit of the key,
+// and whether most recent puts did.
+func (q *Queue) LackingKey() (puts int64, most bool) {
+	c := &q.rotation.keys
+	return c.lacking.Load(), 2*c.recentLacking.Load() > c.recent.Load()
+}
+
+func (c *keyCounts) reset() {
+	c.lacking.Store(0)
+	c.recent.Store(0)
+	c.recentLacking.Store(0)
 }
 
 func seedOf(d conf.Destination) uint64 {
 	return hash(d.Xmitq + " " + d.RemoteQueue + " " + d.RemoteQMgr)
 }
 
-// Claim is a destination's on a slot, by weighted rendezvous hashing. The strongest wins, so a new route takes slots and moves no others.
+// Claim scores a destination for a slot, by weighted rendezvous hashing. The highest score wins,
+// so a new route takes some slots and moves no others.
 func Claim(slot int, d conf.Destination, weight int) float64 { return claim(slot, seedOf(d), weight) }
 
 func claim(slot int, seed uint64, weight int) float64 {
@@ -87,7 +131,8 @@ const (
 	StepHash  Step = "hash"
 )
 
-// standing is compared in order: put enabled, neither suspended nor swung, rank, priority. A route that is merely down or full loses nothing: its slots wait.
+// standing ranks a route for a slot by, in order: put enabled, neither suspended nor swung, rank
+// and priority. Being down or full does not count against a route: its slots wait for it.
 func (q *Queue) standing(r *Route, s State) [4]int {
 	swung := s.Swung || q.SwingAfter > 0 && s.DownFor >= q.SwingAfter
 	return [...]int{-int(count(s.PutDisabled)), -2*int(count(s.Suspended)) - int(count(swung)), r.Rank, r.Priority}
@@ -99,7 +144,8 @@ func (q *Queue) Eligible(state func(*Route) State, into []*Route) []*Route {
 	for _, r := range q.Routes {
 		standing := q.standing(r, state(r))
 		if order := slices.Compare(standing[:], best[:]); len(into) == 0 || order > 0 {
-			best, into = standing, append(into[:0], r)
+			best = standing
+			into = append(into[:0], r)
 		} else if order == 0 {
 			into = append(into, r)
 		}
@@ -120,10 +166,12 @@ func ForSlot(slot int, eligible []*Route) (best *Route) {
 
 // ExplainSlot is [Queue.Explain] for a slot that is empty.
 func (q *Queue) ExplainSlot(slot int, state func(*Route) State) []Step {
-	chosen, fates := ForSlot(slot, q.Eligible(state, nil)), make([]Step, len(q.Routes))
+	chosen := ForSlot(slot, q.Eligible(state, nil))
+	fates := make([]Step, len(q.Routes))
 	for i, r := range q.Routes {
 		s := state(r)
-		switch ours, best := q.standing(r, s), q.standing(chosen, state(chosen)); {
+		ours, best := q.standing(r, s), q.standing(chosen, state(chosen))
+		switch {
 		case r == chosen:
 			fates[i] = Chosen
 		case ours[0] < best[0]:

@@ -59,6 +59,8 @@ type rotation struct {
 	mu    sync.Mutex
 	clock float64
 	turns uint64
+
+	keys keyCounts // not under mu
 }
 
 // UseCount is the number of messages committed through the route since the start or a reset.
@@ -69,6 +71,7 @@ func (r *Route) Count(messages int) { r.uses.Add(int64(messages)) }
 
 // Reset sets the use counts of the queue's routes to zero.
 func (q *Queue) Reset() {
+	q.rotation.keys.reset()
 	for _, r := range q.Routes {
 		r.uses.Store(0)
 	}
@@ -105,6 +108,9 @@ func plainQueue(attributes conf.Attributes, destinations ...conf.Destination) *c
 func (t *Table) add(key queueKey, def *conf.RoutedQueue, previous *Table) *Queue {
 	old := cmp.Or(previous.queues[key], &Queue{rotation: &rotation{}})
 	q := &Queue{RoutedQueue: def, Name: key.name, Fixed: key.fixed, rotation: old.rotation, conditions: conditionsOf(def.Routes), key: KeyNamed(def.Key)}
+	if old.key != q.key {
+		q.rotation.keys.reset()
+	}
 	for _, route := range def.Routes {
 		r := &Route{route, &history{}, seedOf(route.Destination)}
 		if same := old.Route(route.Destination); same != nil {
@@ -116,7 +122,8 @@ func (t *Table) add(key queueKey, def *conf.RoutedQueue, previous *Table) *Queue
 	return q
 }
 
-// addQMgrPaths serves opens that name a queue manager. As in MQ, a transmission queue of that name comes first.
+// addQMgrPaths adds the routes for opens that name a queue manager. As in MQ, a transmission
+// queue of that name comes first.
 func (t *Table) addQMgrPaths(previous *Table) {
 	paths, seen := map[string][]conf.Destination{}, map[conf.Destination]bool{}
 	for _, q := range t.ordered {
@@ -125,14 +132,15 @@ func (t *Table) addQMgrPaths(previous *Table) {
 				continue
 			}
 			if path := (conf.Destination{Xmitq: r.Xmitq, RemoteQMgr: r.RemoteQMgr}); !seen[path] {
-				paths[r.RemoteQMgr], seen[path] = append(paths[r.RemoteQMgr], path), true
+				seen[path] = true
+				paths[r.RemoteQMgr] = append(paths[r.RemoteQMgr], path)
 			}
 			if q.Fixed || q.Hidden {
 				continue
 			}
 			key := queueKey{name: q.Name, qmgr: r.RemoteQMgr}
 			if t.queues[key] == nil {
-				t.queues[key] = &Queue{RoutedQueue: q.RoutedQueue, Name: q.Name, rotation: q.rotation, key: q.key} // the application has chosen, so no when applies
+				t.queues[key] = q.withoutRoutes() // the application has chosen, so no when applies
 			}
 			t.queues[key].Routes = append(t.queues[key].Routes, r)
 		}
@@ -173,16 +181,19 @@ var deadLetters = &conf.LocalQueue{
 
 // Resolve looks up a queue. qmgr is empty unless the application named another queue manager.
 func (t *Table) Resolve(name, qmgr string) Resolved {
+	if alias := t.File.Aliases[name]; alias != nil && qmgr == "" {
+		r := t.Resolve(alias.Target, "")
+		r.Put = r.Put && alias.Put
+		r.Persistent = *cmp.Or(alias.Persistent, &r.Persistent)
+		return r
+	}
 	r := Resolved{Name: name, Attributes: conf.Attributes{Put: true}}
 	if qmgr != "" {
 		r.Remote = cmp.Or(t.queues[queueKey{name: name, qmgr: qmgr}], t.queues[queueKey{qmgr: qmgr}])
-	} else if alias := t.File.Aliases[name]; alias != nil {
-		r = t.Resolve(alias.Target, "")
-		r.Put, r.Persistent = r.Put && alias.Put, *cmp.Or(alias.Persistent, &r.Persistent)
-		return r
 	} else {
 		r.Remote = cmp.Or(t.queues[queueKey{name: name, fixed: true}], t.queues[queueKey{name: name}])
-		if r.Local = t.File.LocalQueues[name]; r.Local == nil && name == mq.DeadLetterQueue {
+		r.Local = t.File.LocalQueues[name]
+		if r.Local == nil && name == mq.DeadLetterQueue {
 			r.Local = deadLetters
 		}
 	}
@@ -203,7 +214,8 @@ func Origin(name, qmgr string) string {
 	return name + "@" + qmgr
 }
 
-// ResolveOrigin is [Table.Resolve] for a name from [Origin] or [Queue.Narrow]. A routed queue has only the message's candidates.
+// ResolveOrigin is [Table.Resolve] for a name from [Origin] or [Queue.Narrow]. A routed queue has
+// only the message's candidates.
 func (t *Table) ResolveOrigin(origin string) Resolved {
 	name, qmgr, _ := strings.Cut(Opened(origin), "@")
 	r := t.Resolve(name, qmgr)

@@ -13,7 +13,7 @@ import (
 
 	"github.com/zmqdr/zmqdr/internal/channel"
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/rig"
+	"github.com/zmqdr/zmqdr/test/rig"
 )
 
 // receiveAMQP takes messages until it has count different ones, and returns them by id.
@@ -82,6 +82,7 @@ func TestIBMToMQAndRabbitMQ(t *testing.T) {
 }
 
 func TestRabbitMQsOwnWays(t *testing.T) {
+	slow(t)
 	needs(t, rig.HaveRabbitMQ(), "RabbitMQ 4, such as conda-forge's rabbitmq-server")
 	t.Parallel()
 	broker := rig.NewRabbitMQ(t, rig.RabbitOptions{VHost: "sales", Queues: []string{"eu/orders%"}, Writable: "^amq.default$"})

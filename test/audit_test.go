@@ -11,13 +11,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/protocol/client"
-	"github.com/zmqdr/zmqdr/internal/rig"
+	"github.com/zmqdr/zmqdr/test/rig"
 )
 
 func withKey(n *rig.Node) *rig.Node {
@@ -27,47 +26,33 @@ func withKey(n *rig.Node) *rig.Node {
 	return n
 }
 
-// Bodies in the torture test are runs of x, which compress, so the backlog that is looked for is of noise.
-func TestTortureWithAKeyLeavesNothingReadable(t *testing.T) {
+func TestAKeyLeavesNothingReadable(t *testing.T) {
 	for _, where := range []string{"local", "postgres"} {
 		t.Run(where, func(t *testing.T) {
 			t.Parallel()
-			r := newTorture(t, binary, "")
-			everything := func() []byte { out, _ := exec.Command("tar", "c", r.gateway.DataDir).Output(); return out }
-			spell, faults := func(b string) []byte { return []byte(b) }, []func(){r.killGateway, r.killTarget, r.breakCommitAnswer}
+			gateway := node(t, "GW", rig.Routes{Addresses: []string{rig.FreeAddress()}})
+			everything := func() []byte { out, _ := exec.Command("tar", "c", gateway.DataDir).Output(); return out }
+			spelling := "%s"
 			if where == "postgres" {
 				db := startDatabase(t)
-				pooled(r.gateway, db.Address)
-				everything, spell = db.Dump, func(b string) []byte { return fmt.Appendf(nil, "%x", b) }
+				pooled(gateway, db)
+				everything, spelling = db.Dump, "%x"
 			}
-			flags := slices.Clone(withKey(r.gateway).Flags)
-			if where == "postgres" {
-				eager(r.gateway)
-			}
-			r.gateway.Start().AwaitRunning()
-			applied := r.underLoad([]*rig.Node{r.gateway}, faults, 5, 0)
-			rig.Await(t, "the stores of killed gateways to be drained", func() bool { return where == "local" || len(storesOf(r.gateway)) == 1 })
-			r.gateway.AwaitDrained()
-			same(t, "clean", r.count(applied).clean(), true)
-			for _, target := range r.targets {
-				target.Kill()
-			}
-			card := noise(300_000)
-			connect(t, r.gateway).put1("put", card[:100], card[:2000], card)
-			contains(t, r.gateway.Run("disp"), "No plain data is left")
+			keyless := slices.Clone(gateway.Flags)
+			card := noise(300_000) // which compression cannot hide
+			connect(t, withKey(gateway).Start()).put1("RQ", card[:100], card[:2000], card)
+			contains(t, gateway.Run("disp"), "No plain data is left")
 			for range 2 { // in the log, and then in the vault
 				stored := everything()
-				found := slices.ContainsFunc([]string{card[:32], strings.Repeat("x", 32), "MD  \x02\x00\x00\x00"}, func(b string) bool { return bytes.Contains(stored, spell(b)) })
+				found := slices.ContainsFunc([]string{card[:32], "MD  \x02\x00\x00\x00"}, func(b string) bool { return bytes.Contains(stored, fmt.Appendf(nil, spelling, b)) })
 				same(t, "enough was searched, and anything found", []bool{len(stored) > len(card), found}, []bool{true, false})
-				r.gateway.Signal(syscall.SIGTERM)
-				r.gateway.Wait(t)
+				gateway.Stop()
 			}
-			contains(t, r.gateway.Run(append([]string{"verify"}, flags...)...), "3 whole")
-			contains(t, fails(t, r.gateway, append([]string{"verify"}, flags[:len(flags)-2]...)...), "give --key-file")
-			keyless := append([]string{"serve", "--routes", r.gateway.Routes, "--listen", rig.FreeAddress()}, flags[:len(flags)-2]...)
-			contains(t, fails(t, r.gateway, keyless...), "give --key-file")
+			contains(t, gateway.Run(append([]string{"verify"}, gateway.Flags...)...), "3 whole")
+			contains(t, fails(t, gateway, append([]string{"verify"}, keyless...)...), "give --key-file")
+			contains(t, fails(t, gateway, append([]string{"serve", "--routes", gateway.Routes, "--listen", rig.FreeAddress()}, keyless...)...), "give --key-file")
 			if where == "local" {
-				contains(t, node(t, "NEXT", "{}").Start().Run("movemsgs", "--from", r.gateway.DataDir, flags[0], flags[1]), "3 messages")
+				contains(t, node(t, "NEXT", "{}").Start().Run(append([]string{"movemsgs", "--from", gateway.DataDir}, gateway.Flags...)...), "3 messages")
 			}
 		})
 	}

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/zmqdr/zmqdr/internal/rig"
+	"github.com/zmqdr/zmqdr/test/rig"
 )
 
 // tab is a page in Chromium, driven through the DevTools protocol: JSON messages, each ended by a zero byte, on descriptors 3 and 4.
@@ -62,7 +62,8 @@ func (b *tab) call(method string, params map[string]any) devToolsResult {
 			ID     int
 			Result devToolsResult
 		}
-		if rig.Must(b.t, json.Unmarshal(text[:len(text)-1], &answer)); answer.ID == b.lastID {
+		rig.Must(b.t, json.Unmarshal(text[:len(text)-1], &answer))
+		if answer.ID == b.lastID {
 			return answer.Result
 		}
 	}

@@ -13,13 +13,9 @@ import (
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/protocol/client"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
-	"github.com/zmqdr/zmqdr/internal/rig"
+	"github.com/zmqdr/zmqdr/internal/remote"
+	"github.com/zmqdr/zmqdr/test/rig"
 )
-
-// batchSteps are the segments of a batch, in their order.
-var batchSteps = []wire.Type{
-	wire.TypeDemand, wire.TypeDelivery, wire.TypeNotification, wire.TypePut, wire.TypeStat, wire.TypeStat.Reply(), wire.TypeCommit, wire.TypeCommit.Reply(),
-}
 
 var targetRoutes = flag.String("target-routes", "", "run the AnyTarget tests against the queue manager behind route RQ of this `file`; they empty its queues")
 
@@ -44,7 +40,10 @@ func newAnyTarget(t *testing.T) anyTarget {
 	route := file.RoutedQueues["RQ"].Routes[0]
 	c := file.Xmitqs[route.Xmitq].Channel
 	a := anyTarget{t: t, proxy: rig.NewProxy(t, string(c.Conname[0])), queue: route.RemoteQueue, sync: c.SyncQueue}
-	a.options, err = client.OptionsFor(&c.Connection, c.Conname[0])
+	err = new(remote.Dialer).Reach(remote.Server{Connection: &c.Connection}, func(o client.Options) error {
+		a.options = o
+		return nil
+	})
 	rig.Must(t, err)
 	a.empty(a.queue)
 	a.empty(a.sync)
@@ -67,7 +66,7 @@ func (a anyTarget) delivered() []string {
 
 func TestAnyTargetBrokenAtEachStepOfABatch(t *testing.T) {
 	target := newAnyTarget(t)
-	for _, step := range batchSteps {
+	for _, step := range rig.BatchSteps {
 		for _, verdict := range []rig.Verdict{rig.Cut, rig.HalfOpen} {
 			broken, a := target.proxy.Once(step, verdict), connect(t, target.gateway)
 			a.output("RQ").putWith(mq.PutSyncpoint, "a", "b")
@@ -97,7 +96,10 @@ func TestAnyTargetSettlesADoubtAfterAKill(t *testing.T) {
 // doubtful leaves "doubt" in doubt on X1, with "behind" behind it, and the link cut until Heal.
 func doubtful(t *testing.T, gateway *rig.Node, proxy *rig.Proxy, committed bool) {
 	t.Helper()
-	step := map[bool]wire.Type{true: wire.TypeCommit.Reply(), false: wire.TypeCommit}[committed]
+	step := wire.TypeCommit
+	if committed {
+		step = step.Reply()
+	}
 	proxy.SetJudge(func(_ bool, s wire.Segment) rig.Verdict {
 		if s.Type == step || s.Type == wire.TypeInitial {
 			return rig.Cut
@@ -125,8 +127,11 @@ func TestDoubtIsSettledWhereItAroseWhateverTheFileSays(t *testing.T) {
 		gateway.WriteRoutes(rig.Routes{Addresses: []string{replacement.Address}}.String())
 		awaitState(t, gateway.Start(), "X1", channel.Resolving)
 		proxies[0].Heal()
-		want := map[bool][][]string{true: {{"doubt"}, {"behind"}}, false: {nil, {"doubt", "behind"}}}
-		same(t, "delivered", delivered(t, gateway, targets[0], replacement), want[committed])
+		want := [][]string{nil, {"doubt", "behind"}}
+		if committed {
+			want = [][]string{{"doubt"}, {"behind"}}
+		}
+		same(t, "delivered", delivered(t, gateway, targets[0], replacement), want)
 	})
 }
 
@@ -136,7 +141,11 @@ func TestSwingLeavesTheDoubtToResolve(t *testing.T) {
 		contains(t, fails(t, gateway, "resolve", "X1", "--commit"), "nothing to resolve")
 		doubtful(t, gateway, proxies[0], committed)
 		contains(t, gateway.Run("swing", "X1"), "1 message moved", "1 in doubt")
-		contains(t, gateway.Run("resolve", "X1", map[bool]string{true: "--commit", false: "--backout"}[committed]), "Committed if SYNC holds", "taken as")
+		verdict := "--backout"
+		if committed {
+			verdict = "--commit"
+		}
+		contains(t, gateway.Run("resolve", "X1", verdict), "Committed if SYNC holds", "taken as")
 		gateway.Kill()
 		proxies[0].Heal()
 		same(t, "delivered", delivered(t, gateway.Start(), targets...), [][]string{{"doubt"}, {"behind"}})

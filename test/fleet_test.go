@@ -1,14 +1,16 @@
 package test
 
 import (
+	"flag"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/rig"
+	"github.com/zmqdr/zmqdr/test/rig"
 )
 
 // told reads JmsLoad.steady's output: what the application heard of each message, and when it last heard.
@@ -18,7 +20,8 @@ func (p ibm) told() (outcomes map[string]string, times []time.Time) {
 		var id, outcome string
 		var milliseconds int64
 		if _, err := fmt.Sscanf(line, "put %s %s %d\n", &id, &outcome, &milliseconds); err == nil {
-			if outcomes[id] = outcome; outcome == "ok" {
+			outcomes[id] = outcome
+			if outcome == "ok" {
 				times = append(times, time.UnixMilli(milliseconds))
 			}
 		}
@@ -137,3 +140,34 @@ func TestQuiesceWithExitEndsTheProcess(t *testing.T) {
 	gateway.Run("quiesce", "--exit")
 	same(t, "exit status", gateway.Wait(t), 0)
 }
+
+// Without the nudge each move fails a call. With it, only a race within the client does, so the test allows for some.
+func TestIBMMovesWithoutAFailedPut(t *testing.T) {
+	for name, rest := range map[string]string{"with tags": "", "at level 12": homeAtAddress(rig.FreeAddress(), "")} {
+		t.Run(name, func(t *testing.T) {
+			needsJava(t)
+			targets, addresses := rig.Targets(t, binary, 1)
+			routes := rig.Routes{Addresses: addresses, Rest: rest}
+			from, to := node(t, "GW", routes).Start(), node(t, "GW", routes).Start()
+			p := launch(t, rig.Usual, "JmsLoad.steady", "address="+from.Address+","+to.Address, "reconnect=true", "producers=2", "pause=0")
+			p.AwaitOutput(t, "put 1/0 ok")
+			failures := func(producer int) int {
+				return len(regexp.MustCompile(fmt.Sprintf(`put %d/\d+ reason`, producer)).FindAllString(p.Output(), -1))
+			}
+			moves := 0
+			for ; moves < *leastMoves || max(failures(0), failures(1)) >= moves; moves++ {
+				same(t, "each of so many moves failed a call", moves < *leastMoves+30, true)
+				from.Run("quiesce")
+				p.awaitMore()
+				from.Run("quiesce", "--cancel")
+				from, to = to, from
+			}
+			t.Logf("%d moves failed %d plain puts and %d units of work", moves, failures(0), failures(1))
+			p.passes()
+			from.AwaitDrained()
+			p.audit(targets[0])
+		})
+	}
+}
+
+var leastMoves = flag.Int("moves", 2, "how often TestIBMMovesWithoutAFailedPut moves its application, at the least")

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
-	"github.com/zmqdr/zmqdr/internal/rig"
+	"github.com/zmqdr/zmqdr/test/rig"
 )
 
 // ibm is a Java program of ours that runs on IBM's client.
@@ -83,7 +83,7 @@ func TestIBMEveryday(t *testing.T) {
 		"usual":       {client: rig.Usual, settings: []string{"qmgr=GW"}},
 		"newest":      {client: rig.Newest},
 		"jakarta":     {client: rig.Jakarta},
-		"sharing 1":   {client: rig.Usual, rest: "limits: {conversations: 1}"},
+		"sharing 10":  {client: rig.Usual, rest: "limits: {conversations: 10}"},
 		"credentials": {client: rig.Usual, settings: []string{"user=anyone", "password=ignored"}},
 		"zlibhigh":    {client: rig.Usual, settings: []string{"compression=4"}},
 	} {

@@ -3,16 +3,18 @@ package test
 import (
 	"bytes"
 	"crypto/sha256"
+	"errors"
 	"io"
 	"math/rand/v2"
 	"net"
+	"os"
 	"testing"
 	"time"
 
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/protocol/client"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
-	"github.com/zmqdr/zmqdr/internal/rig"
+	"github.com/zmqdr/zmqdr/test/rig"
 )
 
 func TestLimitsAreNamed(t *testing.T) {
@@ -51,7 +53,8 @@ func TestBadPeersAreDroppedAndOthersGoOn(t *testing.T) {
 		_, _ = io.WriteString(conn, sent)
 		connect(t, n).put1("EVENTS", "meanwhile")
 		n.AwaitOutput(t, logged)
-		_, _ = io.Copy(io.Discard, conn)
+		_, err = io.Copy(io.Discard, conn)
+		same(t, "it was left connected", errors.Is(err, os.ErrDeadlineExceeded), false)
 		rig.Must(t, conn.Close())
 	}
 }

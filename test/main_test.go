@@ -8,41 +8,29 @@ import (
 	"io"
 	"net"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
+
+	gocmp "github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/protocol/client"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
-	"github.com/zmqdr/zmqdr/internal/rig"
-	"github.com/zmqdr/zmqdr/internal/stage"
+	"github.com/zmqdr/zmqdr/test/rig"
+	"github.com/zmqdr/zmqdr/test/rig/postgres"
+	"github.com/zmqdr/zmqdr/test/stage"
 )
 
-const mainPackage = "github.com/zmqdr/zmqdr/cmd/zmqdr"
-
-var (
-	binary     string
-	buildFlags []string
-)
+var binary string
 
 func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "zmqdr-test-")
-	binary = filepath.Join(dir, "zmqdr")
-	if err == nil {
-		err = rig.Build(binary, mainPackage, buildFlags...)
-	}
-	status := 1
-	if err == nil {
-		status = m.Run()
-	} else {
-		fmt.Println(err)
-	}
-	_ = os.RemoveAll(dir)
+	status := rig.Main(m, &binary)
+	postgres.StopShared()
 	os.Exit(status)
 }
 
-var runsSlow = flag.Bool("slow", false, "also run the tests that start Java, build a faulty gateway, or torture one for over a minute")
+var runsSlow = flag.Bool("slow", false, "also run the tests that start Java, build a faulty gateway, or take long")
 
 // slow keeps the usual run short. CI runs these too, chosen by name.
 func slow(t *testing.T) {
@@ -95,8 +83,8 @@ func actFor(t *testing.T, server string, script stage.Script) (*stage.Actor, str
 
 func same[T any](t *testing.T, what string, got, want T) {
 	t.Helper()
-	if got, want := fmt.Sprint(got), fmt.Sprint(want); got != want {
-		t.Fatalf("%s: got %.500s, want %.500s", what, got, want)
+	if diff := gocmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
+		t.Fatalf("%s (-want +got):\n%.2000s", what, diff)
 	}
 }
 
@@ -226,7 +214,8 @@ func (a app) takeEach(name string, visit func(d *mq.Descriptor, body string)) {
 		rig.Must(t, err)
 		body, err := io.ReadAll(m.Body)
 		rig.Must(t, err)
-		if visit(&m.Descriptor, string(body)); n%5000 == 0 {
+		visit(&m.Descriptor, string(body))
+		if n%5000 == 0 {
 			rig.Must(t, a.Commit())
 		}
 	}

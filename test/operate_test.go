@@ -14,7 +14,7 @@ import (
 
 	"github.com/zmqdr/zmqdr/internal/channel"
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/rig"
+	"github.com/zmqdr/zmqdr/test/rig"
 )
 
 func TestSuspendAndRebind(t *testing.T) {
@@ -105,6 +105,7 @@ func TestSwingUnderLoad(t *testing.T) {
 }
 
 func TestSwingIsFinishedAfterAKill(t *testing.T) {
+	slow(t)
 	for _, by := range []string{"restart", "takeover"} {
 		t.Run(by, func(t *testing.T) {
 			t.Parallel()
@@ -113,7 +114,8 @@ func TestSwingIsFinishedAfterAKill(t *testing.T) {
 			_, sent := backlogOnX1(t, gateway, 4, 9000)
 			rig.Start(t, "swing", gateway.Command("swing", "X1"))
 			rig.Await(t, "the swing to be under way", func() bool { return gateway.Xmitq("X1").Depth < 33_000 })
-			if gateway.Kill(); by == "takeover" {
+			gateway.Kill()
+			if by == "takeover" {
 				gone := gateway
 				gateway = node(t, "HEIR", routes)
 				gateway.Start().Run("movemsgs", "--from", gone.DataDir)

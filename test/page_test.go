@@ -20,7 +20,7 @@ import (
 	"github.com/zmqdr/zmqdr/internal/channel"
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/protocol/client"
-	"github.com/zmqdr/zmqdr/internal/rig"
+	"github.com/zmqdr/zmqdr/test/rig"
 )
 
 func TestStatusPageInChromiumShowsTextAsText(t *testing.T) {
@@ -38,7 +38,19 @@ func TestStatusPageInChromiumShowsTextAsText(t *testing.T) {
 	same(t, "control characters in the terminal", strings.ContainsAny(gateway.Run("disp"), "\x1b\x07"), false)
 }
 
+func TestStatusPageInChromiumShowsThePool(t *testing.T) {
+	t.Parallel()
+	db, routes := startDatabase(t), rig.Routes{Addresses: []string{rig.FreeAddress()}}
+	gateway, peer := pooled(node(t, "GW", routes), db).Start(), pooled(node(t, "PEER", routes), db).Start()
+	connect(t, peer).put1("RQ", "a", "b")
+	row := fmt.Sprintf(`document.querySelector('tr[data-key="%s"]')?.textContent`, peer.Display().Store.ID)
+	page := openTab(t, "http://"+gateway.HTTP)
+	page.await(row + `?.includes("X1 2") == true`)
+	contains(t, page.value(row), "PEER on", "served", peer.Display().Config.Digest)
+}
+
 func TestStatusPageInChromiumThroughAnOutage(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	routes := &rig.Routes{Queue: "bind: put, description: Bookings for the revenue system", Rest: "remote_queues:\n  ZZ.LAST: {xmitq: X3, remote_queue: EVENTS, remote_qmgr: T3}\n"}
 	for n := range 998 {
@@ -106,7 +118,7 @@ func TestDeployFilesAndDocsNameRealMetrics(t *testing.T) {
 	t.Parallel()
 	routes := &rig.Routes{Channel: "watch_remote: true", Rest: homeAt(node(t, "HOME", "{}"), "")}
 	_, routes.Addresses = rig.Targets(t, binary, 1)
-	gateway := pooled(node(t, "GW", routes), startDatabase(t).Address).Start().AwaitRunning()
+	gateway := pooled(node(t, "GW", routes), startDatabase(t)).Start().AwaitRunning()
 	_, err := connect(t, gateway).Open("X1", "", mq.OpenOutput)
 	refused(t, err, mq.XmitQUsageError)
 	_, metrics := gateway.Fetch("/metrics")

@@ -12,19 +12,18 @@ import (
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/ops/display"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
-	"github.com/zmqdr/zmqdr/internal/rig"
-	"github.com/zmqdr/zmqdr/internal/rig/postgres"
+	"github.com/zmqdr/zmqdr/test/rig"
+	"github.com/zmqdr/zmqdr/test/rig/postgres"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
 
 func startDatabase(t *testing.T) *postgres.Server {
-	needs(t, postgres.Have(), postgres.Install)
-	return postgres.Start(t, rig.FreeAddress())
+	return postgres.Shared(t, rig.FreeAddress())
 }
 
 // pooled puts a node's store in a database.
-func pooled(n *rig.Node, addresses ...string) *rig.Node {
-	n.Flags = []string{"--store", postgres.URL(addresses...), "--store-pool", "POOL"}
+func pooled(n *rig.Node, db *postgres.Server) *rig.Node {
+	n.Flags = []string{"--store", db.URL(), "--store-pool", "POOL"}
 	return n
 }
 
@@ -51,7 +50,7 @@ func TestAStoreIsAdoptedDrainedAndDeleted(t *testing.T) {
 	targets, addresses := rig.Targets(t, binary, 1)
 	routes := rig.Routes{Addresses: addresses, Rest: withLocalQueue + homeAt(home, ", sync_queue: SYNC")}
 	start := func(name string, routes any) *rig.Node {
-		return eager(pooled(node(t, name, routes), db.Address)).Start()
+		return eager(pooled(node(t, name, routes), db)).Start()
 	}
 	first, stranger := start("FIRST", routes).AwaitRunning(), start("STRANGER", "{}")
 	id := first.Display().Store.ID
@@ -64,7 +63,7 @@ func TestAStoreIsAdoptedDrainedAndDeleted(t *testing.T) {
 	lose(first)
 	rig.Await(t, "a gateway without its queues to leave it", func() bool { return stranger.Display().Store.Left[id] != "" })
 	contains(t, stranger.Run("disp"), "is left alone", "does not define", "wait for 1 copy")
-	contains(t, stranger.Run("stores", "--store", postgres.URL(db.Address)), id+" POOL no owner for", "X1 100")
+	contains(t, stranger.Run("stores", "--store", db.URL()), id+" POOL no owner for", "X1 100")
 	stranger.Stop()
 
 	// An adopter's own death is only another adoption.
@@ -91,11 +90,12 @@ func TestAStoreIsAdoptedDrainedAndDeleted(t *testing.T) {
 }
 
 func TestAStandbyOnAnotherHost(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	db := startDatabase(t)
 	targets, addresses := rig.Targets(t, binary, 1)
-	active := pooled(node(t, "GW", rig.Routes{Addresses: addresses}), db.Address).Start()
-	standby := pooled(node(t, "GW", rig.Routes{Addresses: addresses}), db.Address)
+	active := pooled(node(t, "GW", rig.Routes{Addresses: addresses}), db).Start()
+	standby := pooled(node(t, "GW", rig.Routes{Addresses: addresses}), db)
 	standby.Flags = append(standby.Flags, "--standby")
 	standby.Launch().AwaitOutput(t, "waiting for a store")
 	active.Run("stop", "X1")
@@ -113,8 +113,8 @@ func TestAStandbyOnAnotherHost(t *testing.T) {
 func TestMovemsgsIntoADatabaseAndBack(t *testing.T) {
 	t.Parallel()
 	db, target := startDatabase(t), node(t, "T1", rig.TargetRoutes)
-	url, routes := postgres.URL(db.Address), rig.Routes{Addresses: []string{target.Address}}
-	local, inPool, back := node(t, "GW", routes).Start(), pooled(node(t, "GW", routes), db.Address).Start(), node(t, "GW", routes).Start()
+	url, routes := db.URL(), rig.Routes{Addresses: []string{target.Address}}
+	local, inPool, back := node(t, "GW", routes).Start(), pooled(node(t, "GW", routes), db).Start(), node(t, "GW", routes).Start()
 	connect(t, local).put1("RQ", "a", "b")
 	local.Stop()
 	contains(t, inPool.Run("movemsgs", "--from", local.DataDir), "2 messages")
@@ -131,7 +131,7 @@ func TestAnyGatewayOfAPoolDecidesABranch(t *testing.T) {
 	t.Parallel()
 	db := startDatabase(t)
 	targets, addresses := rig.Targets(t, binary, 1)
-	maker, other := pooled(node(t, "A", rig.Routes{Addresses: addresses}), db.Address).Start(), pooled(node(t, "B", rig.Routes{Addresses: addresses}), db.Address).Start()
+	maker, other := pooled(node(t, "A", rig.Routes{Addresses: addresses}), db).Start(), pooled(node(t, "B", rig.Routes{Addresses: addresses}), db).Start()
 	xa := func(a app, call wire.Type, flags int32, name string, want mq.XACode) {
 		t.Helper()
 		code, err := a.XA(call, flags, wire.XID{Format: 1, Global: name})
@@ -163,7 +163,7 @@ func TestAnyGatewayOfAPoolDecidesABranch(t *testing.T) {
 func TestIBMGlobalTransactionsOutliveTheirGateway(t *testing.T) {
 	needsJava(t)
 	db, b := startDatabase(t), newBookings(t, "Narayana", binary)
-	eager(pooled(b.gateway, db.Address)).Start()
+	eager(pooled(b.gateway, db)).Start()
 	// Its successor starts while the lease still holds, and so has a store of its own.
 	replace := func() { lose(b.gateway); b.gateway.Start() }
 	b.settled = func() {
@@ -190,9 +190,10 @@ func TestSIGTERMDrainsFirstIfAsked(t *testing.T) {
 }
 
 func TestDemoOfALostGateway(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	db := startDatabase(t)
-	contains(t, node(t, "UNUSED", "{}").Run("demo", "--store", postgres.URL(db.Address)), "has adopted", "300 put, 300 arrived, 0 lost, 0 duplicated")
+	contains(t, node(t, "UNUSED", "{}").Run("demo", "--store", db.URL()), "has adopted", "300 put, 300 arrived, 0 lost, 0 duplicated")
 	same(t, "stores left", db.Ask("SELECT count(*) FROM zmqdr_stores"), "0")
 }
 
@@ -201,9 +202,9 @@ func TestStoresTakeTurnsToBeAdopted(t *testing.T) {
 	db, routes := startDatabase(t), rig.Routes{Addresses: []string{rig.FreeAddress()}, Rest: withLocalQueue}
 	var nodes []*rig.Node
 	for range 5 {
-		nodes = append(nodes, pooled(node(t, "GW", routes), db.Address).Start())
+		nodes = append(nodes, pooled(node(t, "GW", routes), db).Start())
 	}
-	host := eager(pooled(node(t, "HOST", routes), db.Address)).Start()
+	host := eager(pooled(node(t, "HOST", routes), db)).Start()
 	for _, n := range nodes[:4] {
 		connect(t, n).put1("RQ", "its target is down")
 		n.Stop()
@@ -225,7 +226,7 @@ func TestAnUnfinishedMovemsgsOutlivesItsGateway(t *testing.T) {
 	_, _ = a.XA(wire.TypeXAEnd, mq.XASuccess, xid)
 	_, _ = a.XA(wire.TypeXAPrepare, 0, xid)
 	local.Stop()
-	taker, other := pooled(node(t, "A", withLocalQueue), db.Address), eager(pooled(node(t, "B", withLocalQueue), db.Address)).Start()
+	taker, other := pooled(node(t, "A", withLocalQueue), db), eager(pooled(node(t, "B", withLocalQueue), db)).Start()
 	taker.Flags = append(taker.Flags, "--store-limit", "2MiB")
 	contains(t, fails(t, taker.Start(), "movemsgs", "--from", local.DataDir), "--store-limit")
 	taker.Stop()
@@ -241,12 +242,32 @@ func TestAnUnfinishedMovemsgsOutlivesItsGateway(t *testing.T) {
 func TestASalvagesStopSurvivesMovemsgs(t *testing.T) {
 	t.Parallel()
 	db, dir, routes := startDatabase(t), t.TempDir(), rig.Routes{Addresses: []string{rig.FreeAddress()}}
-	old := pooled(node(t, "GW", routes), db.Address).Start()
+	old := pooled(node(t, "GW", routes), db).Start()
 	connect(t, old).put1("RQ", "a")
 	name := "X1@" + old.Display().Store.ID
 	old.Kill()
-	db.Exec("zmqdr", "UPDATE zmqdr_stores SET expires = now()", "UPDATE zmqdr_fences SET writes = writes + 1 WHERE stream = 'journal'") // a group is missing
+	db.Do("UPDATE zmqdr_stores SET expires = now()", "UPDATE zmqdr_fences SET writes = writes + 1 WHERE stream = 'journal'") // a group is missing
 	contains(t, old.Run("salvage", dir, "--store", old.Flags[1]), "are stopped")
 	old.Start().Run("movemsgs", "--from", dir)
 	same(t, "its channel", old.Xmitq(name).ChannelState, channel.Stopped)
+}
+
+func TestOnlyTheFenceStopsAnOldOwner(t *testing.T) {
+	t.Parallel()
+	for _, fenced := range []bool{true, false} {
+		db, routes := startDatabase(t), rig.Routes{Addresses: []string{rig.FreeAddress()}}
+		old, next := pooled(node(t, "OLD", routes), db), pooled(node(t, "NEXT", routes), db)
+		// With so long a lease, nothing else can tell the old owner in time.
+		old.Flags = append(old.Flags, "--lease", "1h")
+		a := connect(t, old.Start())
+		rig.Await(t, "a first renewal", func() bool { return old.Display().Store.Database.LatencySeconds > 0 })
+		if !fenced { // the planted bug, which shows that this test can fail
+			db.Do(`CREATE OR REPLACE FUNCTION zmqdr_fence(of_store text, of_stream text, held bigint, number bigint, others bigint)
+				RETURNS void LANGUAGE sql AS 'UPDATE zmqdr_fences SET writes = number WHERE store = of_store AND stream = of_stream'`)
+		}
+		db.Do("UPDATE zmqdr_stores SET expires = now()")
+		next.Start()
+		acknowledged := tryPut1(a.Conn, "RQ", 0, "after the claim") == nil
+		same(t, "a message was acknowledged that the store's owner does not have", acknowledged && next.Xmitq("X1").Depth == 0, !fenced)
+	}
 }

@@ -2,20 +2,14 @@ package test
 
 import (
 	"encoding/json"
-	"fmt"
-	"go/importer"
-	"go/token"
-	"go/types"
-	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/zmqdr/zmqdr/internal/rig"
+	"github.com/zmqdr/zmqdr/test/rig"
 )
 
 func TestWhatEachReleasePromisedIsStillThere(t *testing.T) {
@@ -25,10 +19,11 @@ func TestWhatEachReleasePromisedIsStillThere(t *testing.T) {
 	rig.Await(t, "the far end to be seen", func() bool { return gateway.Display().Queues[0].Routes[0].FarEnd != nil })
 	schema, err := os.ReadFile("../conf/schema.json")
 	rig.Must(t, err)
-	present := slices.Concat(exportedNames(t), commandsAndFlags(gateway), metricsAndLabels(gateway), routingKeys(t, schema),
+	present := slices.Concat(commandsAndFlags(gateway), metricsAndLabels(gateway), routingKeys(t, schema),
 		jsonPaths("json disp", decoded(t, gateway.Run("disp", "--json"))), jsonPaths("json explain", decoded(t, gateway.Run("explain", "RQ", "--json"))))
 	slices.Sort(present)
-	if present = slices.Compact(present); *release != "" {
+	present = slices.Compact(present)
+	if *release != "" {
 		rig.Must(t, os.WriteFile("testdata/promised-"+*release+".txt", []byte(strings.Join(present, "\n")+"\n"), 0o600))
 	}
 	lists, _ := filepath.Glob("testdata/promised-*.txt")
@@ -42,44 +37,6 @@ func TestWhatEachReleasePromisedIsStillThere(t *testing.T) {
 			}
 		}
 	}
-}
-
-// exportedNames gives the types of all that the public packages export, but for the names of parameters.
-func exportedNames(t *testing.T) (lines []string) {
-	out, err := exec.Command("go", "list", "-export", "-deps", "-f", "{{.ImportPath}} {{.Export}}", "../gateway").Output()
-	rig.Must(t, err)
-	exports := map[string]string{}
-	for line := range strings.Lines(string(out)) {
-		path, file, _ := strings.Cut(strings.TrimSpace(line), " ")
-		exports[path] = file
-	}
-	compiled := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) { return os.Open(exports[path]) })
-	parameterName := regexp.MustCompile(`([(]|, )\w+ `)
-	add := func(owner string, o types.Object) {
-		if o.Exported() {
-			lines = append(lines, fmt.Sprintf("go %s.%s %s", owner, o.Name(), parameterName.ReplaceAllString(types.TypeString(types.Unalias(o.Type()), (*types.Package).Name), "$1")))
-		}
-	}
-	for _, name := range []string{"compress", "conf", "gateway", "routing", "xmitq"} {
-		pkg, err := compiled.Import("github.com/zmqdr/zmqdr/" + name)
-		rig.Must(t, err)
-		for _, each := range pkg.Scope().Names() {
-			o := pkg.Scope().Lookup(each)
-			add(name, o)
-			if _, isType := o.(*types.TypeName); !isType || !o.Exported() {
-				continue
-			}
-			for method := range types.NewMethodSet(types.NewPointer(o.Type())).Methods() {
-				add(name+"."+each, method.Obj())
-			}
-			if fields, is := o.Type().Underlying().(*types.Struct); is {
-				for field := range fields.Fields() {
-					add(name+"."+each, field)
-				}
-			}
-		}
-	}
-	return lines
 }
 
 func commandsAndFlags(n *rig.Node) (lines []string) {

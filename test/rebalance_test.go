@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/rig"
+	"github.com/zmqdr/zmqdr/test/rig"
 )
 
 type threeGateways []*rig.Node
@@ -85,12 +85,13 @@ func TestAShareOutlastsALevelFleet(t *testing.T) {
 		last = connectWith(t, g, mq.ConnectReconnect)
 	}
 	fleet.rebalance()
-	strayed := connectWith(t, fleet[0], mq.ConnectReconnect)
+	extra := connectWith(t, fleet[0], mq.ConnectReconnect)
 	last.Close()
-	rig.Await(t, "the application that strayed to be sent on", func() bool { return strayed.Commit() != nil })
+	rig.Await(t, "the application over the share to be sent on", func() bool { return extra.Commit() != nil })
 }
 
 func TestRebalanceWaitsForAUnitOfWorkButNotForAnApplicationThatEnds(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	fleet := startFleet(t, withLocalQueue)
 	connectWith(t, fleet[0], mq.ConnectReconnect)

@@ -16,8 +16,8 @@ import (
 
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
-	"github.com/zmqdr/zmqdr/internal/rig"
-	"github.com/zmqdr/zmqdr/internal/stage"
+	"github.com/zmqdr/zmqdr/test/rig"
+	"github.com/zmqdr/zmqdr/test/stage"
 )
 
 func listen(t *testing.T) (net.Listener, string) {
@@ -85,7 +85,8 @@ func relayed(segments []wire.Segment) (kept []string) {
 			put.Descriptor.MsgID = mq.ID{}
 			s.WriteAt(at, &put)
 		}
-		if s.Conversation = 0; !isTheGatewaysOwn(&s, request) && !asksForMoreAhead(&s) {
+		s.Conversation = 0
+		if !isTheGatewaysOwn(&s, request) && !asksForMoreAhead(&s) {
 			kept = append(kept, fmt.Sprintf("%s %+v\n%s", s.Type, s.Header, hex.Dump(ofTheRun.ReplaceAll(s.Body, nil))))
 		}
 	}

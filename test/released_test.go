@@ -11,11 +11,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/zmqdr/zmqdr/internal/channel"
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/protocol/client"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
-	"github.com/zmqdr/zmqdr/internal/rig"
-	"github.com/zmqdr/zmqdr/internal/rig/postgres"
+	"github.com/zmqdr/zmqdr/test/rig"
+	"github.com/zmqdr/zmqdr/test/rig/postgres"
 )
 
 var release = flag.String("release", "", "write the files in testdata for the release of this `NAME`; never replace one")
@@ -43,7 +44,7 @@ func newReleased(t *testing.T, dir, targetRoutes string, inDatabase bool) (*rele
 	r.gateway.DataDir, r.target.DataDir = filepath.Join(dir, "gateway"), filepath.Join(dir, "target")
 	if inDatabase {
 		r.database = startDatabase(t)
-		pooled(r.gateway, r.database.Address)
+		pooled(r.gateway, r.database)
 		r.gateway.Flags = append(r.gateway.Flags, "--key-file", filepath.Join(dir, "key"))
 	}
 	return r, proxy
@@ -71,11 +72,11 @@ func openAndDrain(t *testing.T, archive string) {
 	gateway, want := r.gateway, slices.Concat([]string{"doubt", "behind"}, releasedBacklog, []string{"only in the log"})
 	if r.database != nil {
 		r.database.Restore(dump)
-		r.database.Exec("zmqdr", "UPDATE zmqdr_stores SET expires = now()") // whatever this machine's clock says of the old lease
+		r.database.Do("UPDATE zmqdr_stores SET expires = now()") // whatever this machine's clock says of the old lease
 	}
 	r.target.Start()
 	x := gateway.Start().Xmitq("X1")
-	same(t, "as it was left", []any{x.ChannelState, x.Suspended, x.InDoubt}, []any{"stopped", true, 1})
+	same(t, "as it was left", []any{x.ChannelState, x.Suspended, x.InDoubt}, []any{channel.Stopped, true, 1})
 	same(t, "the local queue", takeAll(t, gateway, "OTHER"), []string{"local"})
 	contains(t, gateway.Run("browse", mq.DeadLetterQueue), "2030", "too large")
 	if filepath.Base(archive) != "store-1.tar.gz" { // which is from before XA
@@ -129,8 +130,9 @@ func writeReleasedStore(t *testing.T, archive string, inDatabase bool) {
 
 // The migration begins by making the witness, and takes a few tens of milliseconds.
 func TestMigrationSurvivesAKill(t *testing.T) {
+	slow(t)
 	t.Parallel()
-	formats := map[bool]int{}
+	migrated := 0
 	for delay := range 16 {
 		dir, gateway := t.TempDir(), node(t, "GW", withLocalQueue)
 		rig.Must(t, exec.Command("tar", "-xzf", "testdata/store-1.tar.gz", "-C", dir).Run())
@@ -143,12 +145,12 @@ func TestMigrationSurvivesAKill(t *testing.T) {
 		time.Sleep(time.Duration(delay*delay) * 300 * time.Microsecond)
 		gateway.Kill()
 		manifest, _ := os.ReadFile(filepath.Join(gateway.DataDir, "store.json"))
-		formats[strings.Contains(string(manifest), `"format": 2`)]++
+		migrated += strings.Count(string(manifest), `"format": 2`)
 		same(t, "after the kill", gateway.Run("verify"), before)
 		gateway.Start().Stop()
 		same(t, "after the next start", gateway.Run("verify"), before)
 	}
-	t.Logf("%d kills left format 1, and %d format 2", formats[false], formats[true])
+	t.Logf("%d kills came after the migration", migrated)
 }
 
 func TestADamagedStoreIsRefusedVerifiedAndSalvaged(t *testing.T) {

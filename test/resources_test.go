@@ -6,33 +6,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
-	"github.com/zmqdr/zmqdr/internal/rig"
+	"github.com/zmqdr/zmqdr/test/rig"
 )
-
-// resources are what a gateway could leak. The files of its store are left out, unless they have been deleted.
-type resources struct{ goroutines, descriptors int }
-
-func resourcesOf(n *rig.Node) (r resources) {
-	paths, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", n.Cmd.Process.Pid))
-	for _, path := range paths {
-		if to, _ := os.Readlink(path); !strings.HasPrefix(to, n.DataDir) || strings.HasSuffix(to, "(deleted)") {
-			r.descriptors++
-		}
-	}
-	_, metrics := n.Fetch("/metrics")
-	_, line, _ := strings.Cut(metrics, "\ngo_goroutines ")
-	_, err := fmt.Sscan(line, &r.goroutines)
-	rig.Must(n.T, err)
-	return r
-}
-
-func (r resources) within(other resources) bool {
-	const ofAsking = 2 // the request for the metrics has goroutines that come and go
-	return r.goroutines <= other.goroutines+ofAsking && r.descriptors <= other.descriptors
-}
 
 func TestMoreSilentSocketsThanTheOpenFileLimit(t *testing.T) {
 	t.Parallel()

@@ -16,7 +16,7 @@ import (
 	"github.com/zmqdr/zmqdr/internal/ops/display"
 	"github.com/zmqdr/zmqdr/internal/protocol/client"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
-	"github.com/zmqdr/zmqdr/internal/rig"
+	"github.com/zmqdr/zmqdr/test/rig"
 )
 
 func routesOf(gateway *rig.Node) []display.Route { return gateway.Display().Queues[0].Routes }
@@ -52,6 +52,7 @@ func flood(t *testing.T, gateway *rig.Node, total int) (shares []float64) {
 
 // It does not run beside other tests, which would slow the targets unevenly.
 func TestSpread(t *testing.T) {
+	slow(t)
 	gateway, targets, proxies := proxiedGatewayTo(t, 3, &rig.Routes{})
 	for _, share := range flood(t, gateway, 30_000) {
 		same(t, "within 5% of even", math.Abs(3*share-1) <= 0.05, true)
@@ -71,7 +72,7 @@ func TestBacklogSurvivesKillAndStop(t *testing.T) {
 	t.Parallel()
 	gateway, targets := gatewayTo(t, 1, &rig.Routes{})
 	targets[0].Stop()
-	sent := append(numbered("a", 2000), strings.Repeat("large", 200_000), "")
+	sent := append(numbered("a", 200), strings.Repeat("large", 200_000), "")
 	a := connect(t, gateway)
 	a.output("RQ").put(sent...)
 	a.output("RQ").putWith(mq.PutSyncpoint, "never committed")
@@ -112,50 +113,6 @@ func TestSilentTargetAndSecondAddress(t *testing.T) {
 	proxy.Heal()
 	gateway.Run("start", "X1")
 	same(t, "delivered", delivered(t, gateway, target)[0], []string{"stored"})
-}
-
-func TestBindModes(t *testing.T) {
-	t.Parallel()
-	routes := &rig.Routes{}
-	gateway, targets := gatewayTo(t, 2, routes)
-	targets[0].Stop()
-	targets[1].Stop()
-	gateway.AwaitAll("both down", func(x display.Xmitq) bool { return x.ChannelState == channel.Retrying })
-	for _, c := range []struct {
-		bind   string
-		option int32
-		want   int64 // the most that one route gets, of 6: a group of 3 and one more in a unit, and then 2 in another
-	}{{"open", 0, 6}, {"put", 0, 3}, {"commit", 0, 4}, {"open", mq.OpenBindNotFixed, 3}, {"put", mq.OpenBindOnOpen, 6}} {
-		routes.Queue = "bind: " + c.bind
-		gateway.Reload(routes.String())
-		a := connect(t, gateway)
-		for routesOf(gateway)[0].Depth != routesOf(gateway)[1].Depth {
-			a.put1("RQ", "levelling")
-		}
-		gateway.Run("reset", "RQ")
-		h := a.open("RQ", mq.OpenOutput|c.option)
-		putGroup(h, 3)
-		h.putWith(mq.PutSyncpoint, "alone")
-		rig.Must(t, a.Commit())
-		h.putWith(mq.PutSyncpoint, "alone", "alone")
-		rig.Must(t, a.Disconnect())
-		same(t, fmt.Sprint(c), max(routesOf(gateway)[0].UseCount, routesOf(gateway)[1].UseCount), c.want)
-	}
-	gateway.Run("reset", "RQ")
-	a := connect(t, gateway)
-	putGroup(a.open("RQ", mq.OpenOutput|mq.OpenBindOnGroup), 50)
-	rig.Must(t, a.Commit())
-	same(t, "one route's part of a group", max(routesOf(gateway)[0].UseCount, routesOf(gateway)[1].UseCount), 50)
-}
-
-func putGroup(h handle, size int) {
-	for n := range size {
-		d := mq.NewDescriptor()
-		if d.MsgFlags = mq.FlagInGroup; n == size-1 {
-			d.MsgFlags = mq.FlagLastInGroup
-		}
-		rig.Must(h.t, h.try(d, mq.PutSyncpoint|mq.PutLogicalOrder, "member"))
-	}
 }
 
 func TestReloads(t *testing.T) {

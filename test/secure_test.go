@@ -19,7 +19,7 @@ import (
 	"time"
 
 	"github.com/zmqdr/zmqdr/internal/channel"
-	"github.com/zmqdr/zmqdr/internal/rig"
+	"github.com/zmqdr/zmqdr/test/rig"
 )
 
 const secret = "correct-horse"
@@ -253,4 +253,27 @@ func TestOutboundToAQueueManagersCertificateAndCipherSpec(t *testing.T) {
 		gateway.AwaitDrained()
 	}
 	same(t, "messages", target.Depth("EVENTS"), 2)
+}
+
+func TestServeRefusesPasswordsInTheClearBeyondLoopback(t *testing.T) {
+	t.Parallel()
+	n := node(t, "GW", "{}")
+	web := filepath.Join(t.TempDir(), "web.yaml")
+	hash, _, _ := n.Try("secret", "passwd")
+	rig.Must(t, os.WriteFile(web, []byte("basic_auth_users: {probe: "+hash+"}"), 0o600))
+	_, taken := listen(t) // so a gateway that is let start ends at once, having listened nowhere
+	beyond, allowed := ":"+rig.Port(taken), "\ninbound: {password_without_tls: true}"
+	for routes, flags := range map[string][]string{
+		"users: {alice: {password_hash: " + hash + "}}": {"--listen", beyond},
+		homeAtAddress(rig.FreeAddress(), ""):            {"--listen", beyond, "--allow-anonymous"},
+		withLocalQueue:                                  {"--listen", n.Address, "--http", beyond, "--http-config", web},
+	} {
+		serve := append([]string{"serve", "--routes", n.Routes}, flags...)
+		n.WriteRoutes(routes)
+		contains(t, fails(t, n, serve...), "in the clear", "inbound.password_without_tls: true")
+		_, notes, _ := n.Try("", "check", n.Routes)
+		same(t, "check says so", strings.Contains(notes, "inbound.password_without_tls: true"), routes != withLocalQueue)
+		n.WriteRoutes(routes + allowed)
+		contains(t, fails(t, n, serve...), "give another --")
+	}
 }

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/zmqdr/zmqdr/internal/mq/selector"
-	"github.com/zmqdr/zmqdr/internal/rig"
+	"github.com/zmqdr/zmqdr/test/rig"
 )
 
 func TestIBMCamelRequestsAndReplies(t *testing.T) {

@@ -11,8 +11,9 @@ import (
 	"testing"
 
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/plant"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
-	"github.com/zmqdr/zmqdr/internal/rig"
+	"github.com/zmqdr/zmqdr/test/rig"
 )
 
 var transactions = flag.Int("transactions", 300, "the least that Narayana commits")
@@ -115,7 +116,8 @@ func (b *bookings) run(least int, faults ...func()) (lost, extra int) {
 	progress()
 	b.app.Kill()
 	settling := launch(b.t, rig.Jakarta, "Bookings.settle", b.settings...)
-	if settling.passes(); b.settled != nil {
+	settling.passes()
+	if b.settled != nil {
 		b.settled()
 	}
 	balance := map[string]int{}
@@ -152,8 +154,7 @@ func TestIBMGlobalTransactions(t *testing.T) {
 
 func TestIBMCatchesAForgottenBranch(t *testing.T) {
 	needsJava(t)
-	const line = "range c.site.Store.ClaimPrepared() {"
-	b := newBookings(t, "Narayana", withBug(t, "gateway/internal/txn/coordinator.go", line, line+" if p.Decide(false, nil, nil) == nil { continue }"))
+	b := newBookings(t, "Narayana", rig.WithBug(t, plant.ForgottenBranch))
 	b.gateway.Start()
 	lost, _ := b.run(20, b.at(wire.TypeXACommit, b.killGateway))
 	same(t, "losses were found", lost > 0, true)
@@ -180,7 +181,8 @@ func TestIBMSpringForwardsExactlyOnce(t *testing.T) {
 			rig.Must(t, feed.try(d, mq.PutSyncpoint, body))
 		}
 		rig.Must(t, feeder.Commit())
-		if happens(t, fmt.Sprint("a break at ", step), struck); kills {
+		happens(t, fmt.Sprint("a break at ", step), struck)
+		if kills {
 			gateway.Kill()
 			gateway.Start()
 		}

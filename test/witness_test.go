@@ -16,8 +16,8 @@ import (
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/protocol/client"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
-	"github.com/zmqdr/zmqdr/internal/rig"
-	"github.com/zmqdr/zmqdr/internal/stage"
+	"github.com/zmqdr/zmqdr/test/rig"
+	"github.com/zmqdr/zmqdr/test/stage"
 )
 
 // said is a client's segment, decoded.
@@ -147,7 +147,10 @@ func TestIBMSaysWhatOurClientSays(t *testing.T) {
 			theirs, address := record(t, acting)
 			p := launch(t, rig.Usual, "Base.channelCalls", append(settings, "address="+address)...)
 			p.AwaitOutput(t, "idle")
-			theirs.await(t, "a heartbeat", isHeartbeatAnswer)
+			rig.Await(t, "a heartbeat on its second socket", func() bool { // a slow start gives the first one too
+				all := theirs.await(t, "the end of its first socket", isGoodbye)
+				return slices.ContainsFunc(all[slices.IndexFunc(all, isGoodbye):], isHeartbeatAnswer)
+			})
 			p.passes()
 			ours, address := record(t, acting)
 			options.Address = address

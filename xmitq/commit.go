@@ -7,7 +7,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/zmqdr/zmqdr/internal/plant"
+	"github.com/zmqdr/zmqdr/xmitq/internal/format"
 	"github.com/zmqdr/zmqdr/xmitq/internal/groupcommit"
+	"github.com/zmqdr/zmqdr/xmitq/note"
 )
 
 // admissionTimeout bounds a commit's wait for the sweeper or a swing.
@@ -28,9 +31,9 @@ func (u *Unit) Commit() error {
 		return err
 	}
 	group, durable := s.record(u, u.needsDisk())
-	s.mu.Unlock()
+	s.index.Unlock()
 	var err error
-	if durable {
+	if durable && (!plant.Is(plant.EarlyAnswer) || len(u.puts) == 0) {
 		err = group.Wait()
 	}
 	u.finish()
@@ -54,19 +57,19 @@ func (u *Unit) needsDisk() bool {
 	return len(u.taken) > 0 || len(u.notes) > 0
 }
 
-// lockForCommit returns with Store.mu held, once nothing stands in the way of u's puts.
+// lockForCommit returns with the index's lock held, once nothing stands in the way of u's puts.
 func (s *Store) lockForCommit(u *Unit) error {
 	var timeout <-chan time.Time
 	for {
 		if err := s.Err(); err != nil {
 			return err
 		}
-		s.mu.Lock()
+		s.index.Lock()
 		obstacle := s.obstacle(u)
 		if obstacle == nil {
 			return nil
 		}
-		s.mu.Unlock()
+		s.index.Unlock()
 		if timeout == nil && !u.assured {
 			timeout = time.After(admissionTimeout)
 		}
@@ -79,17 +82,12 @@ func (s *Store) lockForCommit(u *Unit) error {
 	}
 }
 
-// obstacle never stops a unit that only removes or links, so that draining always goes on.
+// obstacle returns what u must wait for, or nil: a full log, or a queue that is frozen. A full log
+// never stops a unit that only removes or links, so that draining always goes on.
 func (s *Store) obstacle(u *Unit) <-chan struct{} {
-	used := s.log.Used()
-	if used >= s.logSize/8*7 {
-		select {
-		case s.sweepNow <- struct{}{}:
-		default:
-		}
-	}
-	if used >= s.logSize && !u.assured && (u.needsRoom || slices.ContainsFunc(u.puts, func(p pendingPut) bool { return p.link == nil })) {
-		return s.turned
+	turned := s.sweeper.whenLogHasRoom()
+	if turned != nil && !u.assured && (u.needsRoom || slices.ContainsFunc(u.puts, func(p pendingPut) bool { return p.link == nil })) {
+		return turned
 	}
 	for _, p := range u.puts {
 		if p.binding != nil {
@@ -101,83 +99,94 @@ func (s *Store) obstacle(u *Unit) <-chan struct{} {
 	return nil
 }
 
-// record logs u and applies it to the index. It needs Store.mu, so the log's
+// record logs u and applies it to the index. It needs the index's lock, so the log's
 // order is the index's. If it returns true, u's puts stay invisible until the group is durable.
 func (s *Store) record(u *Unit, durable bool) (*groupcommit.Group, bool) {
 	e := &u.entry
-	e.puts, e.notes = slices.Grow(e.puts, len(u.puts)), u.notes
+	e.Puts = slices.Grow(e.Puts, len(u.puts))
+	e.Notes = u.notes
 	for i := range u.puts {
 		op, behindUnsynced := s.place(&u.puts[i])
-		e.puts, durable = append(e.puts, op), durable || behindUnsynced
+		e.Puts = append(e.Puts, op)
+		durable = durable || behindUnsynced
 	}
-	for _, op := range e.puts {
-		l := s.lanes[op.lane]
-		l.next = min(l.next, op.seq) // apply moves it on again
+	for _, op := range e.Puts {
+		l := s.index.lanes[op.Lane]
+		l.next = min(l.next, op.Seq) // apply moves it on again
 	}
 	for _, c := range u.copied { // before their originals leave, so that a slot is never empty in between
-		if isOwnKeySlot(c.binding) {
-			s.keys.binding(c.binding, c.to).queued.Add(1)
-		} else if b := s.bindings[c.binding]; b != nil {
+		if format.IsOwnKeySlot(c.binding) {
+			s.Slots.binding(c.binding, c.to).queued.Add(1)
+		} else if b := s.bindings.find(c.binding); b != nil {
 			b.queued.Add(1)
 		}
 	}
-	e.removes = s.unaccount(u.taken)
-	group := s.log.Append(e.appendTo)
+	e.Removes = s.unaccount(u.taken)
+	group := s.log.Append(e.AppendTo)
 	if !durable {
 		s.log.Flush()
 	}
-	for i := 0; durable && i < len(e.puts); i++ {
-		e.puts[i].slot.group = group.Number
-		s.lanes[e.puts[i].lane].lastGroup = group.Number
+	for i := 0; durable && i < len(e.Puts); i++ {
+		e.Puts[i].Cell.Group = group.Number
+		s.index.lanes[e.Puts[i].Lane].lastGroup = group.Number
 	}
-	s.apply(e)
-	for _, op := range e.puts {
-		if op.link != nil {
-			s.releaseBlob(op.link.blob) // its page holds it now
+	s.index.apply(e)
+	for _, op := range e.Puts {
+		if op.Link != nil {
+			s.blobs.Release(op.Link.Blob) // its page holds it now
 		}
 	}
 	return group, durable
 }
 
+// recordNotes is record for notes alone. Any later commit makes them durable.
+func (s *Store) recordNotes(changes note.Changes) {
+	u := s.Begin()
+	u.SetNotes(changes)
+	s.record(u, false)
+}
+
 // place gives a put its lane and sequence number.
-func (s *Store) place(p *pendingPut) (op putOp, behindUnsynced bool) {
+func (s *Store) place(p *pendingPut) (op format.PutOp, behindUnsynced bool) {
 	if b := p.binding; b != nil {
 		p.follow()
 		if p.link == nil {
-			p.slot.first = !b.started
+			p.cell.First = !b.started
 		} else if !b.started {
-			p.link.flipped = 1 << bits.TrailingZeros64(p.link.live)
+			p.link.Flipped = 1 << bits.TrailingZeros64(p.link.Live)
 		}
 		b.started = true
 		b.settle(messagesIn(p.link))
 	}
 	l := p.to.Queue.laneFor(p.to.Address, p.priority)
-	op = putOp{ref: ref{l.id, l.next}, key: l.key, slot: p.slot, body: p.body, size: uint64(len(p.slot.record)), link: p.link}
-	if l.next++; p.link != nil {
-		l.next = op.seq + p.link.count
+	op = format.PutOp{Ref: format.Ref{Lane: l.id, Seq: l.next}, Key: l.key, Cell: p.cell, Body: p.body, Size: uint64(len(p.cell.Record)), Link: p.link}
+	l.next++
+	if p.link != nil {
+		l.next = op.Seq + p.link.Count
 	}
-	s.unsaved.bytes, s.unsaved.put = s.unsaved.bytes+int64(op.size), s.unsaved.put+int64(op.size)
-	s.unswept.Add(int64(op.size))
+	s.index.unsaved.bytes += int64(op.Size)
+	s.index.unsaved.put += int64(op.Size)
+	s.room.unswept.Add(int64(op.Size))
 	return op, l.lastGroup > s.log.Durable()
 }
 
 // unaccount lets go of what the taken messages hold, and returns those that still exist.
-func (s *Store) unaccount(messages []taken) []ref {
+func (s *Store) unaccount(messages []taken) []format.Ref {
 	if len(messages) == 0 {
 		return nil
 	}
-	refs := make([]ref, 0, len(messages))
+	refs := make([]format.Ref, 0, len(messages))
 	var previous *lane
 	for _, t := range messages {
-		p, index := s.find(t.ref)
+		p, index := s.index.find(t.Ref)
 		if p == nil {
 			continue
 		}
-		refs = append(refs, t.ref)
+		refs = append(refs, t.Ref)
 		p.lane.queue.depth.Add(-1)
-		s.releaseBlob(p.body(index))
-		s.unsaved.bytes += int64(t.size)
-		if b := s.bindingOf(cmp.Or(p.keySlot(index), t.binding)); b != nil { // a damaged message has lost its own word for it
+		s.blobs.Release(p.Body(index))
+		s.index.unsaved.bytes += int64(t.size)
+		if b := s.bindings.find(cmp.Or(p.KeySlot(index), t.binding)); b != nil { // a damaged message has lost its own word for it
 			b.leave(1)
 		}
 		if p.lane != previous {

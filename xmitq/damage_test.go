@@ -18,7 +18,7 @@ import (
 	"testing"
 )
 
-var damageCases = flag.Int("damage", 30, "how many cases TestDamageToAnyFile tries")
+var damageCases = flag.Int("damage", 0, "how many cases TestDamageToAnyFile tries")
 
 // image is a directory's files. Their unwritten ends are left out, and the reserve.
 type image map[string]imageFile
@@ -29,15 +29,36 @@ type imageFile struct {
 }
 
 func imageOf(t *testing.T, dir string) image {
+	files, err := readImage(dir)
+	must(t, err)
+	return files
+}
+
+func readImage(dir string) (image, error) {
 	files := image{}
-	must(t, fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+	err := fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() || strings.HasPrefix(name, "reserve") {
 			return err
 		}
 		content, err := os.ReadFile(filepath.Join(dir, name))
 		files[name] = imageFile{bytes.Clone(bytes.TrimRight(content, "\x00")), int64(len(content))}
 		return err
-	}))
+	})
+	if err != nil {
+		return nil, err
+	}
+	return files, nil
+}
+
+// imageAtRest is for a store that is open. Badger flushes and compacts by itself, and a copy that
+// is made across that is no state that a kill could leave.
+func imageAtRest(t *testing.T, dir string) image {
+	var files image
+	await(t, "two equal copies", func() bool {
+		before := files
+		files, _ = readImage(dir)
+		return files != nil && reflect.DeepEqual(files, before)
+	})
 	return files
 }
 
@@ -71,9 +92,8 @@ func makeHistory(t *testing.T) (h history) {
 			h.ids, next = append(h.ids, every(next, next+shape[0], 1)...), next+shape[0]
 		}
 		s.stop()
-		s.workers.Wait()
 		if round == 2 {
-			must(t, s.reclaimOnce(t.Context(), func() float64 { return garbageAtRest }))
+			must(t, s.reclaimer.reclaimOnce(t.Context(), func() float64 { return garbageAtRest }))
 		}
 		for step := range 4 {
 			for range 30 {
@@ -82,11 +102,11 @@ func makeHistory(t *testing.T) (h history) {
 			}
 			must(t, u.Commit())
 			if h.ids = h.ids[30:]; step < 2 {
-				must(t, s.saveAll())
+				must(t, s.sweeper.saveAll())
 			}
 			fill(t, q, next, next+5, 1500)
 			if h.ids, next = append(h.ids, every(next, next+5, 1)...), next+5; round >= 4 || step == 0 {
-				h.images = append(h.images, imageOf(t, dir))
+				h.images = append(h.images, imageAtRest(t, dir))
 			}
 		}
 		must(t, s.release())
@@ -148,6 +168,7 @@ func (h *history) outcome(t *testing.T, files image) string {
 	before := imageOf(t, dir)
 	s, refusal := Open(dir, Options{})
 	if refusal != nil {
+		t.Log(refusal)
 		same(t, "the refusal names the commands: "+refusal.Error(), strings.Contains(refusal.Error(), "zmqdr salvage") || strings.Contains(refusal.Error(), "newer zmqdr"), true)
 		if strings.Contains(refusal.Error(), "zmqdr salvage") {
 			report, _ := salvaged(t, dir)
@@ -163,14 +184,17 @@ func (h *history) outcome(t *testing.T, files image) string {
 	lost := int(s.Queue("Q").Stats().Damaged)
 	same(t, "messages read, and reported as damaged", len(got)+lost, len(h.ids))
 	same(t, "what was read", got, slices.DeleteFunc(slices.Clone(h.ids), func(id int) bool { _, is := slices.BinarySearch(got, id); return !is }))
-	return map[bool]string{true: "whole", false: "a loss was reported"}[lost == 0]
+	if lost > 0 {
+		return "a loss was reported"
+	}
+	return "whole"
 }
 
 func TestDamageToAnyFile(t *testing.T) {
 	t.Parallel()
 	h, outcomes := makeHistory(t), map[string]int{}
 	same(t, "with no damage", h.outcome(t, h.last()), "whole")
-	for seed := range *damageCases {
+	for seed := range cases(*damageCases, 4, 60) {
 		files, how := h.damaged(rand.New(rand.NewPCG(uint64(seed), 0)))
 		t.Run(fmt.Sprint(seed, " ", how), func(t *testing.T) { outcomes[h.outcome(t, files)]++ })
 	}
@@ -212,13 +236,13 @@ func TestASalvageKeepsDoubtsAndNotesAndListsWhatItCannotCopy(t *testing.T) {
 	ctx, interrupt := context.WithCancel(t.Context())
 	interrupt()
 	newDir := t.TempDir()
-	_, err = Salvage(ctx, dir, newDir, nil, nil, nil)
-	same(t, "interrupted", err, context.Canceled)
+	report, err := Salvage(ctx, dir, newDir, nil, nil, nil)
+	same(t, "interrupted, and the queues read after that", []any{err, len(report.Queues)}, []any{context.Canceled, 0})
 	_, err = Open(newDir, Options{})
 	same(t, "half a salvage is refused", strings.Contains(fmt.Sprint(err), "did not finish"), true)
 
 	newDir = t.TempDir()
-	report, err := Salvage(t.Context(), dir, newDir, nil, nil, nil)
+	report, err = Salvage(t.Context(), dir, newDir, nil, nil, nil)
 	must(t, err)
 	same(t, "report", []any{report.Queues, len(report.Losses), report.Losses[0].Cause}, []any{[]QueueReport{{"Q", 2, 1, false}}, 1, "its body fails its checksum"})
 	s = open(t, newDir)

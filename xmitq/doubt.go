@@ -5,14 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/zmqdr/zmqdr/internal/field"
-	"github.com/zmqdr/zmqdr/internal/mq"
-)
-
-// Notes that the store keeps for itself, by queue name.
-const (
-	doubtNote = "\x00doubt/"
-	sentNote  = "\x00sent/"
+	"github.com/zmqdr/zmqdr/xmitq/internal/format"
+	"github.com/zmqdr/zmqdr/xmitq/note"
 )
 
 // Doubt is a batch that may or may not have been delivered. Its messages stay
@@ -23,58 +17,36 @@ type Doubt struct {
 	note  []byte
 }
 
-type doubtRecord Doubt
-
-func (d *doubtRecord) Fields(c *field.Codec) {
-	field.List(c, &d.taken, func(t *taken) { t.Fields(c) })
-	c.Blob(&d.note)
-}
-
-// sentMarks holds, for each priority, the newest binding with a message that has been in doubt.
-type sentMarks [mq.MaxPriority + 1]uint64
-
-func (m *sentMarks) Fields(c *field.Codec) {
-	for i := range m {
-		c.Uvarint(&m[i])
-	}
-}
-
-// mayHaveOvertaken reports whether a later message of a binding may have been sent before its first, which has this priority.
-// Only a higher priority can overtake, and ids only grow, so it can wrongly say yes but never wrongly say no.
-func (m *sentMarks) mayHaveOvertaken(binding uint64, priority byte) bool {
-	return slices.ContainsFunc(m[priority+1:], func(newest uint64) bool { return newest >= binding })
-}
-
 // Prepare durably puts in doubt what the unit took from q, with a note on how to settle it.
 // The unit must hold nothing else, and is left empty.
 func (u *Unit) Prepare(q *Queue, note []byte) (*Doubt, error) {
 	s := u.store
 	d := &Doubt{queue: q, taken: slices.Clone(u.taken), note: note}
-	s.mu.Lock()
+	s.index.Lock()
 	if q.doubt != nil || len(u.puts) > 0 {
-		s.mu.Unlock()
+		s.index.Unlock()
 		return nil, fmt.Errorf("queue %s already has a batch in doubt, or the unit holds puts", q.name)
 	}
 	before := q.sent
 	for _, t := range d.taken {
-		if l := s.lanes[t.lane]; l != nil && t.binding&keySlotBit == 0 {
-			q.sent[l.key.priority] = max(q.sent[l.key.priority], t.binding)
+		if l := s.index.lanes[t.Lane]; l != nil && t.binding&format.KeySlotBit == 0 {
+			q.sent[l.key.Priority] = max(q.sent[l.key.Priority], t.binding)
 		}
 	}
 	if q.sent != before {
-		u.SetNote(sentNote+q.name, field.Append(nil, stored, &q.sent))
+		u.SetNotes(format.SentNotes.Is(q.name, &q.sent))
 	}
 	q.doubt = d
-	s.mu.Unlock()
+	s.index.Unlock()
 	u.taken = u.taken[:0]
-	u.SetNote(doubtNote+q.name, field.Append(nil, stored, (*doubtRecord)(d)))
+	u.SetNotes(format.DoubtNotes.Is(q.name, &format.Doubt{Taken: refsOf(d.taken), Note: note}))
 	return d, u.Commit()
 }
 
 // Doubt returns the queue's batch in doubt, or nil.
 func (q *Queue) Doubt() *Doubt {
-	q.store.mu.Lock()
-	defer q.store.mu.Unlock()
+	q.store.index.Lock()
+	defer q.store.index.Unlock()
 	return q.doubt
 }
 
@@ -87,7 +59,7 @@ func (d *Doubt) Len() int { return len(d.taken) }
 // Each visits the batch's messages in the order that they were taken.
 func (d *Doubt) Each(visit func(*Message) error) error {
 	for _, t := range d.taken {
-		m, err := d.queue.read(t.ref)
+		m, err := d.queue.read(t.Ref)
 		if m != nil {
 			m.age()
 			err = visit(m)
@@ -101,17 +73,15 @@ func (d *Doubt) Each(visit func(*Message) error) error {
 
 // Settle deletes a delivered batch, or returns it to its queue, and stores notes, in one write.
 // It does not wait for the disk: any later commit, or [Store.Sync], covers it.
-func (d *Doubt) Settle(delivered bool, notes map[string][]byte) error {
+func (d *Doubt) Settle(delivered bool, notes note.Changes) error {
 	q, s := d.queue, d.queue.store
 	u := s.Begin()
-	u.SetNote(doubtNote+q.name, nil)
-	for key, value := range notes {
-		u.SetNote(key, value)
-	}
+	u.SetNotes(format.DoubtNotes.Gone(q.name))
+	u.SetNotes(notes)
 	if err := s.lockForCommit(u); err != nil {
 		return err
 	}
-	defer s.mu.Unlock()
+	defer s.index.Unlock()
 	if q.doubt != d {
 		return errors.New("that batch is no longer in doubt")
 	}
@@ -119,8 +89,31 @@ func (d *Doubt) Settle(delivered bool, notes map[string][]byte) error {
 	if delivered {
 		u.taken = d.taken
 	} else {
-		s.unlock(d.taken, 0)
+		s.index.giveBack(d.taken, 0)
 	}
 	s.record(u, false)
+	return nil
+}
+
+// SentGone returns the change that forgets what a queue has sent, for one that is empty for good.
+func (q *Queue) SentGone() note.Changes { return format.SentNotes.Gone(q.name) }
+
+// restoreDoubts hides again each batch that was in doubt.
+func restoreDoubts(x *index, notes note.Book) error {
+	for _, name := range format.SentNotes.Names(notes) {
+		sent, err := format.SentNotes.Read(notes, name)
+		if err != nil {
+			return err
+		}
+		x.queue(name).sent = *sent
+	}
+	for _, name := range format.DoubtNotes.Names(notes) {
+		stored, err := format.DoubtNotes.Read(notes, name)
+		if err != nil {
+			return err
+		}
+		q := x.queue(name)
+		q.doubt = &Doubt{queue: q, taken: x.takeAgain(stored.Taken), note: stored.Note}
+	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/xmitq/internal/format"
 )
 
 // Messages expire with no reader too, or they would fill a queue whose target is dead.
@@ -36,8 +37,9 @@ func (u *Unit) Report(m *Message, feedback int32) {
 	}
 }
 
-// expire removes messages and stores their reports in one write, and counts them. It leaves those that a reader holds.
-// It need not wait for the disk, since whatever takes a report is logged after it.
+// expire removes messages and stores their reports in one write, and counts them. It leaves those
+// that a reader holds. It need not wait for the disk, since whatever takes a report is logged after
+// it.
 func (q *Queue) expire(messages ...*Message) int {
 	s, u := q.store, q.store.Begin()
 	defer u.Release()
@@ -51,7 +53,7 @@ func (q *Queue) expire(messages ...*Message) int {
 		return 0
 	}
 	group, hidden := s.record(u, false)
-	s.mu.Unlock()
+	s.index.Unlock()
 	if hidden {
 		_ = group.Wait() // the store reports its own failure
 	}
@@ -60,7 +62,8 @@ func (q *Queue) expire(messages ...*Message) int {
 	return n
 }
 
-func (s *Store) expireUnread(ctx context.Context) {
+// expireUnread is the worker that removes expired messages.
+func expireUnread(ctx context.Context, x *index) {
 	for rest := expiryTick; ; {
 		select {
 		case <-ctx.Done():
@@ -68,32 +71,35 @@ func (s *Store) expireUnread(ctx context.Context) {
 		case <-time.After(rest):
 		}
 		began := time.Now()
-		pages, more := s.takeDuePages(began)
+		pages, more := x.takeDuePages(began)
 		for i := 0; i < len(pages) && ctx.Err() == nil; i++ {
-			s.expireIn(pages[i])
+			expireIn(x, pages[i])
 		}
-		if rest = expiryRest * time.Since(began); !more {
+		rest = expiryRest * time.Since(began)
+		if !more {
 			rest = max(rest, expiryTick)
 		}
 	}
 }
 
 // takeDuePages returns pages that may hold an expired message, and reports whether it left any out.
-func (s *Store) takeDuePages(now time.Time) (due []*page, more bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+func (x *index) takeDuePages(now time.Time) (due []*page, more bool) {
+	x.Lock()
+	defer x.Unlock()
 	isDue := func(expires uint64) bool { return expires != 0 && expires <= uint64(now.UnixMilli()) }
-	if !isDue(s.expires) {
+	if !isDue(x.expires) {
 		return nil, false
 	}
-	s.expires = 0
+	x.expires = 0
 	turns := map[*Queue]int{}
-	for _, l := range s.lanes {
+	for _, l := range x.lanes {
 		for _, p := range l.pages {
-			s.expires = earlier(s.expires, p.expires)
-			if !isDue(p.expires) {
+			x.expires = format.Earlier(x.expires, p.Expires)
+			if !isDue(p.Expires) {
 				continue
-			} else if turns[l.queue]++; turns[l.queue] > pagesPerTurn {
+			}
+			turns[l.queue]++
+			if turns[l.queue] > pagesPerTurn {
 				more = true
 				break
 			}
@@ -104,37 +110,39 @@ func (s *Store) takeDuePages(now time.Time) (due []*page, more bool) {
 }
 
 // expireIn removes a page's expired messages, and notes when its next one is due.
-func (s *Store) expireIn(p *page) {
-	s.mu.Lock()
-	before, q := p.contents, p.lane.queue
-	s.mu.Unlock()
+func expireIn(x *index, p *page) {
+	x.Lock()
+	before, q := p.Contents, p.lane.queue
+	x.Unlock()
 	var expired []*Message
 	var next uint64
-	for index := range eachBit(before.live) {
-		m, err := q.read(ref{p.lane.id, p.first + uint64(index)})
+	for index := range format.EachBit(before.Live) {
+		m, err := q.read(p.ref(index))
 		if err != nil { // a reader will report it
-			next = longAgo
+			next = format.LongAgo
 			break
-		} else if m == nil {
+		}
+		if m == nil {
 			continue
 		}
-		if at := (&slot{tag: m.tag, record: m.record}).expires(); m.age() {
-			next = earlier(next, at)
+		if at := (&format.Cell{Tag: m.tag, Record: m.record}).Expires(); m.age() {
+			next = format.Earlier(next, at)
 		} else {
 			expired = append(expired, m)
 		}
 	}
 	someHeld := q.expire(expired...) < len(expired)
 
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if someHeld || p.count != before.count {
-		next = longAgo
+	x.Lock()
+	defer x.Unlock()
+	if someHeld || p.Count != before.Count {
+		next = format.LongAgo
 	}
-	if p.expires = next; next != 0 {
-		p.expires = max(next, uint64(time.Now().Add(expiryRevisit).UnixMilli()))
+	p.Expires = next
+	if next != 0 {
+		p.Expires = max(next, uint64(time.Now().Add(expiryRevisit).UnixMilli()))
 	}
-	if before.expires == longAgo && p.live != 0 {
-		s.touch(p) // so that a page of format 1 is not read again after each start
+	if before.Expires == format.LongAgo && p.Live != 0 {
+		x.touch(p) // so that a page of format 1 is not read again after each start
 	}
 }

@@ -1,13 +1,9 @@
 package xmitq
 
 import (
-	"cmp"
 	"fmt"
 	"io"
-	"maps"
 	"os"
-	"slices"
-	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -15,7 +11,8 @@ import (
 	"github.com/zmqdr/zmqdr/xmitq/internal/sealed"
 )
 
-// Keys are those of a key file. With them a store is encrypted: by the first, to which it is rotated from any of the rest.
+// Keys are those of a key file. With them a store is encrypted: by the first, to which it is
+// rotated from any of the rest.
 type Keys = sealed.Keys
 
 // ErrKeyMissing is in the error for a store whose key was not given.
@@ -36,15 +33,18 @@ func ReadKeys(path string) (*Keys, error) {
 	}
 	defer f.Close()
 	content, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), most))
-	keys, problem := sealed.ParseKeys(content)
-	if err = cmp.Or(err, problem); err != nil {
+	if err != nil {
+		return nil, fmt.Errorf("key file %s: %w", path, err)
+	}
+	keys, err := sealed.ParseKeys(content)
+	if err != nil {
 		return nil, fmt.Errorf("key file %s: %w", path, err)
 	}
 	return keys, nil
 }
 
 // Keys returns those that the store was opened with.
-func (s *Store) Keys() *Keys { return s.fileKeys }
+func (s *Store) Keys() *Keys { return s.backend.Keys() }
 
 // Encryption is how far a store is encrypted.
 type Encryption struct {
@@ -56,7 +56,8 @@ type Encryption struct {
 // Encryption is nil for a store that has no key.
 func (s *Store) Encryption() *Encryption {
 	e := &Encryption{Key: s.backend.Key()}
-	switch files, listed := s.backend.Residue(); {
+	files, listed := s.backend.Residue()
+	switch {
 	case e.Key == "":
 		return nil
 	case !listed:
@@ -65,16 +66,4 @@ func (s *Store) Encryption() *Encryption {
 		e.PlainLeft = fmt.Sprintf("%s and %d more of the store's files; they go as space is reclaimed, or at a restart, but for those in damaged/", files[len(files)-1], len(files)-1)
 	}
 	return e
-}
-
-// hasResidue reports whether there are files to be rid of. It first lists them, once no blob from before the key is left.
-func (s *Store) hasResidue() bool {
-	files, listed := s.backend.Residue()
-	if listed || s.backend.Key() == "" {
-		return slices.ContainsFunc(files, func(name string) bool { return !strings.HasPrefix(name, "damaged/") }) // those are the operator's to delete
-	}
-	s.mu.Lock()
-	plain := slices.ContainsFunc(slices.Collect(maps.Keys(s.blobs)), s.backend.IsFromBeforeTheKey)
-	s.mu.Unlock()
-	return !plain && s.backend.ListResidue() == nil
 }

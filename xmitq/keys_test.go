@@ -29,12 +29,13 @@ func (d *device) holdsPlain(id int) bool {
 	return bytes.Contains(all, bodyOf(id, 32)) || bytes.Contains(all, []byte("MD  \x02\x00\x00\x00"))
 }
 
-// leaveSome stores message 0 in a page, 1 as a large body, 2 in a prepared unit and 3 in the log, from a first id.
+// leaveSome stores message 0 in a page, 1 as a large body, 2 in a prepared unit and 3 in the log,
+// from a first id.
 func leaveSome(t *testing.T, s *Store, first int) {
 	must(t, errors.Join(commitOne(s, first, 2000), commitOne(s, first+1, 300_000)))
 	u := s.Begin()
 	put(t, u, Target{Queue: s.Queue("P")}, first+2, 100, 0)
-	_, err := s.Prepare(u, []byte("branch"))
+	_, err := s.Prepared.Add(u, []byte("branch"))
 	must(t, err)
 	awaitSweep()
 	must(t, commitOne(s, first+3, 100))
@@ -64,7 +65,7 @@ func TestTakingUpAKeyAndRotatingItSurviveAPowerCutAtEachStep(t *testing.T) {
 				s, err = d.start()
 				must(t, err)
 				defer crash(t, s)
-				same(t, fmt.Sprint(name, " at step ", step), []any{readable(t, s.Queue("Q"), Selector{}), len(s.ClaimPrepared())}, "[[0 1 3] 1]")
+				same(t, fmt.Sprint(name, " at step ", step), []any{readable(t, s.Queue("Q"), Selector{}), len(s.Prepared.Claim())}, []any{[]int{0, 1, 3}, 1})
 			})
 		}
 	}
@@ -82,12 +83,12 @@ func TestPlainDataGoesWithItsMessages(t *testing.T) {
 	}
 	s = reopen()
 	must(t, commitOne(s, 3, 2000))
-	same(t, "at first", []any{s.Encryption().PlainLeft != "", readable(t, s.Queue("Q"), Selector{})}, "[true [0 1 2 3]]")
+	same(t, "at first", []any{s.Encryption().PlainLeft != "", readable(t, s.Queue("Q"), Selector{})}, []any{true, []int{0, 1, 2, 3}})
 	move(t, s.Queue("Q"), func(int) *Queue { return nil })
 	for range 3 {
 		must(t, s.Close())
-		if s = reopen(); s.hasResidue() {
-			must(t, s.reclaimOnce(t.Context(), func() float64 { return garbageToScrub }))
+		if s = reopen(); s.reclaimer.hasResidue() {
+			must(t, s.reclaimer.reclaimOnce(t.Context(), func() float64 { return garbageToScrub }))
 		}
 	}
 	same(t, "plain data that is left", s.Encryption().PlainLeft, "")
@@ -155,13 +156,13 @@ func TestATamperedValueIsNeverAnotherMessage(t *testing.T) {
 
 func TestAReplayedGroupIsRefused(t *testing.T) {
 	t.Parallel()
-	db := startDatabase(t)
-	p := join(t, db.Address)
+	db := newDatabase(t)
+	p := join(t, db.URL())
 	p.keys = keysOf(t, NewKey())
 	s, err := p.Create(t.Context())
 	must(t, errors.Join(err, commitOne(s, 0, 10), commitOne(s, 1, 10)))
 	crash(t, s)
-	db.Exec("zmqdr", "UPDATE zmqdr_journal SET records = (SELECT records FROM zmqdr_journal WHERE number = 1)")
+	db.Do("UPDATE zmqdr_journal SET records = (SELECT records FROM zmqdr_journal WHERE number = 1)")
 	_, err = tryClaim(p, s.ID())
 	fails(t, "opening it", err, "recovery log is damaged")
 }
@@ -176,5 +177,5 @@ func TestWhatIsSetAsideIsSealed(t *testing.T) {
 	kept, err := os.ReadFile(path)
 	var plain bytes.Buffer
 	must(t, errors.Join(err, keys.Decrypt(&plain, bytes.NewReader(kept))))
-	same(t, "as kept, and decrypted", []any{bytes.Contains(kept, plain.Bytes()), plain.String()}, "[false 4111 1111]")
+	same(t, "as kept, and decrypted", []any{bytes.Contains(kept, plain.Bytes()), plain.String()}, []any{false, "4111 1111"})
 }

@@ -4,14 +4,19 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/zmqdr/zmqdr/xmitq/internal/format"
 )
 
-// orderMachine puts, moves and delivers keyed messages at random. Whatever route the file would give an empty slot,
-// each slot's messages must reach the targets in the order in which they were committed here.
+// orderMachine puts, moves and delivers keyed messages at random. Whatever route the file would
+// give an empty slot, each slot's messages must reach the targets in the order in which they were
+// committed here.
 type orderMachine struct {
 	device   *device
 	store    *Store
@@ -29,7 +34,7 @@ func (m *orderMachine) start(t *rapid.T) {
 	var err error
 	m.store, err = m.device.start()
 	must(t, err)
-	m.unit, m.open, m.prepared = m.store.Begin(), nil, append(m.store.ClaimPrepared(), nil)[0]
+	m.unit, m.open, m.prepared = m.store.Begin(), nil, append(m.store.Prepared.Claim(), nil)[0]
 }
 
 func (m *orderMachine) commit(ids []int) {
@@ -40,7 +45,7 @@ func (m *orderMachine) commit(ids []int) {
 
 func (m *orderMachine) Put(t *rapid.T) {
 	m.lastID += rapid.IntRange(1, 3).Draw(t, "step")
-	b, _ := m.store.BindKeySlot(KeyClass{"RQ", "pnr", "RQ"}, m.lastID%3, Target{Queue: m.store.Queue(anyRoute.Draw(t, "hash"))}, nil)
+	b, _ := m.store.Slots.Bind(classFrom("RQ"), m.lastID%3, Target{Queue: m.store.Queue(anyRoute.Draw(t, "hash"))}, nil)
 	defer b.Close()
 	p := newPut(b.Target(), m.lastID, 10, 0)
 	p.Binding, m.open = b, append(m.open, m.lastID)
@@ -53,13 +58,13 @@ func (m *orderMachine) End(t *rapid.T) {
 		m.unit.Backout()
 	case how == 1 && m.prepared == nil:
 		var err error
-		m.prepared, err = m.store.Prepare(m.unit, []byte("branch"))
+		m.prepared, err = m.store.Prepared.Add(m.unit, []byte("branch"))
 		must(t, err)
 		m.undecided = m.open
 	case how == 2 && m.prepared != nil:
 		must(t, m.prepared.Decide(true, nil, nil))
 		m.commit(m.undecided)
-		m.prepared = nil
+		m.prepared, m.undecided = nil, nil
 		return
 	default:
 		must(t, m.unit.Commit())
@@ -113,7 +118,7 @@ func (m *orderMachine) Swing(t *rapid.T) {
 			m.End(t)
 		}
 	}
-	for _, b := range m.store.KeySlots() {
+	for _, b := range m.store.Slots.Bindings() {
 		if b.Target().Queue.name == from && !slices.Contains(held, b.id) {
 			b.Redirect(Target{Queue: m.store.Queue(to)})
 		}
@@ -129,10 +134,10 @@ func (m *orderMachine) Restart(t *rapid.T) {
 // Check demands that a slot be bound for just as long as it has messages.
 func (m *orderMachine) Check(t *rapid.T) {
 	waiting, bound := map[int]bool{}, map[int]bool{}
-	for _, id := range slices.Concat(m.due[0], m.due[1], m.due[2], m.open, map[bool][]int{true: m.undecided}[m.prepared != nil]) {
+	for _, id := range slices.Concat(m.due[0], m.due[1], m.due[2], m.open, m.undecided) {
 		waiting[id%3] = true
 	}
-	for _, b := range m.store.KeySlots() {
+	for _, b := range m.store.Slots.Bindings() {
 		bound[int(b.id%KeySlots)] = true
 	}
 	if !maps.Equal(waiting, bound) {
@@ -153,7 +158,7 @@ func TestADoubtHoldsItsSlotsAfterARestart(t *testing.T) {
 	d := newDevice(1)
 	s, err := d.start()
 	must(t, err)
-	b, _ := s.BindKeySlot(KeyClass{"RQ", "pnr", "RQ"}, 7, Target{Queue: s.Queue("X1")}, nil)
+	b, _ := s.Slots.Bind(classFrom("RQ"), 7, Target{Queue: s.Queue("X1")}, nil)
 	p, u := newPut(b.Target(), 1, 10, 0), s.Begin()
 	p.Binding = b
 	must(t, errors.Join(u.Put(p), u.Commit()))
@@ -168,4 +173,98 @@ func TestADoubtHoldsItsSlotsAfterARestart(t *testing.T) {
 	if held, err := s.Queue("X1").Doubt().KeySlots(); err != nil || !slices.Equal(held, []uint64{b.id}) {
 		t.Fatalf("it holds %v, and should hold %d: %v", held, b.id, err)
 	}
+}
+
+func classFrom(origin string) KeyClass { return KeyClass{Queue: "RQ", Key: "pnr", Origin: origin} }
+
+// putKeyed commits a message to a slot of the class with an origin, on the queue of that name.
+func putKeyed(s *Store, origin string, slot int) error {
+	b, _ := s.Slots.Bind(classFrom(origin), slot, Target{Queue: s.Queue(origin)}, func(*Binding) bool { return false })
+	defer b.Close()
+	p, u := newPut(b.Target(), slot, 10, 0), s.Begin()
+	p.Binding, p.Origin = b, origin
+	if err := u.Put(p); err != nil {
+		return err
+	}
+	return u.Commit()
+}
+
+// edit acts out an edit of a when: messages come with a new origin, and those of the last are delivered.
+func edit(s *Store, n int) error {
+	if err := putKeyed(s, fmt.Sprint("when", n), 7); err != nil {
+		return err
+	}
+	if _, err := s.Queue(fmt.Sprint("when", n-1)).Purge(); err != nil {
+		return err
+	}
+	return s.sweeper.sweepOnce()
+}
+
+func TestEditsLeaveNoClassesBehind(t *testing.T) {
+	simulate(t, func(t *testing.T, d *device, s *Store) {
+		s.stop()
+		for n := range 100 {
+			must(t, edit(s, n))
+		}
+		same(t, "classes", len(format.ClassNotes.Names(s)), 1)
+		same(t, "their records in the vault, deleted ones too", len(d.keys(format.NotePrefix)), 3)
+	})
+}
+
+func TestAMessageKeepsItsClassThroughAPowerCutAtEachStep(t *testing.T) {
+	for step, finished := 1, false; !finished; step++ {
+		d := newDevice(uint64(step))
+		s, err := d.start()
+		must(t, err)
+		s.stop()
+		d.fuse = step
+		for n := 0; n < 5 && err == nil; n++ {
+			err = edit(s, n)
+		}
+		finished = err == nil
+		crash(t, s)
+		d.fuse = 0
+		s, err = d.start()
+		must(t, err)
+		must(t, putKeyed(s, "after", 7))
+		same(t, "slots, one for each queue", len(s.Slots.Bindings()), len(s.Queues()))
+		for _, b := range s.Slots.Bindings() {
+			same(t, fmt.Sprint("a slot's origin after step ", step), b.Origin(), b.Target().Queue.name)
+		}
+		crash(t, s)
+	}
+}
+
+func TestAnEmptySlotIsAskedOnlyAboutClassesWithMessagesInIt(t *testing.T) {
+	simulate(t, func(t *testing.T, _ *device, s *Store) {
+		bind := func(origin string, slot int, wanted string) (b *Binding, asked []string) {
+			b, _ = s.Slots.Bind(classFrom(origin), slot, Target{Queue: s.Queue("X")}, func(other *Binding) bool {
+				asked = append(asked, other.Origin())
+				return other.Origin() == wanted
+			})
+			return b, asked
+		}
+		bind("elsewhere", 8, "")
+		bind("first", 7, "")
+		emptied, _ := bind("emptied", 7, "")
+		bind("second", 7, "")
+		bind("third", 7, "")
+		emptied.Close()
+		b, asked := bind("new", 7, "second")
+		same(t, "what it continues, and was asked about", []any{b.Origin(), asked}, []any{"second", []string{"first", "second"}})
+	})
+}
+
+func TestASalvageUnbindsAMessageWhoseClassIsNowAnothers(t *testing.T) {
+	dir, newDir := t.TempDir(), t.TempDir()
+	s := open(t, dir)
+	must(t, errors.Join(putKeyed(s, "old", 7), putKeyed(s, "kept", 8)))
+	// An old index with a newer log gives this, and a finding, as the loss of store.json does.
+	must(t, errors.Join(format.ClassNotes.Set(s, "1", classFrom("new")), s.Close(), os.Remove(filepath.Join(dir, "store.json"))))
+	_, err := Salvage(t.Context(), dir, newDir, nil, nil, func(*Store) error { return nil })
+	must(t, err)
+	s = open(t, newDir)
+	defer crash(t, s)
+	bound := s.Slots.Bindings()
+	same(t, "slots, the origin of one, and the other message", []any{len(bound), bound[0].Origin(), readable(t, s.Queue("old"), Selector{})}, []any{1, "kept", []int{7}})
 }

@@ -1,12 +1,15 @@
 package xmitq
 
 import (
+	"bytes"
 	"encoding/binary"
-	"slices"
+	"errors"
+	"fmt"
+	"io"
 	"time"
 
-	"github.com/zmqdr/zmqdr/internal/field"
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/xmitq/internal/format"
 )
 
 // Message is a stored message as a reader sees it.
@@ -21,66 +24,28 @@ type Message struct {
 	Opens bool
 
 	queue    *Queue
-	ref      ref
+	ref      format.Ref
 	record   []byte
 	inline   []byte
-	body     uint64 // blob id
-	tag      tag    // as its page's blob has it
+	body     uint64     // blob id
+	tag      format.Tag // as its page's blob has it
 	backouts int32
 }
 
 // Token tells the message from every other in its store.
 func (m *Message) Token() (token [16]byte) {
-	binary.BigEndian.PutUint64(token[:], m.ref.lane)
-	binary.BigEndian.PutUint64(token[8:], m.ref.seq)
+	binary.BigEndian.PutUint64(token[:], m.ref.Lane)
+	binary.BigEndian.PutUint64(token[8:], m.ref.Seq)
 	return token
 }
 
-// A record is a frame that holds recordHead and then the body, unless that is in a blob.
-type recordHead struct {
-	descriptor *mq.Descriptor
-	origin     string
-	size       uint64
-}
-
-func (h *recordHead) Fields(c *field.Codec) {
-	h.descriptor.Fields(c)
-	c.String(&h.origin)
-	c.Uvarint(&h.size)
-}
-
-// newRecord returns an unfinished record that ends in room for inline bytes of body.
-func newRecord(head *recordHead, inline int) []byte {
-	const descriptorAndLengths = 364 + 2 + 5
-	record := make([]byte, frameHeader, frameHeader+descriptorAndLengths+len(head.origin)+inline)
-	record = field.Append(record, stored, head)
-	return slices.Grow(record, inline)[:len(record)+inline]
-}
-
-// expires is when a slot's message does, in Unix milliseconds, or 0 for never. It reads one field and checks nothing.
-func (s *slot) expires() uint64 {
-	const expiryAt = frameHeader + 16 // in an MQMD, after its StrucId, Version, Report and MsgType
-	if len(s.record) < expiryAt+4 {
-		return 0
-	}
-	expiry := int32(binary.LittleEndian.Uint32(s.record[expiryAt:]))
-	if expiry == mq.ExpiryUnlimited {
-		return 0
-	}
-	return s.arrived + uint64((time.Duration(max(expiry, 0)) * mq.ExpiryUnit).Milliseconds())
-}
-
 // decode fills m from its record and reports whether that is sound.
-func (m *Message) decode() bool {
-	content, _, ok := cutFrame(m.record, unsealed)
-	if !ok {
-		return false
-	}
-	head := recordHead{descriptor: &m.Descriptor}
-	inline, err := field.Decode(content, stored, &head)
-	m.Origin, m.Size, m.inline = head.origin, int(head.size), inline
+func (m *Message) decode() (ok bool) {
+	head := format.RecordHead{Descriptor: &m.Descriptor}
+	m.inline, ok = head.Parse(m.record)
+	m.Origin, m.Size = head.Origin, int(head.Size)
 	m.Descriptor.BackoutCount = m.backouts
-	return err == nil
+	return ok
 }
 
 // age takes the time spent here off the expiry, and reports whether any is left.
@@ -91,4 +56,37 @@ func (m *Message) age() bool {
 	left := int64(m.Descriptor.Expiry) - int64(max(time.Since(m.Arrived), 0)/mq.ExpiryUnit)
 	m.Descriptor.Expiry = int32(max(left, 1)) // MQ refuses an expiry of 0
 	return left > 0
+}
+
+// Open returns the body, which stays readable until Close even if the message is removed.
+// A read that meets damage fails with [ErrDamaged].
+func (m *Message) Open() io.ReadCloser {
+	if m.body == 0 {
+		return io.NopCloser(bytes.NewReader(m.inline))
+	}
+	return m.queue.store.blobs.OpenBody(m.body, m.Size, func() error {
+		return errors.Join(fmt.Errorf("message %s: %w", m.Descriptor.MsgID, ErrDamaged), m.setAside(0))
+	})
+}
+
+// setAside keeps what is left of a damaged message, then removes it without waiting for the disk.
+// pageBlob is given when the record itself could not be read out of its page.
+func (m *Message) setAside(pageBlob uint64) error {
+	s := m.queue.store
+	path, err := s.backend.KeepDamaged(fmt.Sprintf("message-%x-%d", m.ref.Lane, m.ref.Seq), func(w io.Writer) error {
+		_, err := w.Write(m.record)
+		return errors.Join(err, s.blobs.Dump(w, pageBlob), s.blobs.Dump(w, m.body))
+	})
+	if err != nil {
+		return fmt.Errorf("set aside a damaged message of queue %s: %w", m.queue.name, err)
+	}
+	s.index.Lock()
+	if p, _ := s.index.find(m.ref); p != nil {
+		s.record(&Unit{taken: []taken{m.asTaken()}}, false)
+		m.queue.damaged.Add(1)
+	}
+	s.index.Unlock()
+	s.logger.Error("a damaged message was set aside and will not be delivered",
+		"queue", m.queue.name, "msg_id", m.Descriptor.MsgID, "file", path)
+	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"flag"
 	"maps"
 	"slices"
+	"strconv"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -48,7 +49,7 @@ func (m *machine) reopen(t *rapid.T) {
 		m.units[i] = m.store.Begin()
 		m.end(i, false)
 	}
-	found := m.store.ClaimPrepared()
+	found := m.store.Prepared.Claim()
 	if len(found) != len(m.prepared) {
 		t.Fatalf("%d units are prepared, want %d", len(found), len(m.prepared))
 	}
@@ -67,7 +68,7 @@ func (m *machine) PrepareOrDecide(t *rapid.T) {
 		return
 	}
 	unit := anyUnit.Draw(t, "unit")
-	p, err := m.store.Prepare(m.units[unit], []byte{byte(holder)})
+	p, err := m.store.Prepared.Add(m.units[unit], []byte{byte(holder)})
 	must(t, err)
 	m.prepared[holder], m.pending[holder], m.pending[unit] = p, m.pending[unit], nil
 	for _, x := range m.stored {
@@ -175,8 +176,8 @@ func (m *machine) Restart(t *rapid.T) {
 }
 
 func (m *machine) Reclaim(t *rapid.T) {
-	m.store.repack(t.Context())
-	must(t, m.store.reclaimOnce(t.Context(), func() float64 { return garbageWhenFull }))
+	m.store.reclaimer.repack(t.Context())
+	must(t, m.store.reclaimer.reclaimOnce(t.Context(), func() float64 { return garbageWhenFull }))
 }
 
 func (m *machine) Spill(t *rapid.T) { must(t, m.units[anyUnit.Draw(t, "unit")].spill()) }
@@ -198,7 +199,8 @@ func (m *machine) Check(t *rapid.T) {
 // For a longer run, give -rapid.checks. A failure prints its seed.
 func TestStoreAgainstAModel(t *testing.T) {
 	if checks := flag.Lookup("rapid.checks"); checks.Value.String() == checks.DefValue {
-		must(t, checks.Value.Set("25"))
+		must(t, checks.Value.Set(strconv.Itoa(cases(0, 6, 50))))
+		t.Cleanup(func() { must(t, checks.Value.Set(checks.DefValue)) })
 	}
 	onBothBackends(t, func(t *testing.T, newPlace func() func(fataler) *Store) {
 		rapid.Check(t, func(t *rapid.T) {

@@ -10,9 +10,11 @@ import (
 	"time"
 
 	"github.com/zmqdr/zmqdr/xmitq/internal/postgres"
+	"github.com/zmqdr/zmqdr/xmitq/note"
 )
 
-// Pool is the stores, in PostgreSQL, of the gateways that share a routing file. It is safe for concurrent use.
+// Pool is the stores, in PostgreSQL, of the gateways that share a routing file. It is safe for
+// concurrent use.
 type Pool struct {
 	backend *postgres.Pool
 	log     *slog.Logger
@@ -21,7 +23,8 @@ type Pool struct {
 
 // PoolOptions are optional.
 type PoolOptions struct {
-	// Name is the pool's. With it, the database's tables are made if they are not there. Without, any pool's stores can be looked at.
+	// Name is the pool's. With it, the database's tables are made if they are not there. Without,
+	// any pool's stores can be looked at.
 	Name string
 	// Owner names this process to those who list the stores.
 	Owner string
@@ -50,8 +53,9 @@ type (
 	PoolBranch = postgres.Branch
 )
 
-// OpenPool connects to a database, whose URL is as libpq takes it. It fails with [ErrAway] if waiting may help.
-// From then on the pool's stores wait for a database that is away, until stopping ends.
+// OpenPool connects to a database, by a URL like libpq's. It fails with [ErrAway] if
+// waiting may help. From then on the pool's stores wait for a database that is away, until stopping
+// ends.
 func OpenPool(stopping context.Context, url string, o PoolOptions) (*Pool, error) {
 	log := Options{Log: o.Log}.logger()
 	backend, err := postgres.Open(stopping, url, postgres.Options{
@@ -67,12 +71,23 @@ func OpenPool(stopping context.Context, url string, o PoolOptions) (*Pool, error
 // Close comes after that of each store.
 func (p *Pool) Close() { p.backend.Close() }
 
-// Stores lists the pool's stores, the one that a starting gateway should prefer first. It also learns the latest shared notes.
+// Stores lists the pool's stores, the one that a starting gateway should prefer first. It also
+// learns the latest shared notes.
 func (p *Pool) Stores(ctx context.Context) ([]Listing, error) {
 	if err := p.backend.ReadNotes(ctx); err != nil {
 		return nil, err
 	}
 	return p.backend.Stores(ctx)
+}
+
+// Notes returns those that hold for the whole pool, as [Store.Shared] does. A write gives up when
+// ctx ends.
+func (p *Pool) Notes(ctx context.Context) note.Book { return p.backend.Notes(ctx) }
+
+// CheckKeys fails with [ErrKeyMissing] if the pool has encrypted stores, and keys open none of them.
+// nil stands for the pool's own.
+func (p *Pool) CheckKeys(ctx context.Context, keys *Keys) error {
+	return cmp.Or(keys, p.keys).CheckPool(func(key []byte) ([][]byte, error) { return p.backend.Records(ctx, key) })
 }
 
 // Create makes a store and opens it.
@@ -84,13 +99,15 @@ func (p *Pool) Create(ctx context.Context) (*Store, error) {
 	return p.open(member, Options{})
 }
 
-// Claim opens a store that has no owner, or fails with [ErrLocked]. Unless it is for adopting, it must not be retired.
+// Claim opens a store that has no owner, or fails with [ErrLocked]. Unless it is for adopting, it
+// must not be retired.
 func (p *Pool) Claim(ctx context.Context, l Listing, adopting bool, opts Options) (*Store, error) {
 	member, err := p.backend.Claim(ctx, l, adopting)
 	if err != nil {
 		return nil, err
 	}
-	if err = member.OpensFor(opts.TakeOverFor); err == nil && opts.TakeOverFor != "" {
+	err = member.OpensFor(opts.TakeOverFor)
+	if err == nil && opts.TakeOverFor != "" {
 		err = refuseBranches(member)
 	} else if member.IsRetired() && !adopting { // as it can be since it was listed
 		err = fmt.Errorf("store %s %w, by the gateway that will delete it", l.ID, ErrLocked)
@@ -111,12 +128,14 @@ func refuseBranches(member *postgres.Store) error {
 }
 
 func (p *Pool) open(member *postgres.Store, opts Options) (*Store, error) {
-	opts.Log, opts.Keys = p.log.With("store", member.Identity().ID), cmp.Or(opts.Keys, p.keys)
+	opts.Log = p.log.With("store", member.Identity().ID)
+	opts.Keys = cmp.Or(opts.Keys, p.keys)
 	s, err := openOn(member, "the database, "+member.Identity().ID+",", opts)
 	if err != nil {
 		return nil, err
 	}
-	s.member, s.pool = member, p.backend
+	s.member = member
+	s.Takeovers.shared = p.backend.Notes(s.failed)
 	member.Report(func() map[string]int {
 		depths := map[string]int{}
 		for _, q := range s.Queues() {
@@ -143,22 +162,30 @@ func (p *Pool) Verify(ctx context.Context, l Listing, progress func(done, total 
 	return v.verify(ctx)
 }
 
-// Salvage is [Salvage] for a store that has no owner. It marks that as taken over, so that no gateway adopts it.
+// Salvage is [Salvage] for a store that has no owner. It marks that as taken over, so that no
+// gateway adopts it.
 func (p *Pool) Salvage(ctx context.Context, l Listing, newDir string, progress func(done, total int), distrust func(*Store) error) (Report, error) {
 	const taker = "a salvage"
 	member, err := p.backend.Claim(ctx, l, l.Adopted)
 	if err != nil {
 		return Report{}, err
-	} else if err := member.OpensFor(taker); err != nil {
+	}
+	if err := member.OpensFor(taker); err != nil {
 		return Report{}, errors.Join(err, member.Release())
 	}
 	v, err := newVerifier(member, l.ID, p.keys, nil, progress)
 	if err != nil {
 		return Report{}, err
-	} else if l.Branches > 0 {
+	}
+	if l.Branches > 0 {
 		v.report.Findings = append(v.report.Findings, "it has XA branches; give zmqdr resolve any decision that the table zmqdr_branches holds for them")
 	}
-	return v.salvage(ctx, newDir, distrust, func() error { return cmp.Or(member.MarkTakenOver(taker), member.MarkCopied()) })
+	return v.salvage(ctx, newDir, distrust, func() error {
+		if err := member.MarkTakenOver(taker); err != nil {
+			return err
+		}
+		return member.MarkCopied()
+	})
 }
 
 // Choose returns the store with an id, or for "" the only one.

@@ -11,7 +11,7 @@ import (
 	"testing"
 )
 
-var powerCuts = flag.Int("cuts", 400, "how many power cuts TestPowerCuts makes")
+var powerCuts = flag.Int("cuts", 0, "how many power cuts TestPowerCuts makes")
 
 // worker puts to a queue of its own, moves from that to a second, and takes from both.
 // It knows what they must hold, or, after a commit that failed, the two things that they may.
@@ -71,14 +71,14 @@ func survives(t *testing.T, d *device, cuts int) error {
 		}
 		for _, w := range workers {
 			got := [2][]int{readable(t, w.queue(s, 0), Selector{}), readable(t, w.queue(s, 1), Selector{})}
-			if text := fmt.Sprint(got); text != fmt.Sprint(w.held) && text != fmt.Sprint(w.maybe) {
+			if !slices.EqualFunc(got[:], w.held[:], slices.Equal) && !slices.EqualFunc(got[:], w.maybe[:], slices.Equal) {
 				crash(t, s)
 				return fmt.Errorf("%s holds %v, not %v or %v", w.name, got, w.held, w.maybe)
 			}
 			w.held, w.maybe = got, got
 		}
 		var running sync.WaitGroup
-		running.Go(func() { s.repack(t.Context()) })
+		running.Go(func() { s.reclaimer.repack(t.Context()) })
 		for _, w := range workers {
 			running.Go(func() {
 				for err := error(nil); !errors.Is(err, errPowerCut); {
@@ -98,7 +98,7 @@ func survives(t *testing.T, d *device, cuts int) error {
 func TestPowerCuts(t *testing.T) {
 	t.Parallel()
 	const cutsEach = 20
-	for seed := range *powerCuts / cutsEach {
+	for seed := range cases(*powerCuts, 200, 1000) / cutsEach {
 		if err := survives(t, newDevice(uint64(seed)), cutsEach); err != nil {
 			t.Fatalf("seed %d: %v", seed, err)
 		}

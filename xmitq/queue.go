@@ -9,12 +9,11 @@ import (
 	"time"
 
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/xmitq/internal/format"
 )
 
 // Address is where a message on a transmission queue is going. It is zero on a local queue.
-type Address struct {
-	Queue, QMgr string
-}
+type Address = format.Address
 
 // Queue is a named queue. It needs no definition, and exists on disk while it holds messages.
 type Queue struct {
@@ -24,36 +23,27 @@ type Queue struct {
 	expired, damaged atomic.Int64
 	arrival          atomic.Pointer[chan struct{}]
 
-	// Guarded by Store.mu.
+	// Guarded by the index's lock.
 	stored int
 	lanes  rota
-	byKey  map[laneKey]*lane
+	byKey  map[format.LaneKey]*lane
 	doubt  *Doubt
-	sent   sentMarks
+	sent   format.SentMarks
 	frozen chan struct{}
 }
 
 // Queue returns the queue with that name.
 func (s *Store) Queue(name string) *Queue {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.queue(name)
-}
-
-func (s *Store) queue(name string) *Queue {
-	q := s.queues[name]
-	if q == nil {
-		q = &Queue{store: s, name: name, byKey: map[laneKey]*lane{}}
-		s.queues[name] = q
-	}
-	return q
+	s.index.Lock()
+	defer s.index.Unlock()
+	return s.index.queue(name)
 }
 
 // Queues returns, by name, the queues that hold anything.
 func (s *Store) Queues() []*Queue {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	queues := slices.DeleteFunc(slices.Collect(maps.Values(s.queues)), func(q *Queue) bool { return q.Depth() == 0 && q.doubt == nil })
+	s.index.Lock()
+	defer s.index.Unlock()
+	queues := slices.DeleteFunc(slices.Collect(maps.Values(s.index.queues)), func(q *Queue) bool { return q.Depth() == 0 && q.doubt == nil })
 	slices.SortFunc(queues, func(a, b *Queue) int { return strings.Compare(a.name, b.name) })
 	return queues
 }
@@ -73,8 +63,8 @@ type Stats struct {
 
 // Stats returns the queue's figures.
 func (q *Queue) Stats() Stats {
-	q.store.mu.Lock()
-	defer q.store.mu.Unlock()
+	q.store.index.Lock()
+	defer q.store.index.Unlock()
 	stats := Stats{Depth: q.Depth(), Expired: q.expired.Load(), Damaged: q.damaged.Load()}
 	stats.Uncommitted = stats.Depth - q.stored
 	if q.doubt != nil {
@@ -88,13 +78,13 @@ func (q *Queue) Stats() Stats {
 
 // StatsFor returns Depth and Oldest of the committed messages for one address.
 func (q *Queue) StatsFor(address Address) (stats Stats) {
-	q.store.mu.Lock()
-	defer q.store.mu.Unlock()
+	q.store.index.Lock()
+	defer q.store.index.Unlock()
 	for priority := range byte(mq.MaxPriority + 1) {
-		if l := q.byKey[laneKey{q.name, address, priority}]; l != nil {
+		if l := q.byKey[format.LaneKey{Queue: q.name, Address: address, Priority: priority}]; l != nil {
 			stats.noteOldest(l)
 			for _, p := range l.pages {
-				stats.Depth += p.messages()
+				stats.Depth += p.Messages()
 			}
 		}
 	}
@@ -106,9 +96,9 @@ func (s *Stats) noteOldest(l *lane) {
 		return
 	}
 	p := l.pages[0]
-	arrived := p.oldest
-	if p.slots != nil {
-		arrived = max(arrived, p.slots[bits.TrailingZeros64(p.live)].arrived)
+	arrived := p.Oldest
+	if p.cells != nil {
+		arrived = max(arrived, p.cells[bits.TrailingZeros64(p.Live)].Arrived)
 	}
 	if t := time.UnixMilli(int64(arrived)); s.Oldest.IsZero() || t.Before(s.Oldest) {
 		s.Oldest = t
@@ -156,29 +146,30 @@ func (q *Queue) Purge() (purged int, err error) {
 	}
 }
 
-// Forget frees the memory of a queue that will not be used again, if it is empty, and reports whether it was.
+// Forget frees the memory of a queue that will not be used again, if it is empty, and reports
+// whether it was.
 func (q *Queue) Forget() bool {
-	q.store.mu.Lock()
-	defer q.store.mu.Unlock()
+	q.store.index.Lock()
+	defer q.store.index.Unlock()
 	if q.Depth() > 0 {
 		return false
 	}
 	for _, l := range q.byKey {
-		delete(q.store.lanes, l.id)
+		delete(q.store.index.lanes, l.id)
 	}
 	clear(q.byKey)
-	delete(q.store.queues, q.name)
+	delete(q.store.index.queues, q.name)
 	return true
 }
 
 // lanePriority treats a priority above the greatest as the greatest, as MQ does.
 func lanePriority(priority int32) byte { return byte(min(max(priority, 0), mq.MaxPriority)) }
 
-// laneFor needs Store.mu.
+// laneFor needs the index's lock.
 func (q *Queue) laneFor(address Address, priority byte) *lane {
-	key := laneKey{queue: q.name, address: address, priority: priority}
+	key := format.LaneKey{Queue: q.name, Address: address, Priority: priority}
 	if l := q.byKey[key]; l != nil {
 		return l
 	}
-	return q.store.laneByID(q.store.newID(), key)
+	return q.store.index.laneByID(q.store.index.newID(), key)
 }

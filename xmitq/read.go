@@ -1,9 +1,9 @@
 package xmitq
 
 import (
-	"encoding/json"
-	"maps"
 	"time"
+
+	"github.com/zmqdr/zmqdr/xmitq/internal/format"
 )
 
 // Selector narrows a read. The zero value takes the first message by priority.
@@ -17,28 +17,6 @@ type Selector struct {
 	After *Cursor
 	// Search passes over the messages that lack its ids.
 	Search *Search
-}
-
-// Cursor is a place in a queue. The zero value is its start.
-type Cursor struct {
-	next map[uint64]uint64 // by lane
-	lane uint64            // the last one read from
-}
-
-// Clone returns a cursor that moves separately.
-func (c *Cursor) Clone() *Cursor { return &Cursor{next: maps.Clone(c.next)} }
-
-// MarshalJSON saves the cursor, which stays valid when its store is reopened.
-func (c *Cursor) MarshalJSON() ([]byte, error) { return json.Marshal(c.next) }
-
-// UnmarshalJSON restores a saved cursor.
-func (c *Cursor) UnmarshalJSON(saved []byte) error { return json.Unmarshal(saved, &c.next) }
-
-func (c *Cursor) pass(r ref) {
-	if c.next == nil {
-		c.next = map[uint64]uint64{}
-	}
-	c.next[r.lane], c.lane = r.seq+1, r.lane
 }
 
 // Browse returns the next committed message that nobody has taken, or nil.
@@ -59,7 +37,7 @@ func (q *Queue) Browse(sel Selector) (*Message, error) {
 		sel.After.pass(r)
 		switch {
 		case m == nil:
-		case !m.age():
+		case !m.age() && !q.store.isLeaving:
 			q.expire(m)
 		case sel.Search.finds(m) && (sel.Match == nil || sel.Match(m)):
 			return m, nil
@@ -67,25 +45,25 @@ func (q *Queue) Browse(sel Selector) (*Message, error) {
 	}
 }
 
-func (q *Queue) nextFree(sel Selector) (ref, bool) {
+func (q *Queue) nextFree(sel Selector) (format.Ref, bool) {
 	s := q.store
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.index.Lock()
+	defer s.index.Unlock()
 	durable := s.log.Durable()
-	inLane := func(l *lane) (ref, bool) {
-		if len(l.pages) == 0 || sel.Skip != nil && sel.Skip(l.key.address) {
-			return ref{}, false
+	inLane := func(l *lane) (format.Ref, bool) {
+		if len(l.pages) == 0 || sel.Skip != nil && sel.Skip(l.key.Address) {
+			return format.Ref{}, false
 		}
 		p, index := sel.Search.firstFree(l, sel.After.next[l.id])
 		if p == nil && sel.Search != nil {
-			sel.After.pass(ref{l.id, l.next - 1}) // as reading them all would have
+			sel.After.pass(format.Ref{Lane: l.id, Seq: l.next - 1}) // as reading them all would have
 		}
-		if p == nil || p.group > durable || p.slots != nil && p.slots[index].group > durable {
-			return ref{}, false
+		if p == nil || p.group > durable || p.cells != nil && p.cells[index].Group > durable {
+			return format.Ref{}, false
 		}
-		return ref{l.id, p.first + uint64(index)}, true
+		return p.ref(index), true
 	}
-	last := s.lanes[sel.After.lane]
+	last := s.index.lanes[sel.After.lane]
 	if last != nil && last.queue != q {
 		last = nil
 	}
@@ -100,90 +78,59 @@ func (q *Queue) nextFree(sel Selector) (ref, bool) {
 			return r, true
 		}
 	}
-	return ref{}, false
+	return format.Ref{}, false
 }
 
 // read returns a message, or nil if it has gone or was damaged.
-func (q *Queue) read(r ref) (*Message, error) {
+func (q *Queue) read(r format.Ref) (*Message, error) {
 	m, pageBlob, err := q.fetch(r)
 	if m == nil || m.decode() {
 		return m, err
 	}
-	return nil, q.store.setAside(m, pageBlob)
+	return nil, m.setAside(pageBlob)
 }
 
 // fetch returns a message still undecoded, bringing its page back from the vault if need be.
-func (q *Queue) fetch(r ref) (m *Message, pageBlob uint64, err error) {
+func (q *Queue) fetch(r format.Ref) (m *Message, pageBlob uint64, err error) {
 	s := q.store
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	p, index := s.find(r)
-	for p != nil && p.slots == nil {
-		wanted := p.contents
-		s.mu.Unlock()
-		slots, size, err := s.readPage(&wanted)
-		s.mu.Lock()
-		// Meanwhile another reader may have done the same, or the page may have been repacked and that blob deleted.
-		if p, index = s.find(r); p == nil || p.slots != nil || p.blob != wanted.blob {
+	s.index.Lock()
+	defer s.index.Unlock()
+	p, index := s.index.find(r)
+	for p != nil && p.cells == nil {
+		wanted := p.Contents
+		s.index.Unlock()
+		cells, size, err := s.blobs.ReadPage(&wanted)
+		s.index.Lock()
+		// Meanwhile another reader may have done the same, or the page may have been repacked and
+		// that blob deleted.
+		p, index = s.index.find(r)
+		if p == nil || p.cells != nil || p.Blob != wanted.Blob {
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, 0, err
 		}
-		s.cache.add(p, slots, size)
-		for index := range eachBit(p.live) {
-			p.noteIDs(index, &slots[index])
+		s.index.cache.add(p, cells, size)
+		for index := range format.EachBit(p.Live) {
+			p.noteIDs(index, &cells[index])
 		}
 	}
 	if p == nil {
 		return nil, 0, nil
 	}
-	if p.slots[index].record == nil {
-		pageBlob = p.blob
+	if p.cells[index].Record == nil {
+		pageBlob = p.Blob
 	}
-	return p.message(index, p.slots[index]), pageBlob, nil
+	return p.message(index, p.cells[index]), pageBlob, nil
 }
 
-func (s *Store) readPage(c *contents) (slots []slot, size int, err error) {
-	value, err := s.readChunk(c.blob, 0)
-	slots, size = s.sealing.unpackPage(value, c)
-	return slots, size, err
-}
-
-// message needs Store.mu.
-func (p *page) message(index int, s slot) *Message {
-	l, r := p.lane, ref{p.lane.id, p.first + uint64(index)}
-	first := s.first != (p.flipped>>index&1 != 0)
+// message needs the index's lock.
+func (p *page) message(index int, s format.Cell) *Message {
+	l, r := p.lane, p.ref(index)
+	first := s.First != (p.Flipped>>index&1 != 0)
 	return &Message{
-		Address: l.key.address, Arrived: time.UnixMilli(int64(s.arrived)), Binding: s.binding,
-		Opens: first && !l.queue.sent.mayHaveOvertaken(s.binding, l.key.priority),
-		queue: l.queue, ref: r, record: s.record, body: p.body(index), tag: s.tag, backouts: l.backouts[r.seq],
+		Address: l.key.Address, Arrived: time.UnixMilli(int64(s.Arrived)), Binding: s.Binding,
+		Opens: first && !l.queue.sent.MayHaveOvertaken(s.Binding, l.key.Priority),
+		queue: l.queue, ref: r, record: s.Record, body: p.Body(index), tag: s.Tag, backouts: l.backouts[r.Seq],
 	}
-}
-
-// lockMessage takes a message for one reader, unless another was first.
-func (s *Store) lockMessage(r ref) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	p, index := s.find(r)
-	if p == nil || p.locked&(1<<index) != 0 {
-		return false
-	}
-	p.locked |= 1 << index
-	return true
-}
-
-// discard removes messages without waiting for the disk, and counts those that were there.
-func (s *Store) discard(messages ...*Message) int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	var u Unit
-	for _, m := range messages {
-		if p, _ := s.find(m.ref); p != nil {
-			u.taken = append(u.taken, m.asTaken())
-		}
-	}
-	if len(u.taken) > 0 {
-		s.record(&u, false)
-	}
-	return len(u.taken)
 }

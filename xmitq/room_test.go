@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/xmitq/internal/seam"
 )
 
 // move sends each of a queue's messages where way says, or nowhere for nil.
@@ -74,7 +76,7 @@ func TestOpenUnitsAreBoundedTogether(t *testing.T) {
 			}
 			units = append(units, u)
 		}
-		same(t, "80 MB in open units take under 24 MiB", s.uncommitted.Load() < 24<<20, true)
+		same(t, "80 MB in open units take under 24 MiB", s.room.uncommitted.Load() < 24<<20, true)
 
 		before := locked(d, func() int { return d.written })
 		fill(t, s.Queue("SMALL"), 0, 40, 2000)
@@ -86,14 +88,14 @@ func TestOpenUnitsAreBoundedTogether(t *testing.T) {
 			u.Backout()
 		}
 		awaitSweep()
-		same(t, "depth, memory, and whether the rest was deleted", []any{queues[0].Depth(), s.uncommitted.Load(), d.used() < 5<<20}, []any{1000, 0, true})
+		same(t, "depth, memory, and whether the rest was deleted", []any{queues[0].Depth(), int(s.room.uncommitted.Load()), d.used() < 5<<20}, []any{1000, 0, true})
 	})
 }
 
 func TestTooManyOpenUnitsAreRefused(t *testing.T) {
 	simulate(t, func(t *testing.T, _ *device, s *Store) {
 		to := Target{Queue: s.Queue("Q")}
-		for s.uncommitted.Load() <= allUnitsMemory {
+		for s.room.uncommitted.Load() <= allUnitsMemory {
 			put(t, s.Begin(), to, 0, maxInlineBody, 0)
 		}
 		u := s.Begin()
@@ -154,7 +156,7 @@ func TestAValueInAnothersPlaceIsNeverDelivered(t *testing.T) {
 			}
 			keys := d.keys([]byte("b"))
 			locked(d, func() bool { d.values[keys[0]] = d.values[keys[len(keys)/2]]; return true })
-			same(t, "read, and damaged", []any{readable(t, s.Queue("Q"), Selector{}), s.Queue("Q").Stats().Damaged}, []any{[]int{1}, 1})
+			same(t, "read, and damaged", []any{readable(t, s.Queue("Q"), Selector{}), s.Queue("Q").Stats().Damaged}, []any{[]int{1}, int64(1)})
 		})
 	}
 }
@@ -178,11 +180,33 @@ func TestAPreparedUnitCommitsInAFullStore(t *testing.T) {
 		for id := range 300 { // enough to spill, and to leave some in memory
 			put(t, u, Target{Queue: s.Queue("P")}, id, 2000, 0)
 		}
-		p, err := s.Prepare(u, []byte("branch"))
+		p, err := s.Prepared.Add(u, []byte("branch"))
 		must(t, err)
 		fillToTheBrim(t, d, s)
 		must(t, p.Decide(true, nil, nil))
 		awaitSweep()
 		same(t, "what it committed", readable(t, s.Queue("P"), Selector{}), every(0, 300, 1))
+	})
+}
+
+// awayUntil is a place that does not answer before a time.
+type awayUntil struct {
+	seam.Room
+	back time.Time
+}
+
+func (a awayUntil) Admit(int64, bool) error {
+	if time.Now().Before(a.back) {
+		return ErrAway
+	}
+	return nil
+}
+
+func TestAPutWaitsTenSecondsForTheDatabase(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		began := time.Now()
+		r := &room{place: awayUntil{back: began.Add(15 * time.Second)}, failed: t.Context()}
+		same(t, "the first put", []any{r.await(false), time.Since(began)}, []any{ErrAway, 10 * time.Second})
+		same(t, "the second", []any{r.await(false), time.Since(began)}, []any{nil, 15 * time.Second})
 	})
 }

@@ -3,10 +3,7 @@ package xmitq
 import (
 	"fmt"
 	"math/rand/v2"
-	"sync/atomic"
 	"testing"
-
-	"github.com/zmqdr/zmqdr/xmitq/internal/seam"
 )
 
 func idNumbered(n int) [24]byte { return [24]byte{1, byte(n), byte(n >> 8)} }
@@ -17,7 +14,8 @@ func putWithIDs(t *testing.T, u *Unit, to Target, id, correl int, priority int32
 	must(t, u.Put(p))
 }
 
-// Each search is kept throughout, as by a get that waits, while messages come, are taken, return and are swept.
+// Each search is kept throughout, as by a get that waits, while messages come, are taken, return
+// and are swept.
 func TestASearchFindsWhatReadingEverythingFinds(t *testing.T) {
 	const correls = 150
 	dir, random := t.TempDir(), rand.New(rand.NewPCG(1, 2))
@@ -65,34 +63,25 @@ func TestASearchFindsWhatReadingEverythingFinds(t *testing.T) {
 	same(t, "many searches found something", found > 300, true)
 }
 
-type countingVault struct {
-	seam.Vault
-	reads atomic.Int64
-}
-
-func (v *countingVault) Get(key []byte) ([]byte, error) {
-	v.reads.Add(1)
-	return v.Vault.Get(key)
-}
-
 func TestASearchReadsOnlyItsMessagesPage(t *testing.T) {
-	s := open(t, t.TempDir())
+	d := newDevice(1)
+	s, err := d.start()
+	must(t, err)
 	s.stop()
-	s.workers.Wait()
 	defer func() { must(t, s.Close()) }()
-	q, u, vault := s.Queue("Q"), s.Begin(), &countingVault{Vault: s.vault}
+	q, u := s.Queue("Q"), s.Begin()
 	for id := range 300 {
 		putWithIDs(t, u, Target{Queue: q}, id, id+1000, 0)
 	}
 	putWithIDs(t, u, Target{s.Queue("X"), Address{Queue: "FAR"}}, 0, 0, 0)
 	must(t, u.Commit())
-	must(t, s.saveAll())
-	s.vault = vault
-	same(t, "by MsgId", readable(t, q, Selector{Search: &Search{MsgID: idNumbered(299)}}), "[299]")
-	same(t, "by CorrelId", readable(t, q, Selector{Search: &Search{CorrelID: idNumbered(1200)}}), "[200]")
-	same(t, "an id that is not there", readable(t, q, Selector{Search: &Search{CorrelID: idNumbered(7)}}), "[]")
-	same(t, "pages read, of five", vault.reads.Load(), 2)
-	same(t, "a transmission queue is searched too", readable(t, s.Queue("X"), Selector{Search: &Search{MsgID: idNumbered(0)}}), "[0]")
+	must(t, s.sweeper.saveAll())
+	d.reads = 0
+	same(t, "by MsgId", readable(t, q, Selector{Search: &Search{MsgID: idNumbered(299)}}), []int{299})
+	same(t, "by CorrelId", readable(t, q, Selector{Search: &Search{CorrelID: idNumbered(1200)}}), []int{200})
+	same(t, "an id that is not there", readable(t, q, Selector{Search: &Search{CorrelID: idNumbered(7)}}), []int{})
+	same(t, "pages read, of five", d.reads, 2)
+	same(t, "a transmission queue is searched too", readable(t, s.Queue("X"), Selector{Search: &Search{MsgID: idNumbered(0)}}), []int{0})
 	for l := range s.Queue("X").lanes.from(nil) {
 		same(t, "its page keeps ids", l.pages[0].ids != nil, false)
 	}

@@ -34,6 +34,7 @@ type device struct {
 	values  map[string][]byte
 	deleted map[string][]byte // chunks that may come back
 	written int
+	reads   int
 	log     *recoverylog.Log
 }
 
@@ -164,7 +165,10 @@ func (d *device) Admit(owed int64, replacement bool) error {
 }
 
 func (d *device) Get(key []byte) ([]byte, error) {
-	return locked(d, func() []byte { return bytes.Clone(d.values[string(key)]) }), nil
+	return locked(d, func() []byte {
+		d.reads++
+		return bytes.Clone(d.values[string(key)])
+	}), nil
 }
 
 func (d *device) keys(prefix []byte) []string {
@@ -205,10 +209,10 @@ func (d *device) Write(changes ...seam.Change) error {
 }
 
 func (d *device) DeleteBlobs(ids []uint64) (int64, error) {
-	return int64(len(ids)), d.DeleteStrayBlobs(func(id uint64) bool { return !slices.Contains(ids, id) })
+	return int64(len(ids)), d.DeleteUnknownBlobs(func(id uint64) bool { return !slices.Contains(ids, id) })
 }
 
-func (d *device) DeleteStrayBlobs(known func(uint64) bool) (err error) {
+func (d *device) DeleteUnknownBlobs(known func(uint64) bool) (err error) {
 	for _, key := range d.keys([]byte{seam.BlobPrefix}) {
 		if !known(seam.BlobOf([]byte(key))) {
 			err = cmp.Or(err, d.Write(seam.Change{Key: []byte(key)}))

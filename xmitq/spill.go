@@ -4,11 +4,14 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/zmqdr/zmqdr/xmitq/internal/blob"
+	"github.com/zmqdr/zmqdr/xmitq/internal/format"
 	"github.com/zmqdr/zmqdr/xmitq/internal/seam"
 )
 
-// An open unit keeps its messages in memory until it holds too many, and then spills them to the vault.
-// The more all units hold together, the sooner that is. A spill costs a write, so a small unit is left alone.
+// An open unit keeps its messages in memory until it holds too many, and then spills them to the
+// vault. The more all units hold together, the sooner that is. A spill costs a write, so a small
+// unit is left alone.
 const (
 	unitMemory     = 8 << 20
 	allUnitsMemory = 128 << 20
@@ -27,16 +30,17 @@ func spillFrom(allUnits int64) int64 {
 // pendingSize is about what a pendingPut and its link take.
 const pendingSize = 256
 
-func (p *pendingPut) memory() int64 { return pendingSize + int64(len(p.slot.record)) }
+func (p *pendingPut) memory() int64 { return pendingSize + int64(len(p.cell.Record)) }
 
 func (u *Unit) charge(memory int64) {
 	u.memory += memory
-	u.store.uncommitted.Add(memory)
+	u.store.room.uncommitted.Add(memory)
 }
 
-// makeRoom comes before each put. The first put of a unit always has room, so nobody's open units stop a put outside syncpoint.
+// makeRoom comes before each put. The first put of a unit always has room, so nobody's open units
+// stop a put outside syncpoint.
 func (u *Unit) makeRoom() error {
-	all := u.store.uncommitted.Load()
+	all := u.store.room.uncommitted.Load()
 	if u.memory-pendingSize*int64(u.spilled) > spillFrom(all) {
 		return u.spill()
 	}
@@ -49,15 +53,16 @@ func (u *Unit) makeRoom() error {
 // spill turns the messages in memory into links. On an error the unit is as it was.
 func (u *Unit) spill() error {
 	s, puts := u.store, slices.Clone(u.puts[u.spilled:])
-	blobs, places := s.packSpill(puts)
-	err := s.write(blobs...)
+	blobs, places := packSpill(s.blobs, puts)
+	err := s.vault.Write(blobs...)
 
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.index.Lock()
+	defer s.index.Unlock()
 	if err == nil {
 		u.puts = slices.Delete(u.puts, u.spilled, len(u.puts))
 		for i, p := range puts {
-			if u.charge(-p.memory()); p.link != nil {
+			u.charge(-p.memory())
+			if p.link != nil {
 				u.add(p)
 			} else {
 				u.link(p, places[i].page, places[i].index)
@@ -65,33 +70,34 @@ func (u *Unit) spill() error {
 		}
 		u.spilled = len(u.puts)
 	}
-	for _, blob := range blobs {
-		s.releaseBlob(seam.BlobOf(blob.Key))
+	for _, written := range blobs {
+		s.blobs.Release(seam.BlobOf(written.Key))
 	}
 	return err
 }
 
 type placeInPage struct {
-	page  *contents
+	page  *format.Contents
 	index int
 }
 
 // packSpill returns blobs that are held once, and where each put that was in memory lies in them.
-func (s *Store) packSpill(puts []pendingPut) (blobs []seam.Change, places []placeInPage) {
+func packSpill(set *blob.Set, puts []pendingPut) (blobs []seam.Change, places []placeInPage) {
 	places = make([]placeInPage, len(puts))
 	for next := 0; next < len(puts); {
 		// Its messages may be for several queues, and are not committed, so its label names none.
-		label, slots := &pageIndex{}, make([]slot, 0, pageSlots)
-		for size := 0; next < len(puts) && len(slots) < pageSlots && size < pageBytes; next++ {
+		label, cells := &format.PageIndex{}, make([]format.Cell, 0, format.PageCells)
+		for size := 0; next < len(puts) && len(cells) < format.PageCells && size < pageBytes; next++ {
 			if p := &puts[next]; p.link == nil {
-				places[next] = placeInPage{&label.contents, len(slots)}
-				label.include(len(slots), &p.slot, p.body)
-				slots, size = append(slots, p.slot), size+len(p.slot.record)
+				places[next] = placeInPage{&label.Contents, len(cells)}
+				label.Include(len(cells), &p.cell, p.body)
+				cells = append(cells, p.cell)
+				size += len(p.cell.Record)
 			}
 		}
-		if len(slots) > 0 {
-			label.blob, label.packed = s.startBlob(), label.count
-			blobs = append(blobs, seam.Change{Key: seam.ChunkKey(label.blob, 0), Value: s.sealing.packPage(nil, label, slots)})
+		if len(cells) > 0 {
+			label.Blob, label.Packed = set.New(), label.Count
+			blobs = append(blobs, set.PackPage(label, cells))
 		}
 	}
 	return blobs, places

@@ -3,6 +3,10 @@
 // A commit is acknowledged by the journal. Recent messages also sit in
 // memory, from where most are delivered. The sweeper moves the rest, compressed,
 // to the vault, and only a small index entry for each page of messages stays here.
+//
+// A [Store] commits units of work, and wires together the parts that each own some of its state:
+// the index, the bindings and [Slots], the [PreparedUnits], the blobs, the room, and three workers
+// that sweep, reclaim and expire. Package format has everything that is stored.
 package xmitq
 
 import (
@@ -11,18 +15,19 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/zmqdr/zmqdr/xmitq/internal/blob"
+	"github.com/zmqdr/zmqdr/xmitq/internal/format"
 	"github.com/zmqdr/zmqdr/xmitq/internal/groupcommit"
+	"github.com/zmqdr/zmqdr/xmitq/internal/keyclass"
 	"github.com/zmqdr/zmqdr/xmitq/internal/local"
 	"github.com/zmqdr/zmqdr/xmitq/internal/postgres"
 	"github.com/zmqdr/zmqdr/xmitq/internal/sealed"
 	"github.com/zmqdr/zmqdr/xmitq/internal/seam"
+	"github.com/zmqdr/zmqdr/xmitq/note"
 )
 
 // Errors that callers tell apart.
@@ -54,59 +59,41 @@ type Options struct {
 	// TakeOverFor marks an existing store as taken over by the store with this id.
 	// From then on it opens only for that store.
 	TakeOverFor string
-	// Keys open a store that is encrypted. Unless it is being taken over, they also start to encrypt one that is not.
+	// Keys open a store that is encrypted. Unless it is being taken over, they also start to
+	// encrypt one that is not.
 	Keys *Keys
-
-	logSize int64
+	// LogSize is that of each of a new store's two log files. A small one is quick to make, for tests.
+	LogSize int64
 }
 
 const defaultLogSize = 16 << 20
 
 // Store is an open data directory, or one of a [Pool]'s. It is safe for concurrent use.
 type Store struct {
-	name     string // of its place, for messages
-	backend  *sealed.Backend
-	fileKeys *Keys
-	member   *postgres.Store // the same if it is in a pool, and otherwise nil
-	pool     *postgres.Pool
-	identity seam.Identity
-	vault    seam.Vault
-	log      *groupcommit.Log
-	logSize  int64
-	logger   *slog.Logger
-	sealing  sealing
+	Slots     *Slots
+	Prepared  *PreparedUnits
+	Takeovers Takeovers
 
-	lastID         atomic.Uint64 // the epoch in the high bits keeps ids unique across restarts
-	uncommitted    atomic.Int64  // bytes that open units hold in memory
-	preparedMemory atomic.Int64  // the part of that which is prepared
-	unswept        atomic.Int64  // bytes that are committed and not yet in the vault
-	freed          atomic.Int64  // bytes deleted from the vault and not yet reclaimed
+	backend *sealed.Backend
+	member  *postgres.Store // what backend wraps if the store is in a pool, and otherwise nil
+	vault   seam.Vault
+	log     *groupcommit.Log
 
-	reporter atomic.Pointer[Reporter]
+	index     *index
+	bindings  bindings
+	blobs     *blob.Set
+	room      *room
+	sweeper   *sweeper
+	reclaimer *reclaimer
 
-	failed   context.Context
-	fail     context.CancelCauseFunc
-	stop     context.CancelFunc
-	workers  sync.WaitGroup
-	sweepNow chan struct{}
-	pending  *snapshot // the sweeper's, and then Close's
-
-	// mu guards the index: everything below, and all queues, lanes and pages.
-	// It is taken before the log's lock and is never held across I/O.
-	mu        sync.Mutex
-	queues    map[string]*Queue
-	lanes     map[uint64]*lane
-	notes     map[string][]byte
-	blobs     map[uint64]int32 // holders of each blob; at 0 it awaits deletion
-	bindings  map[uint64]*Binding
-	keys      keySlots
-	prepared  map[int]*Prepared // by slot
-	unclaimed []*Prepared
-	cache     pageCache
-	unsaved   unsaved
-	turned    chan struct{} // closed when the log starts its next generation
-	expires   uint64        // no page's is earlier; 0 is never
-	thinned   bool          // a page in the vault has lost messages since the last repack
+	// isLeaving is set while the store is being taken over. Its messages then do not expire here,
+	// but where they are going, since only that store can make their reports.
+	isLeaving bool
+	logger    *slog.Logger
+	reporter  atomic.Pointer[Reporter]
+	failed    context.Context
+	fail      context.CancelCauseFunc
+	stop      func() // ends the store's workers, and waits for them
 }
 
 // Open opens the store in dir, creating it if need be, and recovers it.
@@ -122,23 +109,46 @@ func Open(dir string, opts Options) (*Store, error) {
 func (o Options) logger() *slog.Logger { return cmp.Or(o.Log, slog.New(slog.DiscardHandler)) }
 
 func (o Options) forDirectory() local.Options {
-	return local.Options{Log: o.logger(), MinFree: o.MinFree, LogSize: cmp.Or(o.logSize, defaultLogSize), TakeOverFor: o.TakeOverFor}
+	return local.Options{Log: o.logger(), MinFree: o.MinFree, LogSize: cmp.Or(o.LogSize, defaultLogSize), TakeOverFor: o.TakeOverFor}
 }
 
-// newStore releases the backend if it fails.
+// newStore wires the parts of a store that has yet to be read. It releases the place if it fails.
 func newStore(place seam.Backend, name string, opts Options) (*Store, error) {
-	backend, err := sealed.Wrap(place, opts.Keys, positionKey)
+	backend, err := sealed.Wrap(place, opts.Keys, format.PositionKey)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("the store in %s cannot be opened, and nothing was changed: %w", name, err), place.Release())
 	}
-	s := &Store{
-		fileKeys: opts.Keys, name: name, backend: backend, identity: backend.Identity(), vault: backend.Vault(), logSize: backend.Journal().Capacity(), logger: opts.logger(),
-		queues: map[string]*Queue{}, lanes: map[uint64]*lane{}, notes: map[string][]byte{},
-		blobs: map[uint64]int32{}, bindings: map[uint64]*Binding{}, prepared: map[int]*Prepared{}, keys: newKeySlots(),
-		sweepNow: make(chan struct{}, 1), turned: make(chan struct{}),
-	}
+	s := &Store{backend: backend, logger: opts.logger(), isLeaving: opts.TakeOverFor != ""}
 	s.failed, s.fail = context.WithCancelCause(context.Background())
+	s.vault = failingVault{backend.Vault(), s.fail}
+	s.index = &index{store: s, queues: map[string]*Queue{}, lanes: map[uint64]*lane{}, notes: note.Map{}}
+	s.blobs = blob.NewSet(s.vault, s.index.newID)
+	s.index.blobs = s.blobs
+	s.room = &room{place: backend, failed: s.failed}
+	s.Slots = &Slots{index: s.index, classes: keyclass.NewTable(), record: s.recordNotes, byID: map[uint64]*Binding{}, bySlot: map[queueSlot]*Binding{}}
+	s.Prepared = &PreparedUnits{store: s, byNumber: map[int]*Prepared{}}
+	s.Takeovers = Takeovers{own: s, shared: s}
+	s.bindings = bindings{slots: s.Slots, byID: map[uint64]*Binding{}}
+	s.sweeper = &sweeper{
+		index: s.index, blobs: s.blobs, room: s.room, vault: s.vault, journal: backend.Journal(), beforeTurn: s.Slots.dropUnusedClasses,
+		logSize: backend.Journal().Capacity(), due: make(chan struct{}, 1), turned: make(chan struct{}),
+	}
+	s.reclaimer = &reclaimer{index: s.index, blobs: s.blobs, room: s.room, vault: s.vault, backend: backend}
 	return s, nil
+}
+
+// failingVault fails the store on any error of a write but a refusal for lack of room.
+type failingVault struct {
+	seam.Vault
+	fail func(error)
+}
+
+func (v failingVault) Write(changes ...seam.Change) error {
+	err := v.Vault.Write(changes...)
+	if err != nil && !errors.Is(err, ErrNoSpace) {
+		v.fail(err)
+	}
+	return err
 }
 
 // openOn releases the backend if it fails.
@@ -147,26 +157,31 @@ func openOn(backend seam.Backend, name string, opts Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := s.recover(opts); err != nil {
+	if err := examine(s).recover(name, opts); err != nil {
 		return nil, errors.Join(err, s.release())
 	}
-	ctx, stop := context.WithCancel(s.failed)
-	s.stop = stop
-	s.workers.Go(func() { s.sweep(ctx) })
-	s.workers.Go(func() { s.reclaim(ctx) })
-	s.workers.Go(func() { s.expireUnread(ctx) })
+	var workers sync.WaitGroup
+	ctx, cancel := context.WithCancel(s.failed)
+	workers.Go(func() { s.sweeper.run(ctx, s.fail, s.logger) })
+	workers.Go(func() { s.reclaimer.run(ctx, s.logger) })
+	if !s.isLeaving {
+		workers.Go(func() { expireUnread(ctx, s.index) })
+	}
+	s.stop = func() {
+		cancel()
+		workers.Wait()
+	}
 	return s, nil
 }
 
 // Close saves everything to the vault and releases the store. No unit may be in use.
 func (s *Store) Close() error {
 	s.stop()
-	s.workers.Wait()
 	err := s.Err()
 	if err == nil {
-		// Without room to sweep, the log still holds it all.
-		if err = s.saveAll(); errors.Is(err, ErrNoSpace) {
-			err = nil
+		err = s.sweeper.saveAll()
+		if errors.Is(err, ErrNoSpace) {
+			err = nil // the log still holds it all
 		}
 	}
 	return errors.Join(err, s.release())
@@ -180,13 +195,10 @@ func (s *Store) release() error {
 }
 
 // ID names this store for as long as it exists.
-func (s *Store) ID() string { return s.identity.ID }
+func (s *Store) ID() string { return s.backend.Identity().ID }
 
 // Created is when the store was first opened.
-func (s *Store) Created() time.Time { return s.identity.Created }
-
-// Place names the files that hold the store. A copy of them has another, though a snapshot of their whole volume does not.
-func (s *Store) Place() string { return s.identity.Place }
+func (s *Store) Created() time.Time { return s.backend.Identity().Created }
 
 // Failed is closed when a write has failed. The store then takes no more work and must be reopened.
 func (s *Store) Failed() <-chan struct{} { return s.failed.Done() }
@@ -195,31 +207,7 @@ func (s *Store) Failed() <-chan struct{} { return s.failed.Done() }
 func (s *Store) Err() error { return context.Cause(s.failed) }
 
 // Writable says why a put cannot be stored now, or is nil.
-func (s *Store) Writable() error { return s.admit(false) }
-
-// admit keeps room for all that is acknowledged or may yet be, so that the sweeper never finds the disk full by our own doing.
-func (s *Store) admit(replacement bool) error {
-	if err := s.Err(); err != nil {
-		return err
-	}
-	return s.backend.Admit(s.owed(), replacement)
-}
-
-// awayWait is how long a put waits for the database.
-const awayWait = 10 * time.Second
-
-// awaitAdmission is admit, with that wait.
-func (s *Store) awaitAdmission(replacement bool) error {
-	const every = 20 * time.Millisecond
-	err := s.admit(replacement)
-	for waited := time.Duration(0); err != nil && errors.Is(err, ErrAway) && waited < awayWait; waited += every {
-		time.Sleep(every)
-		err = s.admit(replacement)
-	}
-	return err
-}
-
-func (s *Store) owed() int64 { return s.unswept.Load() + s.uncommitted.Load() }
+func (s *Store) Writable() error { return s.room.admit(false) }
 
 // FreeBytes is the free space on the store's volume, or what its limit leaves in a pool.
 func (s *Store) FreeBytes() int64 { return s.backend.Free() }
@@ -229,22 +217,16 @@ func (s *Store) Sync() error { return s.log.Last().Wait() }
 
 // Note returns a value stored by [Unit.SetNote], or nil. Callers must not change it.
 func (s *Store) Note(key string) []byte {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.notes[key]
+	s.index.Lock()
+	defer s.index.Unlock()
+	return s.index.notes[key]
 }
 
 // NoteKeys returns, sorted, what follows prefix in each key that starts with it.
-func (s *Store) NoteKeys(prefix string) (keys []string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for key := range maps.Keys(s.notes) {
-		if rest, ok := strings.CutPrefix(key, prefix); ok {
-			keys = append(keys, rest)
-		}
-	}
-	slices.Sort(keys)
-	return keys
+func (s *Store) NoteKeys(prefix string) []string {
+	s.index.Lock()
+	defer s.index.Unlock()
+	return s.index.notes.Keys(prefix)
 }
 
 // SetNote durably stores one note, as a unit of its own.
@@ -253,5 +235,3 @@ func (s *Store) SetNote(key string, value []byte) error {
 	u.SetNote(key, value)
 	return u.Commit()
 }
-
-func (s *Store) newID() uint64 { return s.lastID.Add(1) }

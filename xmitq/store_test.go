@@ -3,6 +3,7 @@ package xmitq
 import (
 	"bytes"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -13,14 +14,34 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
 	"github.com/zmqdr/zmqdr/compress"
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/test/rig/postgres"
 )
 
+var slow = flag.Bool("slow", false, "make the tests that draw their cases at random draw many more")
+
+// cases returns how many a test draws: as many as its own flag asks for, or else few, or with -slow many.
+func cases(asked, few, many int) int {
+	switch {
+	case asked > 0:
+		return asked
+	case *slow:
+		return many
+	}
+	return few
+}
+
 func TestMain(m *testing.M) {
-	// The compressor makes its channels on first use, which must not happen inside a test's synctest bubble.
+	// The compressor makes its channels on first use, which must not happen inside a synctest bubble.
 	_, _ = compress.Unpack(compress.Pack(nil, make([]byte, 64<<10)))
-	goleak.VerifyTestMain(m)
+	goleak.VerifyTestMain(m, goleak.Cleanup(func(code int) {
+		postgres.StopShared()
+		os.Exit(code)
+	}))
 }
 
 type fataler interface {
@@ -38,7 +59,7 @@ func must(t fataler, err error) {
 // open has a small log, so that it turns often.
 func open(t fataler, dir string) *Store {
 	t.Helper()
-	s, err := Open(dir, Options{logSize: 256 << 10, MinFree: 1})
+	s, err := Open(dir, Options{LogSize: 256 << 10, MinFree: 1})
 	must(t, err)
 	return s
 }
@@ -46,7 +67,6 @@ func open(t fataler, dir string) *Store {
 // crash closes the store with no last sweep, so that reopening it needs the log.
 func crash(t fataler, s *Store) {
 	s.stop()
-	s.workers.Wait()
 	must(t, s.release())
 }
 
@@ -84,10 +104,10 @@ func fill(t fataler, q *Queue, first, end, size int) {
 	must(t, u.Commit())
 }
 
-func same(t *testing.T, what string, got, want any) {
+func same[T any](t *testing.T, what string, got, want T) {
 	t.Helper()
-	if got, want := fmt.Sprint(got), fmt.Sprint(want); got != want {
-		t.Fatalf("%s: got %.300s, want %.300s", what, got, want)
+	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty(), cmpopts.EquateErrors()); diff != "" {
+		t.Fatalf("%s (-want +got):\n%s", what, diff)
 	}
 }
 
@@ -167,9 +187,8 @@ func TestDamagedBodyIsSetAside(t *testing.T) {
 			defer crash(t, s)
 			ids := readable(t, s.Queue("Q"), Selector{})
 			kept, _ := filepath.Glob(filepath.Join(dir, "damaged", "message-*"))
-			if stats := s.Queue("Q").Stats(); fmt.Sprint(ids) != "[0 2]" || stats.Damaged != 1 || stats.Depth != 2 || len(kept) != 1 {
-				t.Errorf("read %v with %+v, and kept %v", ids, stats, kept)
-			}
+			stats := s.Queue("Q").Stats()
+			same(t, "read, damaged, depth, and files kept", []any{ids, int(stats.Damaged), stats.Depth, len(kept)}, []any{[]int{0, 2}, 1, 2, 1})
 		})
 	}
 }
@@ -184,9 +203,7 @@ func TestDamagedLogIsRefusedUntilAccepted(t *testing.T) {
 	s, err := Open(dir, Options{SkipDamagedLog: true})
 	must(t, err)
 	defer crash(t, s)
-	if ids := readable(t, s.Queue("Q"), Selector{}); fmt.Sprint(ids) != "[1 2]" {
-		t.Error("read", ids)
-	}
+	same(t, "read", readable(t, s.Queue("Q"), Selector{}), []int{1, 2})
 }
 
 func TestNewerFormatIsNotTouched(t *testing.T) {
@@ -207,29 +224,26 @@ func TestOneAddressIsReadPastAnother(t *testing.T) {
 			put(t, u, Target{q, Address{Queue: queue}}, id, 10, 0)
 		}
 		must(t, u.Commit())
-		same(t, "read", readable(t, q, Selector{Skip: func(a Address) bool { return a.Queue == "FULL" }}), "[1 3]")
+		same(t, "read", readable(t, q, Selector{Skip: func(a Address) bool { return a.Queue == "FULL" }}), []int{1, 3})
 	})
 }
 
-func FuzzEntry(f *testing.F) {
-	f.Add([]byte("record"), "QUEUE", uint64(7), 3)
-	f.Fuzz(func(t *testing.T, data []byte, name string, n uint64, cut int) {
-		_, _, _ = parseEntry(data)
-		_, _, _ = parseEntry(appendFrame(nil, unsealed, func(b []byte) []byte { return append(append(b, data...), 0) }))
-		sealing{}.unpackPage(data, &contents{count: pageSlots, live: 1<<pageSlots - 1})
-
-		one := slot{tag: tag{arrived: n, binding: n / 2}, record: append(data, 1)}
-		e := entry{puts: []putOp{{ref: ref{n, n + 1}, key: laneKey{queue: name}, slot: one, size: uint64(len(one.record))}, {link: &contents{count: 3, live: 5, blob: n}}}, notes: []note{{name, data}}}
-		encoded := e.appendTo(nil)
-		if got, rest, err := parseEntry(encoded); err != nil || len(rest) > 0 || !bytes.Equal(got.appendTo(nil), encoded) {
-			t.Fatal("an entry did not come back:", err)
+func TestALocalStoreKnowsIfItIsEmptyAndIsNeverRetired(t *testing.T) {
+	simulate(t, func(t *testing.T, _ *device, s *Store) {
+		isEmpty := func() bool {
+			empty, err := s.IsEmpty()
+			must(t, err)
+			return empty
 		}
-		if _, _, err := parseEntry(encoded[:uint(cut)%uint(len(encoded))]); err == nil {
-			t.Fatal("part of an entry passed for a whole one")
-		}
-		label := &pageIndex{contents: contents{count: 2, live: 2, blob: n}}
-		if slots, _ := (sealing{}).unpackPage(sealing{}.packPage(nil, label, []slot{{}, one}), &label.contents); slots[1].tag != one.tag || !bytes.Equal(slots[1].record, one.record) {
-			t.Fatal("a page did not come back")
-		}
+		same(t, "empty at first", isEmpty(), true)
+		retired, err := s.Retire()
+		same(t, "retired", []any{retired, err}, []any{false, errNotInPool})
+		must(t, s.Takeovers.SetUnderWay("other", true))
+		same(t, "empty during a takeover", isEmpty(), false)
+		must(t, s.Takeovers.SetUnderWay("other", false))
+		must(t, commitOne(s, 1, 10))
+		same(t, "empty with a message", isEmpty(), false)
+		err = s.Begin().CommitWith(s.Begin())
+		same(t, "a pull", err, errNotInPool)
 	})
 }

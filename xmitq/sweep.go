@@ -3,10 +3,12 @@ package xmitq
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"slices"
 	"time"
 
-	"github.com/zmqdr/zmqdr/internal/field"
+	"github.com/zmqdr/zmqdr/xmitq/internal/blob"
+	"github.com/zmqdr/zmqdr/xmitq/internal/format"
 	"github.com/zmqdr/zmqdr/xmitq/internal/groupcommit"
 	"github.com/zmqdr/zmqdr/xmitq/internal/seam"
 )
@@ -21,10 +23,43 @@ const (
 	sweepWriteBytes = 2 << 20
 )
 
+// sweeper saves each generation of the log to the vault, while the next one fills.
+type sweeper struct {
+	index      *index
+	blobs      *blob.Set
+	room       *room
+	vault      seam.Vault
+	journal    seam.Journal
+	log        *groupcommit.Log // nil during recovery
+	logSize    int64
+	beforeTurn func() // may log a generation's last entries, with the index locked
+
+	due     chan struct{}
+	turned  chan struct{} // closed when the log starts its next generation; guarded by the index's lock
+	pending *snapshot     // taken, and not yet saved
+}
+
+// whenLogHasRoom returns nil if it has some now. It needs the index's lock.
+func (s *sweeper) whenLogHasRoom() <-chan struct{} {
+	used := s.log.Used()
+	if s.isNearlyFull(used) {
+		select {
+		case s.due <- struct{}{}:
+		default:
+		}
+	}
+	if used < s.logSize {
+		return nil
+	}
+	return s.turned
+}
+
+func (s *sweeper) isNearlyFull(used int64) bool { return used >= s.logSize/8*7 }
+
 // snapshot is everything that one generation of the log changed.
 // Saving it twice, or in part, is harmless.
 type snapshot struct {
-	position position
+	position format.Position
 	logged   *groupcommit.Group // nil during recovery
 	closed   []closedPage       // to be written out
 	records  []seam.Change
@@ -34,11 +69,11 @@ type snapshot struct {
 
 type closedPage struct {
 	page  *page
-	label pageIndex
-	slots []slot
+	label format.PageIndex
+	cells []format.Cell
 }
 
-func (s *Store) sweep(ctx context.Context) {
+func (s *sweeper) run(ctx context.Context, fail func(error), logger *slog.Logger) {
 	tick := time.NewTicker(sweepTick)
 	defer tick.Stop()
 	swept := time.Now()
@@ -46,44 +81,46 @@ func (s *Store) sweep(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-s.sweepNow:
+		case <-s.due:
 		case <-tick.C:
-			if err := s.backend.Refresh(); errors.Is(err, seam.ErrLeaseLost) {
-				s.fail(err)
+			if err := s.room.place.Refresh(); errors.Is(err, seam.ErrLeaseLost) {
+				fail(err)
 			} else if err != nil {
-				s.logger.Debug("the disk reserve could not be restored", "error", err)
+				logger.Debug("the disk reserve could not be restored", "error", err)
 			}
 		}
-		if s.Err() != nil || s.pending == nil && !s.sweepIsDue(time.Since(swept)) {
+		if s.room.failed.Err() != nil || s.pending == nil && !s.isDue(time.Since(swept)) {
 			continue
 		}
 		swept = time.Now()
 		if err := s.sweepOnce(); err != nil && !errors.Is(err, ErrNoSpace) {
-			s.fail(err)
+			fail(err)
 		}
 	}
 }
 
-func (s *Store) sweepIsDue(waited time.Duration) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+func (s *sweeper) isDue(waited time.Duration) bool {
+	s.index.Lock()
+	defer s.index.Unlock()
 	used := s.log.Used()
-	return used >= s.logSize/8*7 ||
-		waited >= lingerWhenBusy && s.unsaved.bytes >= busyBytes ||
-		(waited >= lingerWhenQuiet || s.Writable() != nil) && (used > 0 || s.unsaved.bytes > 0 || len(s.unsaved.pages) > 0)
+	unsaved := s.index.unsaved.bytes + s.blobs.GarbageBytes()
+	return s.isNearlyFull(used) ||
+		waited >= lingerWhenBusy && unsaved >= busyBytes ||
+		(waited >= lingerWhenQuiet || s.room.isFull()) && (used > 0 || unsaved > 0 || len(s.index.unsaved.pages) > 0)
 }
 
 // sweepOnce turns the log and saves what it held. The log must not turn again
 // until that has succeeded, so a failed snapshot stays pending.
-func (s *Store) sweepOnce() error {
+func (s *sweeper) sweepOnce() error {
 	if s.pending == nil {
-		s.mu.Lock()
+		s.index.Lock()
+		s.beforeTurn()
 		ended, last := s.log.Turn()
-		s.pending = s.takeSnapshot(ended)
+		s.pending = s.index.takeSnapshot(ended)
 		s.pending.logged = last
 		close(s.turned)
 		s.turned = make(chan struct{})
-		s.mu.Unlock()
+		s.index.Unlock()
 	}
 	if err := s.pending.logged.Wait(); err != nil {
 		return err
@@ -91,13 +128,13 @@ func (s *Store) sweepOnce() error {
 	if err := s.save(s.pending); err != nil {
 		return err
 	}
-	saved := s.pending.position.generation
-	s.unswept.Add(-s.pending.unswept)
+	saved := s.pending.position.Generation
+	s.room.unswept.Add(-s.pending.unswept)
 	s.pending = nil
-	return s.backend.Journal().Saved(saved)
+	return s.journal.Saved(saved)
 }
 
-func (s *Store) saveAll() error {
+func (s *sweeper) saveAll() error {
 	if s.pending != nil {
 		if err := s.sweepOnce(); err != nil {
 			return err
@@ -106,78 +143,73 @@ func (s *Store) saveAll() error {
 	return s.sweepOnce()
 }
 
-// takeSnapshot needs Store.mu.
-func (s *Store) takeSnapshot(generation uint64) *snapshot {
-	snap := &snapshot{position: position{generation, s.lastID.Load() >> epochShift, s.sealing.from}, unswept: s.unsaved.put}
-	for _, p := range s.unsaved.pages {
-		p.dirty = false
-		key := pageKey(p.lane.id, p.first)
-		switch {
-		case p.live == 0 && p.blob == 0:
-			continue // delivered straight from memory
-		case p.live == 0:
-			snap.records = append(snap.records, seam.Change{Key: key})
-			s.releaseBlob(p.blob)
-			continue
-		case p.blob == 0:
-			p.blob, p.packed, p.writing = s.newBlob(), uint64(p.messages()), true
-			snap.closed = append(snap.closed, closedPage{p, p.index(), slices.Clone(p.slots)})
-		}
-		index := p.index()
-		snap.records = append(snap.records, seam.Change{Key: key, Value: field.Append(nil, stored, &index)})
-	}
-	for key := range s.unsaved.notes {
-		// A note may be too large to delete safely, so an empty value stands for none.
-		snap.records = append(snap.records, seam.Change{Key: append([]byte{notePrefix[0]}, key...), Value: append([]byte{}, s.notes[key]...)})
-	}
-	snap.garbage, s.unsaved = s.unsaved.garbage, unsaved{}
-	s.dropEmptyLanes()
-	return snap
+func (p *page) index() format.PageIndex {
+	return format.PageIndex{Key: p.lane.key, Contents: p.Contents}
 }
 
-func (p *page) index() pageIndex { return pageIndex{p.lane.key, p.contents} }
-
 // save writes blobs, then the records that name them, then the position, and only then deletes.
-func (s *Store) save(snap *snapshot) error {
+func (s *sweeper) save(snap *snapshot) error {
 	if err := s.writePages(snap); err != nil {
 		return err
 	}
-	if err := s.write(append(snap.records, seam.Change{Key: positionKey, Value: field.Append(nil, stored, &snap.position)})...); err != nil {
+	if err := s.vault.Write(append(snap.records, seam.Change{Key: format.PositionKey, Value: format.Encode(&snap.position)})...); err != nil {
 		return err
 	}
-	freed, err := s.vault.DeleteBlobs(snap.garbage)
-	if err != nil {
-		return err
-	}
-	s.freed.Add(freed)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, id := range snap.garbage {
-		delete(s.blobs, id)
-	}
-	return nil
+	return s.blobs.Delete(snap.garbage)
 }
 
 // writePages frees each page's memory as soon as its blob is durable.
-func (s *Store) writePages(snap *snapshot) error {
+func (s *sweeper) writePages(snap *snapshot) error {
 	var packed []byte
 	for len(snap.closed) > 0 {
 		var blobs []seam.Change
 		for packed = packed[:0]; len(blobs) < len(snap.closed) && len(packed) < sweepWriteBytes; {
 			c, start := snap.closed[len(blobs)], len(packed)
-			packed = s.sealing.packPage(packed, &c.label, c.slots)
-			blobs = append(blobs, seam.Change{Key: seam.ChunkKey(c.label.blob, 0), Value: packed[start:]})
+			packed = s.blobs.Sealing.PackPage(packed, &c.label, c.cells)
+			blobs = append(blobs, seam.Change{Key: seam.ChunkKey(c.label.Blob, 0), Value: packed[start:]})
 		}
-		if err := s.write(blobs...); err != nil {
+		if err := s.vault.Write(blobs...); err != nil {
 			return err
 		}
-		s.mu.Lock()
+		s.index.Lock()
 		for _, c := range snap.closed[:len(blobs)] {
-			c.page.slots, c.page.writing = nil, false
+			c.page.cells = nil
+			c.page.writing = false
 		}
-		s.mu.Unlock()
+		s.index.Unlock()
 		clear(snap.closed[:len(blobs)])
 		snap.closed = snap.closed[len(blobs):]
 	}
 	return nil
+}
+
+// takeSnapshot takes what is unsaved, and closes its pages. It needs the index's lock.
+func (x *index) takeSnapshot(generation uint64) *snapshot {
+	snap := &snapshot{position: format.Position{Generation: generation, Epoch: x.epoch(), SealedFrom: x.blobs.Sealing.From}, unswept: x.unsaved.put}
+	for _, p := range x.unsaved.pages {
+		p.dirty = false
+		key := format.PageKey(p.ref(0))
+		switch {
+		case p.Live == 0 && p.Blob == 0:
+			continue // delivered straight from memory
+		case p.Live == 0:
+			snap.records = append(snap.records, seam.Change{Key: key})
+			x.blobs.Release(p.Blob)
+			continue
+		case p.Blob == 0:
+			p.Blob, p.Packed = x.blobs.New(), uint64(p.Messages())
+			p.writing = true
+			snap.closed = append(snap.closed, closedPage{p, p.index(), slices.Clone(p.cells)})
+		}
+		index := p.index()
+		snap.records = append(snap.records, seam.Change{Key: key, Value: format.Encode(&index)})
+	}
+	for key := range x.unsaved.notes {
+		// A note may be too large to delete safely, so an empty value stands for none.
+		snap.records = append(snap.records, seam.Change{Key: append([]byte{format.NotePrefix[0]}, key...), Value: append([]byte{}, x.notes[key]...)})
+	}
+	snap.garbage = x.blobs.TakeGarbage()
+	x.unsaved = unsaved{}
+	x.dropEmptyLanes()
+	return snap
 }

@@ -1,40 +1,26 @@
 package xmitq
 
-// Notes of a takeover that has not finished.
-const (
-	// takingNote, with the name that the other store was given by, keeps this one from being retired: the other opens for no third.
-	takingNote = "\x00taking/"
-	// awaitedNote, with the other store's id, is there until its last prepared unit is adopted. It is shared with the pool.
-	awaitedNote = "awaited/"
+import (
+	"github.com/zmqdr/zmqdr/xmitq/internal/format"
+	"github.com/zmqdr/zmqdr/xmitq/note"
 )
 
-func noteOf(on bool) []byte { return map[bool][]byte{true: {1}}[on] }
+// Takeovers remembers what is unfinished of a store's takeovers of others. Each change is durable.
+type Takeovers struct{ own, shared note.Book }
 
-// SetTakingOver durably records that a takeover of the store with a name has begun, or has ended.
-func (s *Store) SetTakingOver(name string, on bool) error {
-	return s.SetNote(takingNote+name, noteOf(on))
+// SetUnderWay records that a takeover of the store with a name has begun, or has ended. Meanwhile
+// this store cannot be retired, since the other opens for no third.
+func (t Takeovers) SetUnderWay(name string, on bool) error {
+	return format.TakingNotes.Set(t.own, name, on)
 }
 
-// IsTakingOver reports what [Store.SetTakingOver] last recorded.
-func (s *Store) IsTakingOver(name string) bool { return s.Note(takingNote+name) != nil }
+// IsUnderWay reports what [Takeovers.SetUnderWay] last recorded.
+func (t Takeovers) IsUnderWay(name string) bool { return format.TakingNotes.Has(t.own, name) }
 
-// MarkCopied says that all of a store which was opened with [Options.TakeOverFor] has been copied.
-func (s *Store) MarkCopied() error {
-	if s.member == nil {
-		return nil
-	}
-	return s.member.MarkCopied()
+// SetAwaited records whether the store with an id has prepared units that are yet to be taken over.
+func (t Takeovers) SetAwaited(id string, on bool) error {
+	return format.AwaitedNotes.Set(t.shared, id, on)
 }
 
-// ExpectPrepared durably records that the prepared units of the store with an id are to be adopted, or that they all have been.
-func (s *Store) ExpectPrepared(from string, expected bool) error {
-	return s.SetSharedNote(awaitedNote+from, noteOf(expected))
-}
-
-// AwaitsPrepared names the stores that may hold prepared units which are this one's, or its pool's, to decide.
-func (s *Store) AwaitsPrepared() []string {
-	if s.member == nil {
-		return s.NoteKeys(awaitedNote)
-	}
-	return s.pool.NoteKeys(awaitedNote)
-}
+// Awaited names the stores that may hold prepared units which are this one's, or its pool's, to decide.
+func (t Takeovers) Awaited() []string { return format.AwaitedNotes.Names(t.shared) }

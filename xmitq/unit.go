@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/xmitq/internal/format"
+	"github.com/zmqdr/zmqdr/xmitq/note"
 )
 
 // Unit is a unit of work, atomic across queues. One goroutine uses it at a
@@ -17,7 +19,7 @@ type Unit struct {
 	store   *Store
 	puts    []pendingPut
 	taken   []taken
-	notes   []note
+	notes   []format.Note
 	copied  []copied // the bound messages that Copy added
 	added   int      // messages in puts
 	spilled int      // this many of puts are links, from the first
@@ -26,8 +28,8 @@ type Unit struct {
 
 	// Scratch, so that a put allocates nothing but its record.
 	descriptor Descriptor
-	head       recordHead
-	entry      entry
+	head       format.RecordHead
+	entry      format.Entry
 
 	needsRoom bool // its commit waits for room in the log, though it has no puts
 	assured   bool // it has been prepared, so its commit neither waits for room nor gives up
@@ -40,16 +42,20 @@ type pendingPut struct {
 	origin     string
 	priority   byte
 	persistent bool
-	slot       slot
+	cell       format.Cell
 	body       uint64
-	link       *contents // holds its blob once, and each of its large bodies
+	link       *format.Contents // holds its blob once, and each of its large bodies
+}
+
+func (p *pendingPut) laneKey() format.LaneKey {
+	return format.LaneKey{Queue: p.to.Queue.name, Address: p.to.Address, Priority: p.priority}
 }
 
 // blobs yields each blob as often as p holds it.
 func (p *pendingPut) blobs() iter.Seq[uint64] {
 	ids := []uint64{p.body}
 	if p.link != nil {
-		ids = append([]uint64{p.link.blob}, p.link.bodies...)
+		ids = append([]uint64{p.link.Blob}, p.link.Bodies...)
 	}
 	return slices.Values(slices.DeleteFunc(ids, func(id uint64) bool { return id == 0 }))
 }
@@ -79,12 +85,20 @@ type copied struct {
 }
 
 type taken struct {
-	ref
+	format.Ref
 	binding uint64
 	size    int
 }
 
 func (m *Message) asTaken() taken { return taken{m.ref, m.Binding, len(m.record)} }
+
+func refsOf(messages []taken) []format.Ref {
+	refs := make([]format.Ref, len(messages))
+	for i, t := range messages {
+		refs[i] = t.Ref
+	}
+	return refs
+}
 
 // Target is a queue and the address that a message gets on it.
 type Target struct {
@@ -95,7 +109,8 @@ type Target struct {
 // Descriptor is a message's MQMD.
 type Descriptor = mq.Descriptor
 
-// NewDescriptor returns that of a persistent datagram of priority 0, which never expires and has a new id.
+// NewDescriptor returns that of a persistent datagram of priority 0, which never expires and has a
+// new id.
 func NewDescriptor() Descriptor {
 	d := mq.NewDescriptor()
 	d.Persistence, d.Priority, d.CCSID, d.MsgID = mq.Persistent, 0, mq.CCSIDUTF8, mq.RandomID()
@@ -111,6 +126,7 @@ type Put struct {
 	Origin     string
 	Body       io.Reader
 	Size       int
+	Arrives    bool // this is its destination, so the unit also holds any report of that
 }
 
 // Begin returns an empty unit of work.
@@ -121,16 +137,18 @@ func (u *Unit) Len() int { return u.added + len(u.taken) }
 
 // Put adds a message, reading its body. On an error the unit is as it was.
 func (u *Unit) Put(p *Put) error {
-	// A unit that takes as much as it puts, as for a dead letter, may go on for a while on a disk that is full.
+	// A unit that takes as much as it puts, as for a dead letter, may go on for a while on a disk
+	// that is full.
 	replacement := len(u.taken) > 0 && p.Size <= u.credit
-	if err := u.store.awaitAdmission(replacement); err != nil {
+	if err := u.store.room.await(replacement); err != nil {
 		return err
 	}
 	if err := u.makeRoom(); err != nil {
 		return err
 	}
 	q := p.To.Queue
-	if depth := q.depth.Add(1); p.MaxDepth > 0 && depth > int64(p.MaxDepth) {
+	depth := q.depth.Add(1)
+	if p.MaxDepth > 0 && depth > int64(p.MaxDepth) {
 		q.depth.Add(-1)
 		return fmt.Errorf("%w: %s holds its max_depth of %d messages", ErrFull, q.name, p.MaxDepth)
 	}
@@ -142,14 +160,20 @@ func (u *Unit) Put(p *Put) error {
 	}
 	pending := pendingPut{
 		to: p.To, origin: p.Origin, priority: lanePriority(u.descriptor.Priority), persistent: u.descriptor.Persistence == mq.Persistent,
-		slot: slot{tag: tag{arrived: uint64(time.Now().UnixMilli())}, record: record}, body: body,
+		cell: format.Cell{Tag: format.Tag{Arrived: uint64(time.Now().UnixMilli())}, Record: record}, body: body,
 	}
 	if b := p.Binding; b != nil {
-		pending.slot.binding = b.id
+		pending.cell.Binding = b.id
 		pending.bind(b)
 	}
 	u.add(pending)
-	u.added, u.credit = u.added+1, u.credit-p.Size
+	u.added++
+	u.credit -= p.Size
+	if p.Arrives && p.Descriptor.Report&mq.ReportArrival != 0 {
+		m := &Message{queue: q, record: record, body: body}
+		m.decode()
+		u.Report(m, mq.FeedbackArrival)
+	}
 	return nil
 }
 
@@ -159,21 +183,29 @@ func (p *Put) stored() Descriptor {
 		return NewDescriptor()
 	}
 	d := p.Descriptor
-	d.Version, d.Expiry = 2, cmp.Or(d.Expiry, mq.ExpiryUnlimited)
+	d.Version = 2
+	d.Expiry = cmp.Or(d.Expiry, mq.ExpiryUnlimited)
 	return d
 }
 
+// maxInlineBody is the size above which a body is a blob of its own.
+const maxInlineBody = 128 << 10
+
 func (u *Unit) encode(p *Put, replacement bool) (record []byte, body uint64, err error) {
-	u.head = recordHead{descriptor: &u.descriptor, origin: p.Origin, size: uint64(p.Size)}
+	inline := p.Size
 	if p.Size > maxInlineBody {
-		record = newRecord(&u.head, 0)
-		body, err = u.store.writeBody(p.Body, p.Size, replacement)
-	} else {
-		record = newRecord(&u.head, p.Size)
-		_, err = io.ReadFull(p.Body, record[len(record)-p.Size:])
+		inline = 0
+		if body, err = u.store.writeBody(p.Body, p.Size, replacement); err != nil {
+			return nil, 0, err
+		}
 	}
-	finishFrame(record, unsealed)
+	u.head = format.RecordHead{Descriptor: &u.descriptor, Origin: p.Origin, Size: uint64(p.Size)}
+	record, err = u.head.NewRecord(p.Body, inline)
 	return record, body, err
+}
+
+func (s *Store) writeBody(r io.Reader, size int, replacement bool) (uint64, error) {
+	return s.blobs.WriteBody(r, size, func() error { return s.room.await(replacement) })
 }
 
 func (u *Unit) add(p pendingPut) {
@@ -192,22 +224,33 @@ func (u *Unit) Take(q *Queue, sel Selector) (*Message, error) {
 
 // Claim takes a message that was browsed, unless another reader was first.
 func (u *Unit) Claim(m *Message) bool {
-	if !u.store.lockMessage(m.ref) {
+	if !u.store.index.take(m.ref) {
 		return false
 	}
 	const addedHeaders = 512
-	u.taken, u.credit = append(u.taken, m.asTaken()), u.credit+m.Size+addedHeaders
+	u.taken = append(u.taken, m.asTaken())
+	u.credit += m.Size + addedHeaders
 	return true
 }
 
 // Absorb moves what other has taken into u, with no moment in which a third reader could take it.
 func (u *Unit) Absorb(other *Unit) {
-	u.taken, other.taken = append(u.taken, other.taken...), other.taken[:0]
+	u.taken = append(u.taken, other.taken...)
+	other.taken = other.taken[:0]
 }
 
 // SetNote stores a small value with the unit. An empty one deletes the note.
 // Keys should come from a bounded set, since a deleted one keeps a little space.
-func (u *Unit) SetNote(key string, value []byte) { u.notes = append(u.notes, note{key, value}) }
+func (u *Unit) SetNote(key string, value []byte) {
+	u.notes = append(u.notes, format.Note{Key: key, Value: value})
+}
+
+// SetNotes stores notes with the unit.
+func (u *Unit) SetNotes(changes note.Changes) {
+	for key, value := range changes {
+		u.SetNote(key, value)
+	}
+}
 
 // Backout undoes the unit and raises the BackoutCount of what it took.
 func (u *Unit) Backout() { u.undo(1) }
@@ -218,45 +261,27 @@ func (u *Unit) Release() { u.undo(0) }
 func (u *Unit) undo(backouts int32) {
 	if u.Len() > 0 {
 		s := u.store
-		s.mu.Lock()
-		defer s.mu.Unlock()
+		s.index.Lock()
+		defer s.index.Unlock()
 		for _, p := range u.puts {
 			n := messagesIn(p.link)
 			p.to.Queue.depth.Add(int64(-n))
 			for id := range p.blobs() {
-				s.releaseBlob(id)
+				s.blobs.Release(id)
 			}
 			if p.binding != nil {
 				p.binding.leave(n)
 				p.binding.settle(n)
 			}
 		}
-		s.unlock(u.taken, backouts)
+		s.index.giveBack(u.taken, backouts)
 	}
 	u.reset()
 }
 
-// unlock needs Store.mu.
-func (s *Store) unlock(messages []taken, backouts int32) {
-	for _, t := range messages {
-		p, index := s.find(t.ref)
-		if p == nil {
-			continue
-		}
-		p.locked &^= 1 << index
-		if backouts > 0 {
-			if p.lane.backouts == nil {
-				p.lane.backouts = map[uint64]int32{}
-			}
-			p.lane.backouts[t.seq] += backouts
-		}
-		p.lane.queue.announce()
-	}
-}
-
 func (u *Unit) reset() {
-	u.store.uncommitted.Add(-u.memory)
-	*u = Unit{store: u.store, puts: emptied(u.puts), taken: emptied(u.taken), entry: entry{puts: emptied(u.entry.puts)}}
+	u.store.room.uncommitted.Add(-u.memory)
+	*u = Unit{store: u.store, puts: emptied(u.puts), taken: emptied(u.taken), entry: format.Entry{Puts: emptied(u.entry.Puts)}}
 }
 
 // emptied keeps a slice's room for reuse, unless it has grown large.

@@ -1,7 +1,6 @@
 package xmitq
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"hash/maphash"
@@ -11,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/zmqdr/zmqdr/xmitq/internal/format"
 	"github.com/zmqdr/zmqdr/xmitq/internal/local"
 	"github.com/zmqdr/zmqdr/xmitq/internal/seam"
 )
@@ -49,7 +49,8 @@ const mostLosses = 10_000
 // Whole reports whether nothing is wrong.
 func (r *Report) Whole() bool { return len(r.Findings)+len(r.Losses) == 0 }
 
-// Verify reads every message of the stopped store in dir, and changes nothing. keys and progress may be nil.
+// Verify reads every message of the stopped store in dir, and changes nothing. keys and progress
+// may be nil.
 func Verify(ctx context.Context, dir string, keys *Keys, progress func(done, total int)) (Report, error) {
 	v, err := verifierOfDirectory(dir, keys, progress)
 	if err != nil {
@@ -77,7 +78,7 @@ type verifier struct {
 
 	// A salvage keeps what is whole. The lane of at is 0 for a page that the index has lost.
 	keepBody func(r io.Reader, size int) (blob uint64, err error)
-	keepPage func(at ref, label *pageIndex, slots []slot) error
+	keepPage func(at format.Ref, label *format.PageIndex, cells []format.Cell) error
 }
 
 func verifierOfDirectory(dir string, keys *Keys, progress func(done, total int)) (*verifier, error) {
@@ -98,17 +99,20 @@ func newVerifier(backend seam.Backend, name string, keys *Keys, unindexed []uint
 	v := &verifier{
 		from: from, unindexed: unindexed, progress: progress,
 		report: Report{Findings: []string{}, Queues: []QueueReport{}, Losses: []Loss{}}, queues: map[string]*QueueReport{},
-		keepBody: func(r io.Reader, _ int) (uint64, error) { _, err := io.Copy(io.Discard, r); return 0, err },
-		keepPage: func(ref, *pageIndex, []slot) error { return nil },
+		keepBody: func(r io.Reader, _ int) (uint64, error) {
+			_, err := io.Copy(io.Discard, r)
+			return 0, err
+		},
+		keepPage: func(format.Ref, *format.PageIndex, []format.Cell) error { return nil },
 	}
-	e := v.from.examine()
+	e := examine(v.from)
 	if len(e.skipped) > 0 {
 		e.findings = append(e.findings, errDamagedLog)
 	}
 	for _, finding := range e.findings {
 		v.report.Findings = append(v.report.Findings, finding.Error())
 	}
-	for _, q := range v.from.queues {
+	for _, q := range v.from.index.queues {
 		v.total += q.stored
 	}
 	if len(v.unindexed) > 0 {
@@ -118,24 +122,25 @@ func newVerifier(backend seam.Backend, name string, keys *Keys, unindexed []uint
 }
 
 func (v *verifier) walk(ctx context.Context) error {
-	for _, id := range slices.Sorted(maps.Keys(v.from.lanes)) {
-		for _, p := range v.from.lanes[id].pages {
-			if err := cmp.Or(ctx.Err(), v.checkPage(p)); err != nil {
+	for _, id := range slices.Sorted(maps.Keys(v.from.index.lanes)) {
+		for _, p := range v.from.index.lanes[id].pages {
+			if err := v.checkPage(ctx, p); err != nil {
 				return err
 			}
-			if v.done += p.messages(); v.progress != nil {
+			v.done += p.Messages()
+			if v.progress != nil {
 				v.progress(v.done, v.total)
 			}
 		}
 	}
-	for _, p := range v.from.prepared {
-		if err := cmp.Or(ctx.Err(), v.checkPrepared(p)); err != nil {
+	for _, p := range v.from.Prepared.byNumber {
+		if err := v.checkPrepared(ctx, p); err != nil {
 			return err
 		}
 	}
 	for _, blob := range v.unindexed {
 		if p := v.uncertainPage(blob); p != nil {
-			if err := cmp.Or(ctx.Err(), v.checkPage(p)); err != nil {
+			if err := v.checkPage(ctx, p); err != nil {
 				return err
 			}
 		}
@@ -144,17 +149,17 @@ func (v *verifier) walk(ctx context.Context) error {
 }
 
 // checkPrepared turns each of p's puts into a link to what has been kept of it.
-func (v *verifier) checkPrepared(p *Prepared) error {
+func (v *verifier) checkPrepared(ctx context.Context, p *Prepared) error {
 	keep := v.keepPage
 	defer func() { v.keepPage = keep }()
 	for _, put := range p.puts() {
 		page := put.asPage()
-		put.link, put.slot, put.body = nil, slot{}, 0
-		v.keepPage = func(at ref, label *pageIndex, slots []slot) error {
-			put.link = &label.contents
-			return keep(at, label, slots)
+		put.link, put.cell, put.body = nil, format.Cell{}, 0
+		v.keepPage = func(at format.Ref, label *format.PageIndex, cells []format.Cell) error {
+			put.link = &label.Contents
+			return keep(at, label, cells)
 		}
-		if err := v.checkPage(page); err != nil {
+		if err := v.checkPage(ctx, page); err != nil {
 			return err
 		}
 	}
@@ -164,55 +169,67 @@ func (v *verifier) checkPrepared(p *Prepared) error {
 	return nil
 }
 
-// uncertainPage returns the page that a blob's label describes, or nil if it has none, as a large body has not.
+// uncertainPage returns the page that a blob's label describes, or nil if it has none, as a large
+// body has not.
 func (v *verifier) uncertainPage(blob uint64) *page {
-	value, _ := v.from.readChunk(blob, 0) // what cannot be read has no label
-	label, found := v.from.sealing.labelOf(value, blob)
+	label, found := v.from.blobs.Label(blob)
 	if !found {
 		return nil
 	}
-	label.key.queue = strings.TrimSuffix(uncertainQueue+"."+label.key.queue, ".")
-	return &page{contents: label.contents, lane: &lane{key: label.key, queue: v.from.queue(label.key.queue)}}
+	label.Key.Queue = strings.TrimSuffix(uncertainQueue+"."+label.Key.Queue, ".")
+	return &page{Contents: label.Contents, lane: &lane{key: label.Key, queue: v.from.index.queue(label.Key.Queue)}}
 }
 
-// checkPage fails only if what is whole cannot be kept.
-func (v *verifier) checkPage(p *page) (err error) {
-	slots, kept := p.slots, pageIndex{key: p.lane.key}
-	if slots == nil {
-		if slots, _, err = v.from.readPage(&p.contents); err != nil {
-			v.lost(p, Loss{Messages: p.messages(), Cause: err.Error()})
+// checkPage counts and keeps a page's messages. It fails only if ctx has ended, or if what is whole
+// cannot be kept.
+func (v *verifier) checkPage(ctx context.Context, p *page) (err error) {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	cells, kept := p.cells, format.PageIndex{Key: p.lane.key}
+	if cells == nil {
+		if cells, _, err = v.from.blobs.ReadPage(&p.Contents); err != nil {
+			v.lost(p, Loss{Messages: p.Messages(), Cause: err.Error()})
 			return nil
 		}
 	}
-	for index := range eachBit(p.live) {
-		m := p.message(index, slots[index])
+	for index := range format.EachBit(p.Live) {
+		m := p.message(index, cells[index])
 		if !m.decode() {
 			v.lost(p, Loss{Messages: 1, Cause: "it fails its checksum"})
 			continue
-		} else if v.isRepeat(m) && p.lane.id == 0 {
+		}
+		if v.isRepeat(m) && p.lane.id == 0 {
 			continue
 		}
 		body, unreadable, err := v.checkBody(m)
 		if unreadable {
 			v.lost(p, Loss{Messages: 1, MsgID: m.Descriptor.MsgID.String(), Cause: err.Error()})
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
-		kept.include(index, &slots[index], body)
+		if v.hasLostItsClass(m) {
+			cells[index].Binding = 0
+		}
+		kept.Include(index, &cells[index], body)
 		v.countsOf(p).Whole++
 	}
-	if kept.flipped = p.flipped; kept.live == 0 {
+	kept.Flipped = p.Flipped
+	if kept.Live == 0 {
 		return nil
 	}
-	return v.keepPage(ref{p.lane.id, p.first}, &kept, slots)
+	return v.keepPage(p.ref(0), &kept, cells)
 }
 
 func (v *verifier) checkBody(m *Message) (blob uint64, unreadable bool, err error) {
 	if m.body == 0 {
 		return 0, false, nil
 	}
-	r := &blobReader{message: m, left: m.Size, held: true, damaged: func() error { return nil }}
+	v.from.blobs.Hold(m.body) // a page that the index has lost holds none
+	r := v.from.blobs.OpenBody(m.body, m.Size, func() error { return ErrDamaged })
+	defer r.Close()
 	blob, err = v.keepBody(r, m.Size)
 	if errors.Is(err, ErrDamaged) {
 		return 0, true, errors.New("its body fails its checksum")
@@ -220,19 +237,25 @@ func (v *verifier) checkBody(m *Message) (blob uint64, unreadable bool, err erro
 	return blob, errors.Is(err, seam.ErrUnreadable), err
 }
 
+// hasLostItsClass reports whether damage has brought back a keyed message whose class was dropped.
+// The number may be another class's by now, whose messages must not follow it to its target.
+func (v *verifier) hasLostItsClass(m *Message) bool {
+	return len(v.report.Findings) > 0 && format.IsOwnKeySlot(m.Binding) && v.from.Slots.classes.Class(classOf(m.Binding)).Name.Origin != m.Origin
+}
+
 // isRepeat knows a message by all its bytes and its millisecond of arrival.
 func (v *verifier) isRepeat(m *Message) bool {
 	if v.seen == nil {
 		return false
 	}
-	sum := maphash.Bytes(v.seed, m.record) ^ m.tag.arrived ^ m.body<<8
+	sum := maphash.Bytes(v.seed, m.record) ^ m.tag.Arrived ^ m.body<<8
 	repeat := v.seen[sum]
 	v.seen[sum] = true
 	return repeat
 }
 
 func (v *verifier) countsOf(p *page) *QueueReport {
-	name := p.lane.key.queue
+	name := p.lane.key.Queue
 	if v.queues[name] == nil {
 		v.queues[name] = &QueueReport{Name: name, Uncertain: p.lane.id == 0}
 	}
@@ -242,7 +265,7 @@ func (v *verifier) countsOf(p *page) *QueueReport {
 func (v *verifier) lost(p *page, loss Loss) {
 	v.countsOf(p).Unreadable += loss.Messages
 	if len(v.report.Losses) < mostLosses {
-		loss.Queue, loss.Arrived = p.lane.key.queue, time.UnixMilli(int64(p.oldest)).UTC()
+		loss.Queue, loss.Arrived = p.lane.key.Queue, time.UnixMilli(int64(p.Oldest)).UTC()
 		v.report.Losses = append(v.report.Losses, loss)
 	}
 }

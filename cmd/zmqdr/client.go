@@ -20,6 +20,7 @@ import (
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/mq/rfh2"
 	"github.com/zmqdr/zmqdr/internal/protocol/client"
+	"github.com/zmqdr/zmqdr/internal/remote"
 	"github.com/zmqdr/zmqdr/internal/table"
 )
 
@@ -27,7 +28,9 @@ const defaultServer = "APP.SVRCONN/TCP/127.0.0.1(1414)"
 
 // clientCommand makes a command that works on one queue of the server in MQSERVER.
 func clientCommand(use, short string, open int32, work func(*cobra.Command, *client.Conn, *client.Queue) error) *cobra.Command {
-	target, secure, useTLS := conf.Connection{}, conf.ClientTLS{SNI: "channel"}, false
+	var target conf.Connection
+	var useTLS bool
+	secure := conf.ClientTLS{SNI: "channel"}
 	cmd := &cobra.Command{
 		Use: use, Short: short, Args: takes(1, 1), Long: "MQSERVER names the server. Without it: " + defaultServer,
 		PreRunE: func(*cobra.Command, []string) error {
@@ -67,31 +70,25 @@ func clientCommand(use, short string, open int32, work func(*cobra.Command, *cli
 }
 
 func readMQServer(value string, into *conf.Connection) error {
-	rest, addresses, _ := strings.Cut(strings.Replace(strings.Trim(value, ` "'`), "/tcp/", "/TCP/", 1), "/TCP/")
-	if into.Svrconn = rest; addresses == "" || mq.CheckName(rest, mq.ChannelNameLength) != nil {
+	channel, addresses, _ := strings.Cut(strings.Replace(strings.Trim(value, ` "'`), "/tcp/", "/TCP/", 1), "/TCP/")
+	if addresses == "" || mq.CheckName(channel, mq.ChannelNameLength) != nil {
 		return fmt.Errorf("MQSERVER is %q; write CHANNEL/TCP/host(port)", value)
 	}
-	for text := range strings.SplitSeq(addresses, ",") {
-		var address conf.Address
-		if err := address.UnmarshalText([]byte(text)); err != nil {
-			return fmt.Errorf("MQSERVER: %w", err)
-		}
-		into.Conname = append(into.Conname, address)
+	conname, err := conf.ParseAddresses(addresses)
+	if err != nil {
+		return fmt.Errorf("MQSERVER: %w", err)
 	}
+	into.Svrconn, into.Conname = channel, conname
 	return nil
 }
 
-func dialFirst(ctx context.Context, target *conf.Connection, application string) (conn *client.Conn, failures error) {
-	for _, address := range target.Conname {
-		options, err := client.OptionsFor(target, address)
-		if options.Application = application; err == nil {
-			if conn, err = client.Dial(ctx, options); err == nil {
-				return conn, nil
-			}
-		}
-		failures = errors.Join(failures, fmt.Errorf("connect to %s: %w", address, err))
-	}
-	return nil, failures
+func dialFirst(ctx context.Context, target *conf.Connection, application string) (conn *client.Conn, err error) {
+	err = new(remote.Dialer).Reach(remote.Server{Connection: target}, func(o client.Options) error {
+		o.Application = application
+		conn, err = client.Dial(ctx, o)
+		return err
+	})
+	return conn, err
 }
 
 func putCommand() *cobra.Command {
@@ -108,9 +105,11 @@ func putLines(cmd *cobra.Command, _ *client.Conn, queue *client.Queue) error {
 	n := 1
 	for ; lines.Scan(); n++ {
 		put := client.NewPut(descriptor, mq.PutNoSyncpoint|mq.PutSyncResponse, len(lines.Bytes()))
-		if _, err := queue.Put(put, bytes.NewReader(lines.Bytes())); mq.ReasonOf(err) != mq.OK {
+		_, err := queue.Put(put, bytes.NewReader(lines.Bytes()))
+		if mq.ReasonOf(err) != mq.OK {
 			return fmt.Errorf("line %d was refused, and those before it were put: %w", n, err)
-		} else if err != nil {
+		}
+		if err != nil {
 			return fmt.Errorf("line %d may or may not have been put, and those before it were: %w", n, err)
 		}
 	}
@@ -150,7 +149,7 @@ func getLine(w io.Writer, conn *client.Conn, queue *client.Queue, wait time.Dura
 	if _, err := io.ReadFull(m.Body, body); err != nil {
 		return false, err
 	}
-	if _, payload, err := rfh2.Strip(&m.Descriptor, body); err == nil {
+	if payload, readable := rfh2.Skip(&m.Descriptor, body); readable {
 		body = payload
 	}
 	if isTerminal(w) {

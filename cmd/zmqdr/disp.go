@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -27,7 +28,8 @@ func dispCommand() *cobra.Command {
 	return c.runs(func() error {
 		if *check {
 			return checkProblems(c)
-		} else if !*watch {
+		}
+		if !*watch {
 			return ask(c, func(w io.Writer, d *display.Snapshot) { view{d, nil}.write(w) })
 		}
 		var previous *display.Snapshot
@@ -102,7 +104,7 @@ func (v view) write(w io.Writer) {
 	}
 	if db := v.Store.Database; db != nil {
 		table.Paragraph(w, "", fmt.Sprintf("Store %s in pool %s: %d MiB, lease %.1fs, commits take %.1f ms and wait for %s",
-			v.Store.ID, db.Pool, db.StoredBytes>>20, db.LeaseSeconds, db.LatencySeconds*1000, map[bool]string{true: "1 copy", false: fmt.Sprint(db.Copies, " copies")}[db.Copies == 1]))
+			v.Store.ID, db.Pool, db.StoredBytes>>20, db.LeaseSeconds, db.LatencySeconds*1000, either(db.Copies == 1, "1 copy", fmt.Sprint(db.Copies, " copies"))))
 	}
 	if v.Quiescing {
 		fmt.Fprintln(w, "The gateway is quiescing.")
@@ -110,16 +112,17 @@ func (v view) write(w io.Writer) {
 	if v.Home != nil && v.Home.Problem == "" {
 		table.Paragraph(w, "", "Home queue manager "+v.Home.QMgr)
 	}
-	before := v.counts(v.previous)
+	before := counts(v.previous)
 	for _, q := range v.Queues {
 		v.writeQueue(w, "Routed queue", q, before)
 	}
 	for _, q := range v.RemoteQueues {
 		v.writeQueue(w, "Remote queue", q, before)
 	}
-	for _, t := range []*table.Table{v.channels(before), v.localQueues(), v.applications()} {
+	for _, t := range []*table.Table{v.channels(before), v.localQueues(), v.pool(), v.applications()} {
 		var section bytes.Buffer
-		if t.Write(&section); section.Len() > 0 {
+		t.Write(&section)
+		if section.Len() > 0 {
 			fmt.Fprintf(w, "\n%s", &section)
 		}
 	}
@@ -130,14 +133,15 @@ func (v view) write(w io.Writer) {
 }
 
 func showBranches(w io.Writer, branches []gateway.Branch, now time.Time) {
-	t, problems := table.New("BRANCH", "STATE", "AGE", "MESSAGES", "USER"), map[string]bool{"": true}
+	t := table.New("BRANCH", "STATE", "AGE", "MESSAGES", "USER")
 	for _, b := range branches {
 		t.Row(b.ID, b.State, age(now.Sub(b.Since).Seconds()), b.Messages, b.User)
 	}
 	t.Write(w)
+	shown := map[string]bool{}
 	for _, b := range branches {
-		if !problems[b.Problem] {
-			problems[b.Problem] = true
+		if b.Problem != "" && !shown[b.Problem] {
+			shown[b.Problem] = true
 			table.Paragraph(w, "    ", b.ID+": "+b.Problem)
 		}
 	}
@@ -146,7 +150,7 @@ func showBranches(w io.Writer, branches []gateway.Branch, now time.Time) {
 // counter names a route's or a channel's count.
 type counter struct{ queue, xmitq, remoteQueue, remoteQMgr string }
 
-func (view) counts(d *display.Snapshot) map[counter]int64 {
+func counts(d *display.Snapshot) map[counter]int64 {
 	if d == nil {
 		return nil
 	}
@@ -175,6 +179,9 @@ func (v view) writeQueue(w io.Writer, kind string, q display.Queue, before map[c
 	fmt.Fprintln(w)
 	table.Paragraph(w, "", strings.TrimSuffix(kind+" "+q.Name+": "+q.Description, ": "))
 	fmt.Fprintf(w, "Default %s, put %s, bind %s\n", either(q.Persistent, "persistent", "not persistent"), either(q.Put, "enabled", "disabled"), strings.TrimSpace(q.Bind+" "+q.Key))
+	if k := q.WithoutKey; k != nil && k.Messages > 0 {
+		fmt.Fprintf(w, "Put without the key: %d, %s\n", k.Messages, either(k.Spread, "spread", "kept in one slot"))
+	}
 	if d := q.Discovery; d != nil {
 		table.Paragraph(w, "", fmt.Sprintf("Discovered from %s: %s", d.Source, command.Counted(d.Members, "member"))+either(d.Problem == "", "", ", as last known. The latest look failed: "+d.Problem))
 	}
@@ -191,7 +198,8 @@ func (v view) writeQueue(w io.Writer, kind string, q display.Queue, before map[c
 		if s := r.Slots; s != nil {
 			t.Note(fmt.Sprintf("%.0f%% of the slots", 100*s.Share) + either(s.Leaving > 0, fmt.Sprintf(", and %d that will move once their messages have gone", s.Leaving), ""))
 		}
-		switch t.Note(r.Reason); {
+		t.Note(r.Reason)
+		switch {
 		case r.FarEnd == nil:
 		case r.FarEnd.Problem != "":
 			t.Note("routing goes on without seeing the far end: " + r.FarEnd.Problem)
@@ -231,6 +239,19 @@ func (v view) localQueues() *table.Table {
 	return t
 }
 
+func (v view) pool() *table.Table {
+	t := table.New("STORE", "STATE", "OWNER")
+	for _, m := range v.Pool {
+		t.Row(m.Store, string(m.State), m.Owner)
+		depths, _ := listDepths(m.Depths)
+		t.Note(either(m.State == display.Silent, "last reported ", "holds ") + cmp.Or(strings.Join(depths, "; "), "nothing"))
+		if m.State == display.Served {
+			t.Note(m.DescribeSetup())
+		}
+	}
+	return t
+}
+
 func (v view) applications() *table.Table {
 	t := table.New("APPLICATION", "ADDRESS", "USER", "MOVABLE", "HANDLES")
 	for _, a := range v.Applications {
@@ -238,7 +259,8 @@ func (v view) applications() *table.Table {
 		counts := map[string]int{}
 		for _, h := range a.Handles {
 			kind := h.Queue + either(h.Xmitq != "", " via "+h.Xmitq, "") + either(h.Home, " at home", "")
-			if counts[kind]++; counts[kind] == 1 {
+			counts[kind]++
+			if counts[kind] == 1 {
 				kinds = append(kinds, kind)
 			}
 		}

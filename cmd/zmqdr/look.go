@@ -28,11 +28,12 @@ func explainCommand() *cobra.Command {
 
 func showExplanation(w io.Writer, what string, e *display.Explanation) {
 	if e.Slot != nil {
-		fmt.Fprintf(w, "Its key is in slot %d of %d.\n", *e.Slot, routing.Slots)
+		fmt.Fprintf(w, "It is in slot %d of %d.\n", *e.Slot, routing.Slots)
 	}
 	routes := table.New("XMITQ", "REMOTE QUEUE", "REMOTE QMGR", "STEP", "WHY")
 	for _, r := range e.Routes {
-		if routes.Row(r.Xmitq, r.RemoteQueue, r.RemoteQMgr, r.Step, r.Why); r.Step == routing.Chosen {
+		routes.Row(r.Xmitq, r.RemoteQueue, r.RemoteQMgr, r.Step, r.Why)
+		if r.Step == routing.Chosen {
 			table.Paragraph(w, "", fmt.Sprintf("%s %s gets %s. Each other route drops out at the step shown.", what, e.Queue, r.Xmitq))
 		}
 	}
@@ -57,7 +58,8 @@ func showMessages(w io.Writer, messages []display.Message, previews bool) {
 	t := table.New("MSGID", "AGE", "BYTES", "QUEUE", "REMOTE QUEUE")
 	for _, m := range messages {
 		t.Row(m.MsgID, age(time.Since(m.Arrived).Seconds()), m.Size, m.Queue, m.RemoteQueue)
-		if t.Note(m.ReasonText); previews {
+		t.Note(m.ReasonText)
+		if previews {
 			t.Note(fmt.Sprintf("%.*s", previewWidth, m.Preview))
 		}
 	}
@@ -70,7 +72,8 @@ func traceCommand() *cobra.Command {
 	c.Flags().BoolVar(&c.request.Bodies, "bodies", false, "also show the first 1 KiB of each segment's message data")
 	return c.runs(func() error {
 		show := func(line string) { fmt.Fprintln(c.OutOrStdout(), table.Plain(line)) }
-		if err := admin.Call(c.Context(), c.dataDir, c.request, show, nil); c.Context().Err() == nil {
+		err := admin.Call(c.Context(), c.dataDir, c.request, show, nil)
+		if c.Context().Err() == nil {
 			return err
 		}
 		return nil

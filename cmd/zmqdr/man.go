@@ -12,7 +12,8 @@ func manCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "man", Short: "Print the manual page", Hidden: true, Args: cobra.NoArgs,
 		Run: func(cmd *cobra.Command, _ []string) {
-			root, w := cmd.Root(), cmd.OutOrStdout()
+			root := cmd.Root()
+			w := cmd.OutOrStdout()
 			roff := strings.NewReplacer(`\`, `\e`, "-", `\-`, "\n.", "\n\\&.", "\n'", "\n\\&'").Replace
 			fmt.Fprintf(w, ".TH ZMQDR 1\n.SH NAME\nzmqdr \\- %s\n.SH DESCRIPTION\n%s\n.SH COMMANDS\n", root.Short, roff(root.Long))
 			for _, command := range root.Commands() {

@@ -22,7 +22,7 @@ func operatingCommands() []*cobra.Command {
 	onXmitq := func(name, short string) *control { return newControl(name+" XMITQ", short, takes(1, 1), xmitqNames) }
 	suspend := onXmitq("suspend", "Give a transmission queue no new handles")
 	suspend.Long = "Handles that are bound to it go on. It is still chosen when every route is suspended."
-	suspend.Flags().BoolVar(&suspend.request.Wait, "wait", false, "return when it is empty and unbound")
+	suspend.Flags().BoolVar(&suspend.request.Wait, "wait", false, "return when it is empty and unbound, in every store of a pool")
 	suspend.waitsUpTo(5 * time.Minute)
 	return []*cobra.Command{
 		resetCommand(),
@@ -30,7 +30,7 @@ func operatingCommands() []*cobra.Command {
 		onXmitq("start", "Start a stopped channel").changes(),
 		suspend.changes(),
 		onXmitq("resume", "Undo suspend").changes(),
-		onXmitq("rebind", "Let a transmission queue's handles choose again, in order").changes(),
+		newControl("rebind XMITQ|QUEUE", "Let open handles choose again, or fall back to home, in order", takes(1, 1), xmitqNames).changes(),
 		swingCommand(), resolveCommand(), retryCommand(), purgeCommand(), deadletterCommand(), movemsgsCommand(), quiesceCommand(), rebalanceCommand(),
 	}
 }
@@ -99,13 +99,16 @@ func (c *control) confirmation() func(question string) error {
 }
 
 func resolveCommand() *cobra.Command {
-	c := newControl("resolve XMITQ|BRANCH [--commit | --backout | --forget]", "Decide a batch in doubt, or a prepared branch", takes(1, 1), xmitqNames)
+	c := newControl("resolve XMITQ|BRANCH [--commit | --backout | --forget]", "Decide a batch in doubt, a restored backlog, or a prepared branch", takes(1, 1), xmitqNames)
 	c.Long = `With neither flag, it only shows what is at stake. A wrong --commit loses the batch, and a wrong
 --backout doubles it. First end the channel's old connection on the target.
+If a marker is missing, as in a restored copy, the verdict is on the backlog from before the start.
 
 A branch is named by the id that disp shows. Decide it as its transaction manager did for the other
 resources. That manager is told of a heuristic outcome, and the branch stays until one of you forgets it.`
-	confirm, backout := c.confirmation(), c.Flags().Bool("backout", false, "the target does not have the batch: send it again")
+	c.lengthy = true
+	confirm := c.confirmation()
+	backout := c.Flags().Bool("backout", false, "the target does not have the batch: send it again")
 	c.Flags().BoolVar(&c.request.Commit, "commit", false, "the target has the batch: delete it here")
 	c.Flags().BoolVar(&c.request.Forget, "forget", false, "drop a branch that is decided")
 	c.MarkFlagsMutuallyExclusive("commit", "backout", "forget")
@@ -118,11 +121,12 @@ resources. That manager is told of a heuristic outcome, and the branch stays unt
 		if err := c.call(command.Request{Command: "stake", Name: c.request.Name}, &stake); err != nil {
 			return err
 		}
-		if c.request.Forget && stake.Branch == nil { // which an older gateway would take for --backout
+		if c.request.Forget && stake.Branch == nil {
 			return errors.New("--forget is for a branch; a batch takes --commit or --backout")
 		}
 		w := c.OutOrStdout()
-		if c.request.Batch = stake.Since; c.asJSON {
+		c.request.Batch = stake.Since
+		if c.asJSON {
 			w = c.ErrOrStderr()
 		}
 		showStake(w, &stake)
@@ -142,8 +146,9 @@ func showStake(w io.Writer, s *display.Stake) {
 		return
 	}
 	if s.MissingMarker != "" {
-		table.Paragraph(w, "", fmt.Sprintf("%s misses its marker on %s. Either flag forgets the marker and lets the channel send. "+
-			"If this store is a restored copy, the target may already have what it sends.", s.Xmitq, s.MissingMarker))
+		table.Paragraph(w, "", fmt.Sprintf("%s misses its marker on %s. If this store is a restored copy, the target may already have the %s "+
+			"stored before the gateway started. With --commit they are deleted, and with --backout they are sent. Later ones are sent either way.",
+			s.Xmitq, s.MissingMarker, command.Counted(s.Restored, "message")))
 		return
 	}
 	table.Paragraph(w, "", fmt.Sprintf("In doubt on %s since %s: %d sent to %s at %s.", s.Xmitq, s.Since.Format(time.DateTime), len(s.Messages), s.QMgrID, s.Address))

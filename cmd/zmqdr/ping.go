@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/zmqdr/zmqdr/conf"
-	"github.com/zmqdr/zmqdr/internal/channel"
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/ping"
 	"github.com/zmqdr/zmqdr/internal/table"
 )
 
@@ -47,17 +47,19 @@ With --home it tries the home queue manager and its sync queue in the same way, 
 			name := append(args, "")[0]
 			if home && file.Home == nil {
 				return fmt.Errorf("%s has no home section", routes)
-			} else if !home && file.Xmitqs[name] == nil {
+			}
+			if !home && file.Xmitqs[name] == nil {
 				return fmt.Errorf("%s has no transmission queue %q; it has: %s", routes, name, strings.Join(slices.Sorted(maps.Keys(file.Xmitqs)), ", "))
 			}
-			ping := channel.Ping{File: file, Xmitq: name, Seed: mq.RandomID(), Report: func(step string, err error) { showVerdict(cmd.OutOrStdout(), step, err) }}
+			showNotes(cmd, file)
+			trial := ping.Ping{File: file, Xmitq: name, Seed: mq.RandomID(), Report: func(step string, err error) { showVerdict(cmd.OutOrStdout(), step, err) }}
 			switch {
 			case record != "":
-				return advised(recordPing(cmd.Context(), ping, record))
+				return advised(recordPing(cmd.Context(), trial, record))
 			case full:
-				return advised(ping.Full(cmd.Context()))
+				return advised(trial.Full(cmd.Context()))
 			}
-			return advised(ping.Routes(cmd.Context()))
+			return advised(trial.Routes(cmd.Context()))
 		}),
 	}
 	cmd.Flags().StringVar(&routes, "routes", "", "the routing `FILE`")
@@ -69,19 +71,19 @@ With --home it tries the home queue manager and its sync queue in the same way, 
 }
 
 func showVerdict(w io.Writer, step string, err error) {
-	fmt.Fprintf(w, "%-6s %s\n", channel.Verdict(err), table.Plain(step))
-	if err != nil && !errors.Is(err, channel.ErrSkipped) {
+	fmt.Fprintf(w, "%-6s %s\n", ping.Verdict(err), table.Plain(step))
+	if err != nil && !errors.Is(err, ping.ErrSkipped) {
 		table.Paragraph(w, "       ", err.Error())
 	}
 }
 
 // recordPing saves what it can of a run that fails, which is the one worth sending to us.
-func recordPing(ctx context.Context, ping channel.Ping, path string) error {
+func recordPing(ctx context.Context, trial ping.Ping, path string) error {
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
-	recorded, failure := ping.Record(ctx)
+	recorded, failure := trial.Record(ctx)
 	_, err = f.WriteString(recorded.String())
 	return errors.Join(failure, err, f.Close())
 }

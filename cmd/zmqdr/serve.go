@@ -25,7 +25,8 @@ const (
 	leastThreads = 4
 )
 
-// defaultDataDir does not depend on the working directory, so a restart from elsewhere finds the same messages.
+// defaultDataDir does not depend on the working directory, so a restart from elsewhere finds the
+// same messages.
 func defaultDataDir() string {
 	home, err := os.UserHomeDir()
 	if err != nil || os.Geteuid() == 0 {
@@ -45,7 +46,8 @@ func serveCommand() *cobra.Command {
 				return fmt.Errorf("--qmgr: %w", err)
 			}
 			floor, err := humanize.ParseBytes(minFree)
-			if o.MinFree = int64(floor); err != nil || o.MinFree < 0 {
+			o.MinFree = int64(floor)
+			if err != nil || o.MinFree < 0 {
 				return fmt.Errorf("--min-free %q is not a size; write one such as 512MiB", minFree)
 			}
 			if err := checkPool(&o.Pool, storeLimit); err != nil {
@@ -116,7 +118,8 @@ func profiled(path string, run func() error) error {
 
 func checkPool(pool *daemon.PoolOptions, limit string) error {
 	size, err := humanize.ParseBytes(limit)
-	switch pool.MaxBytes = int64(size); {
+	pool.MaxBytes = int64(size)
+	switch {
 	case err != nil || pool.MaxBytes <= 0:
 		return fmt.Errorf("--store-limit %q is not a size; write one such as 16GiB", limit)
 	case (pool.URL == "") != (pool.Name == ""):

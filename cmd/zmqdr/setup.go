@@ -29,10 +29,17 @@ func checkCommand() *cobra.Command {
 			for _, warning := range file.Warnings {
 				fmt.Fprintln(cmd.ErrOrStderr(), "warning:", table.Plain(warning))
 			}
+			showNotes(cmd, file)
 			fmt.Fprintf(cmd.OutOrStdout(), "ok: %d routed, %d remote, %d transmission and %d local queues\n",
 				len(file.RoutedQueues), len(file.RemoteQueues), len(file.Xmitqs), len(file.LocalQueues))
 			return nil
 		}),
+	}
+}
+
+func showNotes(cmd *cobra.Command, file *conf.File) {
+	for _, note := range file.Notes {
+		fmt.Fprintln(cmd.ErrOrStderr(), "note:", table.Plain(note))
 	}
 }
 
@@ -91,7 +98,8 @@ func readPassword(cmd *cobra.Command) ([]byte, error) {
 	for i, prompt := range []string{"Password: ", "Again: "} {
 		fmt.Fprint(cmd.ErrOrStderr(), prompt)
 		typed[i], err = term.ReadPassword(fd)
-		if fmt.Fprintln(cmd.ErrOrStderr()); err != nil {
+		fmt.Fprintln(cmd.ErrOrStderr())
+		if err != nil {
 			return nil, err
 		}
 	}

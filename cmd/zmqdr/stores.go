@@ -22,7 +22,8 @@ func (d *inDatabase) addFlags(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&d.id, "store-id", "", "the store's `ID`, if there are several")
 }
 
-// open gives up soon on a database that goes away.
+// open connects to the database. The pool's context has already ended, so a call fails, and does
+// not wait, if the database goes away.
 func (d *inDatabase) open(cmd *cobra.Command, keys *xmitq.Keys) (*xmitq.Pool, error) {
 	impatient, giveUp := context.WithCancel(cmd.Context())
 	giveUp()
@@ -49,9 +50,11 @@ func storesCommand() *cobra.Command {
 				return pool.Delete(cmd.Context(), l.ID)
 			}
 			stores, err := pool.Stores(cmd.Context())
-			if stores = slices.DeleteFunc(stores, func(l xmitq.Listing) bool { return !l.Is(d.pool, d.id) }); err != nil {
+			if err != nil {
 				return err
-			} else if asJSON {
+			}
+			stores = slices.DeleteFunc(stores, func(l xmitq.Listing) bool { return !l.Is(d.pool, d.id) })
+			if asJSON {
 				return printJSON(cmd.OutOrStdout(), stores)
 			}
 			showStores(cmd.OutOrStdout(), stores)
@@ -66,17 +69,22 @@ func storesCommand() *cobra.Command {
 	return cmd
 }
 
+func listDepths(depths map[string]int) (list []string, total int) {
+	for _, name := range slices.Sorted(maps.Keys(depths)) {
+		list = append(list, fmt.Sprint(name, " ", depths[name]))
+		total += depths[name]
+	}
+	return list, total
+}
+
 func showStores(w io.Writer, stores []xmitq.Listing) {
 	if len(stores) == 0 {
 		fmt.Fprintln(w, "There is no such store.")
 	}
 	t := table.New("STORE", "POOL", "STATE", "MESSAGES", "BRANCHES")
 	for _, l := range stores {
-		var depths []string
-		total, state := 0, l.State
-		for _, name := range slices.Sorted(maps.Keys(l.Depths)) {
-			depths, total = append(depths, fmt.Sprint(name, " ", l.Depths[name])), total+l.Depths[name]
-		}
+		depths, total := listDepths(l.Depths)
+		state := l.State
 		switch {
 		case !l.IsOpen():
 		case !l.Owned:
@@ -86,7 +94,8 @@ func showStores(w io.Writer, stores []xmitq.Listing) {
 		default:
 			state = "served"
 		}
-		if t.Row(l.ID, l.Pool, state, total, l.Branches); l.Owned {
+		t.Row(l.ID, l.Pool, state, total, l.Branches)
+		if l.Owned {
 			depths = append([]string{"by " + l.Owner}, depths...)
 		}
 		t.Note(strings.Join(depths, "; "))

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/time/rate"
 
 	"github.com/zmqdr/zmqdr/internal/channel"
 	"github.com/zmqdr/zmqdr/internal/table"
@@ -79,7 +80,8 @@ func salvageCommand() *cobra.Command {
 func (c *inspection) read(local func() (xmitq.Report, error), pooled func(*xmitq.Pool, xmitq.Listing) (xmitq.Report, error)) (_ xmitq.Report, err error) {
 	if c.keys, err = xmitq.ReadKeys(c.keyFile); err != nil {
 		return xmitq.Report{}, err
-	} else if c.database.url == "" {
+	}
+	if c.database.url == "" {
 		return local()
 	}
 	pool, err := c.database.open(c.Command, c.keys)
@@ -88,19 +90,18 @@ func (c *inspection) read(local func() (xmitq.Report, error), pooled func(*xmitq
 	}
 	defer pool.Close()
 	l, err := pool.Choose(c.Context(), c.database.pool, c.database.id)
-	if c.dataDir = "store " + l.ID; err != nil {
+	c.dataDir = "store " + l.ID
+	if err != nil {
 		return xmitq.Report{}, err
 	}
 	return pooled(pool, l)
 }
 
 func (c *inspection) progress() func(done, total int) {
-	toldAt := time.Now()
+	report := rate.Sometimes{Interval: time.Second}
+	report.Do(func() {}) // so that the first second is silent
 	return func(done, total int) {
-		if time.Since(toldAt) > time.Second {
-			toldAt = time.Now()
-			fmt.Fprintf(c.ErrOrStderr(), "%d of %d messages read\n", done, total)
-		}
+		report.Do(func() { fmt.Fprintf(c.ErrOrStderr(), "%d of %d messages read\n", done, total) })
 	}
 }
 
@@ -117,8 +118,10 @@ func (c *inspection) show(r *xmitq.Report, err error, verb string) error {
 	var whole, unreadable int
 	queues := table.New("QUEUE", "WHOLE", "UNREADABLE")
 	for _, q := range r.Queues {
-		whole, unreadable = whole+q.Whole, unreadable+q.Unreadable
-		if queues.Row(q.Name, q.Whole, q.Unreadable); q.Uncertain {
+		whole += q.Whole
+		unreadable += q.Unreadable
+		queues.Row(q.Name, q.Whole, q.Unreadable)
+		if q.Uncertain {
 			queues.Note("found outside the index, so these may have been delivered, or never committed")
 		}
 	}

@@ -8,16 +8,14 @@ routed_queues:
       - {xmitq: LNXBQ1, remote_queue: EVENTS, remote_qmgr: LNXMGR1}
       - {xmitq: LNXBQ2, remote_queue: EVENTS, remote_qmgr: LNXMGR2}
 
-# One for each target. sync_queue makes delivery exactly once.
+# One for each target. Each needs the queue ZMQDR.SYNC, which makes delivery exactly once.
 xmitqs:
   LNXBQ1:
     channel:
       svrconn: APP.SVRCONN
       conname: lnx1.example(1414),lnx1b.example(1414)
-      sync_queue: ZMQDR.SYNC
   LNXBQ2:
     max_depth: 250000
     channel:
       svrconn: APP.SVRCONN
       conname: lnx2.example(1414)
-      sync_queue: ZMQDR.SYNC

@@ -15,11 +15,11 @@ remote_queues:
 
 xmitqs:
   NEAR1:
-    channel: {svrconn: APP.SVRCONN, conname: "near1.example:1414", sync_queue: ZMQDR.SYNC, watch_remote: true}
+    channel: {svrconn: APP.SVRCONN, conname: "near1.example:1414", watch_remote: true}
   NEAR2:
-    channel: {svrconn: APP.SVRCONN, conname: "near2.example:1414", sync_queue: ZMQDR.SYNC, watch_remote: true}
+    channel: {svrconn: APP.SVRCONN, conname: "near2.example:1414", watch_remote: true}
   FAR:
-    channel: {svrconn: APP.SVRCONN, conname: "far.example:1414", sync_queue: ZMQDR.SYNC, compression: zlibfast, tls: {}}
+    channel: {svrconn: APP.SVRCONN, conname: "far.example:1414", compression: zlibfast, tls: {}}
 
 # Every other name, reply queues included, is opened here.
 home:

@@ -19,7 +19,8 @@ import (
 	"github.com/zmqdr/zmqdr/internal/ops/command"
 )
 
-// The control socket takes one request in JSON, and answers with lines of progress and then a result or an error.
+// The control socket takes one request in JSON, and answers with lines of progress and then a
+// result or an error.
 const (
 	socketName     = "control.sock"
 	maxSocketPath  = 100
@@ -87,7 +88,9 @@ func answer(life context.Context, conn net.Conn, operator *ops.Operator) {
 	defer conn.Close()
 	var request command.Request
 	_ = conn.SetReadDeadline(time.Now().Add(controlTimeout))
-	if err := json.NewDecoder(io.LimitReader(conn, maxRequest)).Decode(&request); err != nil {
+	in := json.NewDecoder(io.LimitReader(conn, maxRequest))
+	in.DisallowUnknownFields() // to ignore a newer command line's choice of messages would be to act on them all
+	if err := in.Decode(&request); err != nil {
 		return
 	}
 	request.By = userAt(conn)
@@ -134,10 +137,11 @@ func Call(ctx context.Context, dir string, request command.Request, progress com
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	err = json.NewEncoder(conn).Encode(request.ForGateway())
+	err = json.NewEncoder(conn).Encode(request)
 	for in := json.NewDecoder(conn); err == nil; {
 		var r reply
-		switch err = in.Decode(&r); {
+		err = in.Decode(&r)
+		switch {
 		case r.Error != "":
 			return errors.New(r.Error)
 		case r.Result != nil:

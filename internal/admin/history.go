@@ -45,7 +45,8 @@ func (h *history) record(ctx context.Context, channels *channel.Set) {
 		}
 		next := map[string]series{}
 		for _, c := range channels.All() {
-			s, delivered := h.series()[c.Name()], c.Messages.Load()
+			s := h.series()[c.Name()]
+			delivered := c.Messages.Load()
 			from := max(len(s.Depth)+1-samplesKept, 0)
 			next[c.Name()] = series{
 				Depth:     append(s.Depth[from:], c.Queue.Depth()),

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"net"
 	"net/http"
+	"os"
 	"sync"
 	"time"
 
@@ -17,6 +18,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/prometheus/exporter-toolkit/web"
+	"go.yaml.in/yaml/v4"
+	"golang.org/x/time/rate"
 
 	"github.com/zmqdr/zmqdr/internal/descriptors"
 	"github.com/zmqdr/zmqdr/internal/ops"
@@ -43,12 +46,9 @@ func ServeHTTP(ctx context.Context, listener net.Listener, config string, operat
 			_ = server.Close()
 		}
 	})
-	var loggedAt time.Time
+	warning := rate.Sometimes{Interval: time.Minute}
 	guarded := descriptors.Guard(listener, func(cause error) {
-		if time.Since(loggedAt) > time.Minute {
-			loggedAt = time.Now()
-			operator.Log.Warn("a connection to the HTTP port was dropped", "error", cause)
-		}
+		warning.Do(func() { operator.Log.Warn("a connection to the HTTP port was dropped", "error", cause) })
 	})
 	serve := server.Serve
 	if config != "" {
@@ -62,12 +62,22 @@ func ServeHTTP(ctx context.Context, listener net.Listener, config string, operat
 	return nil
 }
 
-// CheckHTTPConfig takes "" for none.
+// CheckHTTPConfig says what is wrong with a web configuration file. An empty path passes.
 func CheckHTTPConfig(path string) error {
 	if err := web.Validate(path); err != nil {
 		return fmt.Errorf("--http-config %s: %w", path, err)
 	}
 	return nil
+}
+
+// HasPlainLogin reports whether a web configuration file asks for passwords and has no TLS.
+func HasPlainLogin(path string) bool {
+	var config struct {
+		TLS   map[string]any    `yaml:"tls_server_config"`
+		Users map[string]string `yaml:"basic_auth_users"`
+	}
+	content, _ := os.ReadFile(path) // CheckHTTPConfig reports a file that is of no use
+	return yaml.Unmarshal(content, &config) == nil && len(config.Users) > 0 && len(config.TLS) == 0
 }
 
 func routes(operator *ops.Operator, past *history) http.Handler {

@@ -51,7 +51,8 @@ func one(set bool) float64 {
 func (e emitter) branches(d *display.Snapshot) {
 	var oldest, heuristic float64
 	for _, b := range d.Branches {
-		oldest, heuristic = max(oldest, d.Time.Sub(b.Since).Seconds()), heuristic+one(strings.HasPrefix(b.State, "heuristic"))
+		oldest = max(oldest, d.Time.Sub(b.Since).Seconds())
+		heuristic += one(strings.HasPrefix(b.State, "heuristic"))
 	}
 	e.emit("prepared_branches", float64(len(d.Branches)), "XA branches and spanning units that wait in the store.")
 	e.emit("prepared_branch_oldest_seconds", oldest, "The age of the oldest of them.")

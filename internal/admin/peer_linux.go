@@ -8,7 +8,8 @@ import (
 	"syscall"
 )
 
-// userAt asks the kernel who is at the other end of the control socket. After sudo, it also names who logged in.
+// userAt asks the kernel who is at the other end of the control socket. After sudo, it also names
+// who logged in.
 func userAt(conn net.Conn) string {
 	var peer *syscall.Ucred
 	if raw, err := conn.(syscall.Conn).SyscallConn(); err == nil {

@@ -1,4 +1,5 @@
-// Package audit is the log of who did what, as lines of JSON. Nothing that is written to it may hold a body or a secret.
+// Package audit is the log of who did what, as lines of JSON. Nothing that is written to it may
+// hold a body or a secret.
 package audit
 
 import (
@@ -12,10 +13,12 @@ import (
 // None is the log of a gateway that keeps none.
 var None = slog.New(slog.DiscardHandler)
 
-// Open returns a log that appends to a file, or for "-" to standard error. If a line cannot be written, failures is told.
+// Open returns a log that appends to a file, or for "-" to standard error. A line that cannot be
+// written is reported to failures.
 func Open(path string, failures *slog.Logger) (log *slog.Logger, closeLog func(), err error) {
 	out := &lines{File: os.Stderr, failures: failures}
-	switch closeLog = func() {}; path {
+	closeLog = func() {}
+	switch path {
 	case "":
 		return None, closeLog, nil
 	case "-":
@@ -36,7 +39,7 @@ func Open(path string, failures *slog.Logger) (log *slog.Logger, closeLog func()
 	}})), closeLog, nil
 }
 
-// lines gets one whole line at a time.
+// lines is the log's file. Each write to it is one whole line.
 type lines struct {
 	*os.File
 	failures *slog.Logger

@@ -15,7 +15,8 @@ func Changes(before, after *conf.File) []string {
 
 func compare(changes []string, path string, a, b reflect.Value) []string {
 	isAbsent := func(v reflect.Value) bool { return !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() }
-	switch under := func(key string) string { return strings.Trim(path+"."+key, ".") }; {
+	under := func(key string) string { return strings.Trim(path+"."+key, ".") }
+	switch {
 	case isAbsent(a) && isAbsent(b):
 	case isAbsent(a):
 		return append(changes, "added "+path)

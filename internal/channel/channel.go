@@ -10,20 +10,28 @@ import (
 	"time"
 
 	"github.com/zmqdr/zmqdr/conf"
-	"github.com/zmqdr/zmqdr/internal/lockout"
-	"github.com/zmqdr/zmqdr/internal/protocol/client"
 	"github.com/zmqdr/zmqdr/internal/protocol/link"
+	"github.com/zmqdr/zmqdr/internal/remote"
 	"github.com/zmqdr/zmqdr/xmitq"
+	"github.com/zmqdr/zmqdr/xmitq/note"
 )
 
 // stopGrace is how long a batch in flight may take to finish before its connection is cut.
 const stopGrace = 3 * time.Second
 
-// Notes, by transmission queue.
+// Notes, by transmission queue. A pool shares the first two.
+var (
+	stoppedNote   = note.Text[stopper]("stopped/")
+	suspendedNote = note.Flag("suspended/")
+	swungNote     = note.Flag("swung/")
+)
+
+// stopper is who has stopped a channel.
+type stopper string
+
 const (
-	stoppedNote   = "stopped/"
-	suspendedNote = "suspended/"
-	swungNote     = "swung/"
+	byOperator stopper = "\x01"
+	bySalvage  stopper = "salvaged"
 )
 
 // Channel is a transmission queue and the goroutine that drains it.
@@ -33,29 +41,29 @@ type Channel struct {
 	// Counted since the start.
 	Messages, Batches, DeadLetters atomic.Int64
 
-	store      *xmitq.Store
-	log        *slog.Logger
-	network    client.Network
-	accounts   *lockout.Accounts
-	refusals   refusals    // the delivering goroutine's
-	sawMarker  atomic.Bool // this process has seen the marker on the target
-	attempted  atomic.Bool // an attempt to connect has run its course
-	definition atomic.Pointer[definition]
-	redefined  chan struct{} // wakes an idle session
-	suspended  atomic.Bool
-	swung      atomic.Bool
-	held       atomic.Bool            // a copy of stopped
-	committing atomic.Bool            // the queue's doubt is a commit whose answer is still awaited
-	missing    atomic.Pointer[string] // the note of a marker that is not on its sync queue
-	status     atomic.Pointer[Status]
-	tried      chan struct{} // closed after the first attempt to connect
-	triedOnce  sync.Once
+	store                     *xmitq.Store
+	adopted                   bool
+	markers                   markers
+	log                       *slog.Logger
+	dialer                    *remote.Dialer
+	refusals                  refusals                     // the delivering goroutine's
+	settledAt                 place                        // where it has settled a doubt by a marker; the same goroutine's
+	inherited                 atomic.Pointer[xmitq.Cursor] // see inherited.go
+	caughtUpTo                atomic.Pointer[time.Time]    // all that came before it has left; nil while the channel is idle
+	definition                atomic.Pointer[definition]
+	redefined                 chan struct{}         // wakes an idle session
+	stopped, suspended, swung atomic.Bool           // as their notes say
+	committing                atomic.Bool           // the queue's doubt is a commit whose answer is still awaited
+	missing                   atomic.Pointer[place] // where a recorded marker is not
+	status                    atomic.Pointer[Status]
+	tried                     chan struct{} // closed after the first attempt to connect
+	triedOnce                 sync.Once
 
 	// control guards what follows. It is held while the goroutine stops.
-	control         sync.Mutex
-	stopped, closed bool
-	pauses          int
-	running         *run
+	control sync.Mutex
+	closed  bool
+	pauses  int
+	running *run
 }
 
 // definition is what the routing file says of a channel.
@@ -89,47 +97,26 @@ func (c *Channel) define(def *definition) {
 // Suspended reports whether new handles should go elsewhere.
 func (c *Channel) Suspended() bool { return c.suspended.Load() }
 
-// SetSuspended records an operator's suspend or resume.
-func (c *Channel) SetSuspended(on bool) error {
-	return c.record(suspendedNote, on, func() { c.suspended.Store(on) })
+// isToStop reads the notes. A stop of a transmission queue also holds what was taken over under its name.
+func (c *Channel) isToStop() bool {
+	return stoppedNote.Has(c.store.Shared(), c.Name()) || stoppedNote.Has(c.store.Shared(), Namesake(c.Name()))
 }
 
-// SetStopped records an operator's stop or start, and returns once it is in effect.
-// A start also tries a refused password again.
-func (c *Channel) SetStopped(on bool) error {
-	if def := c.Definition(); def != nil && !on {
-		c.accounts.For(&def.Channel.Connection).Unbar()
-	}
-	return c.record(stoppedNote, on, func() { c.stopped = on })
-}
-
-func (c *Channel) record(note string, on bool, apply func()) (err error) {
-	var value []byte
-	if on {
-		value = []byte{1}
-	}
-	c.reconcile(func() {
-		if err = c.store.SetSharedNote(note+c.Name(), value); err == nil {
-			apply()
-		}
-	})
-	return err
-}
-
-// follow takes up a stop or a suspension that was given to another gateway of the pool.
+// follow puts in effect the stop and the suspension that the notes hold.
 func (c *Channel) follow() {
-	c.reconcile(func() {
-		c.stopped = c.store.SharedNote(stoppedNote+c.Name()) != nil
-		c.suspended.Store(c.store.SharedNote(suspendedNote+c.Name()) != nil)
-	})
+	c.suspended.Store(suspendedNote.Get(c.store.Shared(), c.Name()))
+	if c.stopped.Load() != c.isToStop() {
+		c.reconcile(func() {})
+	}
 }
 
-// SetSwung records whether an operator has swung the backlog away since the channel last ran. Keys go elsewhere meanwhile.
+// SetSwung records whether an operator has swung the backlog away since the channel last ran. Keys
+// go elsewhere meanwhile.
 func (c *Channel) SetSwung(on bool) error {
 	if c.swung.Swap(on) == on {
 		return nil
 	}
-	return c.store.SetNote(swungNote+c.Name(), map[bool][]byte{true: {1}}[on])
+	return swungNote.Set(c.store, c.Name(), on)
 }
 
 // Pause stops the channel until resume is called. No batch is in flight in between.
@@ -143,11 +130,12 @@ func (c *Channel) reconcile(change func()) {
 	c.control.Lock()
 	defer c.control.Unlock()
 	change()
+	c.stopped.Store(c.isToStop())
 	def, idle := c.Definition(), State("")
 	switch {
 	case def == nil:
 		idle = Inactive
-	case c.stopped || c.closed:
+	case c.stopped.Load() || c.closed:
 		idle = Stopped
 	case c.pauses > 0:
 		idle = Paused
@@ -155,8 +143,8 @@ func (c *Channel) reconcile(change func()) {
 	if c.running != nil && (idle != "" || !reflect.DeepEqual(c.running.config, &def.Channel)) {
 		c.halt()
 	}
-	if c.held.Store(c.stopped); idle != "" {
-		c.setState(idle, "")
+	if idle != "" {
+		c.setState(idle, nil)
 	} else if c.running == nil {
 		c.start(&def.Channel)
 	}
@@ -167,7 +155,7 @@ func (c *Channel) start(config *conf.Channel) {
 	wanted, stop := context.WithCancel(alive)
 	r := &run{config: config, stop: stop, cut: cut, done: make(chan struct{})}
 	c.running = r
-	c.setState(Starting, "")
+	c.setState(Starting, nil)
 	go func() {
 		defer close(r.done)
 		c.keepConnected(wanted, alive, config)

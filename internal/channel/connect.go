@@ -1,44 +1,34 @@
 package channel
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"reflect"
 	"time"
 
 	"github.com/zmqdr/zmqdr/conf"
+	"github.com/zmqdr/zmqdr/internal/channel/driver"
+	"github.com/zmqdr/zmqdr/internal/channel/driver/amqp"
+	mqdriver "github.com/zmqdr/zmqdr/internal/channel/driver/mq"
+	"github.com/zmqdr/zmqdr/internal/marker"
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/protocol/client"
+	"github.com/zmqdr/zmqdr/internal/remote"
 )
 
+// A channel that is down says so again after one of these.
 const (
-	firstRetry       = 50 * time.Millisecond
-	longestRetry     = time.Second
 	repeatLogAfter   = 5 * time.Minute
 	newCauseLogAfter = 10 * time.Second
 )
 
-// backoff doubles a wait up to longestRetry.
-type backoff struct{ last time.Duration }
-
-// Channels that stay down retry on a beat, since waking the process costs more than a refused connection.
-// Each process has its own phase, so that a fleet does not retry in step.
-const retryBeat = longestRetry / 4
-
-var retryPhase = rand.N(retryBeat)
-
-func (b *backoff) next(now time.Time) time.Duration {
-	if b.last = min(max(2*b.last, firstRetry), longestRetry); b.last < longestRetry {
-		return b.last - rand.N(b.last/4)
-	}
-	return b.last - (time.Duration(now.UnixNano())+retryPhase)%retryBeat
-}
+// Drivers has the protocols, by their names in the routing file.
+var Drivers = map[string]driver.Dial{"mq": mqdriver.Dial, "amqp": amqp.Dial}
 
 // keepConnected delivers until wanted ends. The end of alive cuts a batch short.
 func (c *Channel) keepConnected(wanted, alive context.Context, config *conf.Channel) {
-	var retry backoff
+	var retry remote.Backoff
 	var logged struct {
 		at      time.Time
 		problem string
@@ -53,15 +43,14 @@ func (c *Channel) keepConnected(wanted, alive context.Context, config *conf.Chan
 			continue
 		}
 		wasRunning := c.Status().State == Running
-		if wasRunning && time.Since(began) > longestRetry {
-			retry = backoff{}
+		if wasRunning && time.Since(began) > remote.LongestRetry {
+			retry = remote.Backoff{}
 		}
-		state, wait := Retrying, retry.next(time.Now())
+		state, wait := Retrying, retry.Next(time.Now())
 		if errors.Is(err, errHeldUp) {
 			state = Resolving
 		}
-		c.attempted.Store(true)
-		c.setState(state, err.Error())
+		c.setState(state, err)
 		if since := time.Since(logged.at); since > repeatLogAfter || since > newCauseLogAfter && (wasRunning || err.Error() != logged.problem) {
 			c.log.Warn("channel is down and will keep trying", "state", state, "error", err)
 			logged.at, logged.problem = time.Now(), err.Error()
@@ -82,7 +71,11 @@ func (c *Channel) connectOnce(wanted, alive context.Context, config *conf.Channe
 	if err != nil {
 		return err
 	}
-	target, used, err := c.connect(wanted, config, doubt)
+	used, at := config, place{}
+	if doubt != nil {
+		used, at = doubt.Form.ApplyTo(config), doubt.place
+	}
+	target, used, err := c.connect(wanted, used, at)
 	if err != nil {
 		return err
 	}
@@ -101,43 +94,53 @@ func (c *Channel) connectOnce(wanted, alive context.Context, config *conf.Channe
 	return s.drain(wanted)
 }
 
-// connect tries each address in order. A doubt must reach the queue manager
-// at which it arose, so the addresses of its own day are tried as well.
-func (c *Channel) connect(ctx context.Context, config *conf.Channel, doubt *Doubt) (driver, *conf.Channel, error) {
-	configs, wantID := []*conf.Channel{config}, ""
-	if doubt != nil && doubt.Target.QMgrID != "" {
-		wantID = doubt.Target.QMgrID
-		if then := doubt.Connection.channel(); config.IsAMQP() {
-			configs = []*conf.Channel{then}
-		} else if !reflect.DeepEqual(connectionOf(config), doubt.Connection) {
-			configs = append(configs, then)
+// connect reaches the target, and returns the definition by which it did. Given a place, it must
+// reach that very queue manager, so the definition of the place's own day is tried as well.
+func (c *Channel) connect(ctx context.Context, config *conf.Channel, at place) (target driver.Conn, used *conf.Channel, err error) {
+	ways, wantID := []*conf.Channel{config}, at.Target.QMgrID
+	if wantID != "" && !reflect.DeepEqual(connectionOf(config), at.Connection) {
+		then := driver.FormIn(config).ApplyTo(at.Connection.channel())
+		ways = append(ways, then)
+		if config.Driver != then.Driver {
+			ways = ways[1:]
 		}
 	}
-	var failure error
-	for _, config := range configs {
-		account := c.accounts.For(&config.Connection)
-		for _, address := range account.Order(config.Conname) {
-			if err := account.Barred(address); err != nil {
-				failure = err
-				continue
+	var failures error
+	for _, way := range ways {
+		err := c.dialer.Reach(remote.Server{Connection: &way.Connection, Meter: c.Meter}, func(to client.Options) (err error) {
+			target, err = Drivers[way.Driver](ctx, way, to)
+			if err != nil || wantID == "" || target.Identity().QMgrID == wantID {
+				return err
 			}
-			target, err := dialer{c.network, account, c.Meter}.dial(ctx, config, address)
-			if mq.ReasonOf(err) == mq.NotAuthorized {
-				return nil, nil, cmp.Or(account.Barred(address), fmt.Errorf("%s: %w", address, err))
-			}
-			if err == nil {
-				found := target.Identity().QMgrID
-				if wantID == "" || found == wantID {
-					return target, config, nil
-				}
-				target.Close()
-				err = fmt.Errorf("%w: the batch in doubt went to queue manager %s, and this is %s; if that one is gone for good, use zmqdr resolve", errHeldUp, wantID, found)
-			}
-			if err = fmt.Errorf("%s: %w", address, err); failure != nil {
-				err = fmt.Errorf("%w; %w", failure, err)
-			}
-			failure = err
+			target.Close()
+			return fmt.Errorf("%w: the channel's last batch went to queue manager %s, and this is %s; if that one is gone for good, use zmqdr resolve",
+				errHeldUp, wantID, target.Identity().QMgrID)
+		})
+		switch {
+		case err == nil:
+			return target, way, nil
+		case mq.ReasonOf(err) == mq.NotAuthorized:
+			return nil, nil, err
+		case failures != nil:
+			err = fmt.Errorf("%w; %w", failures, err)
 		}
+		failures = err
 	}
-	return nil, nil, failure
+	return nil, nil, failures
+}
+
+// visit makes a connection of its own to a place's sync queue.
+func (c *Channel) visit(ctx context.Context, config *conf.Channel, at place, do func(marker.Queue) error) error {
+	target, _, err := c.connect(ctx, config, at)
+	if err != nil {
+		return err
+	}
+	defer target.Close()
+	defer context.AfterFunc(ctx, target.Cut)()
+	return do(syncQueue(target, at))
+}
+
+// syncQueue relies on the target having been reached by the place's driver, which kept markers there.
+func syncQueue(target driver.Conn, at place) marker.Queue {
+	return target.(driver.Syncer).SyncQueue(at.SyncQueue, true)
 }

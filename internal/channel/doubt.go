@@ -1,38 +1,52 @@
 package channel
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/zmqdr/zmqdr/conf"
+	"github.com/zmqdr/zmqdr/internal/channel/driver"
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/xmitq"
 )
-
-// markerNote is followed by xmitq, queue manager id and sync queue, with a space between each.
-// It holds the id of the marker last known to be there.
-const markerNote = "marker/"
 
 // errHeldUp means that the target answered but it is not safe to send.
 var errHeldUp = errors.New("held up")
 
 // Doubt is what is stored with a batch before its commit leaves. Its JSON is part of the store's format.
 type Doubt struct {
-	Since      time.Time  `json:"since"`
-	Target     identity   `json:"target"`
-	SyncQueue  string     `json:"sync_queue,omitempty"` // empty without markers
-	Previous   mq.ID      `json:"previous_marker,omitzero"`
-	New        mq.ID      `json:"new_marker,omitzero"`
-	Connection connection `json:"connection"`
+	place
+	Since    time.Time   `json:"since"`
+	Previous mq.ID       `json:"previous_marker,omitzero"`
+	New      mq.ID       `json:"new_marker,omitzero"`
+	Form     driver.Form `json:"form,omitzero"`
+}
+
+// place is a queue manager, its sync queue, and how it was reached. What was begun there is
+// finished there, whatever a reload says.
+type place struct {
+	Target     driver.Identity `json:"target"`
+	SyncQueue  string          `json:"sync_queue,omitempty"` // empty without markers
+	Connection connection      `json:"connection"`
+}
+
+func (p place) hasMarkers() bool { return p.SyncQueue != "" }
+
+func (p place) String() string { return p.Target.QMgrID + " " + p.SyncQueue }
+
+func (p place) is(other place) bool {
+	return p.Target.QMgrID == other.Target.QMgrID && p.SyncQueue == other.SyncQueue
+}
+
+func (s *session) place() place {
+	return place{s.target.Identity(), s.config.SyncQueue, connectionOf(s.config)}
 }
 
 // connection is enough of a channel's definition to ask for markers after a reload. It holds no secret.
 type connection struct {
+	Driver       string         `json:"driver,omitempty"` // empty for mq
 	Svrconn      string         `json:"svrconn"`
 	Conname      []conf.Address `json:"conname"`
 	QMgr         string         `json:"qmgr,omitempty"`
@@ -45,10 +59,15 @@ type connection struct {
 	CipherSpec   string         `json:"cipher_spec,omitempty"`
 }
 
+const mqDriver = "mq"
+
 func connectionOf(c *conf.Channel) connection {
 	stored := connection{
 		Svrconn: c.Svrconn, Conname: c.Conname, QMgr: c.QMgr, Timeout: c.Timeout,
 		User: c.User, PasswordFile: c.PasswordFile, PasswordEnv: c.PasswordEnv,
+	}
+	if c.Driver != mqDriver {
+		stored.Driver = c.Driver
 	}
 	if t := c.TLS; t != nil {
 		stored.TLS = &[5]string{t.CAFile, t.CertFile, t.KeyFile, t.ServerName, t.SNI}
@@ -58,7 +77,7 @@ func connectionOf(c *conf.Channel) connection {
 }
 
 func (c connection) channel() *conf.Channel {
-	config := &conf.Channel{Connection: conf.Connection{
+	config := &conf.Channel{Driver: cmp.Or(c.Driver, mqDriver), Connection: conf.Connection{
 		Svrconn: c.Svrconn, Conname: c.Conname, QMgr: c.QMgr, Timeout: c.Timeout, User: c.User,
 		PasswordFile: c.PasswordFile, PasswordEnv: c.PasswordEnv,
 		PasswordWithoutTLS: c.TLS == nil, // it was allowed when the batch was sent
@@ -82,29 +101,10 @@ func (c *Channel) Doubt() (*Doubt, error) {
 	return &d, nil
 }
 
-func (c *Channel) markerKey(qmgrID, syncQueue string) string {
-	return markerNote + c.Name() + " " + qmgrID + " " + syncQueue
-}
-
-func (c *Channel) keyOf(d *Doubt) string { return c.markerKey(d.Target.QMgrID, d.SyncQueue) }
-
-// MarkerNotes returns a store's markers for one transmission queue, keyed for the queue that adopts it.
-func MarkerNotes(from *xmitq.Store, name, adopted string) map[string][]byte {
-	notes := map[string][]byte{}
-	for _, rest := range from.NoteKeys(markerNote + name + " ") {
-		notes[markerNote+adopted+" "+rest] = from.Note(markerNote + name + " " + rest)
-	}
-	if from.Note(maybeCopyNote+name) != nil || hasMoved(from) {
-		notes[maybeCopyNote+adopted] = []byte(strings.Join(slices.Sorted(maps.Keys(notes)), "\n"))
-	}
-	return notes
-}
-
-// MissingMarker names the sync queue and queue manager on which a recorded marker was last sought in vain.
+// MissingMarker names the queue manager and sync queue on which a recorded marker was last sought in vain.
 func (c *Channel) MissingMarker() string {
-	if key := c.missing.Load(); key != nil {
-		_, place, _ := strings.Cut(*key, " ")
-		return place
+	if at := c.missing.Load(); at != nil {
+		return at.String()
 	}
 	return ""
 }
@@ -113,15 +113,26 @@ func (c *Channel) MissingMarker() string {
 // forgets the marker concerned so that the channel starts afresh. The channel must be paused.
 func (c *Channel) Resolve(delivered bool) error {
 	doubt, err := c.Doubt()
-	err = errors.Join(err, c.setUnproven(nil)) // the operator's word stands for every marker
-	switch key := c.missing.Swap(nil); {
+	switch missing := c.missing.Load(); {
 	case err != nil:
-		return err
+	case doubt != nil && delivered && doubt.hasMarkers() && c.CountInherited() > c.Queue.Doubt().Len():
+		// An original that delivered this batch may have delivered those behind it too, so the
+		// marker is still sought.
+		return c.settleByHand(true, doubt.place, doubt.New)
 	case doubt != nil:
-		err = c.Queue.Doubt().Settle(delivered, map[string][]byte{c.keyOf(doubt): nil})
-		return errors.Join(err, c.store.Sync())
-	case key != nil:
-		return c.store.SetNote(*key, nil)
+		err = c.settleByHand(delivered, doubt.place, mq.ID{})
+	case missing != nil:
+		err = c.markers.set(*missing, mq.ID{})
 	}
-	return nil
+	if err != nil {
+		return err
+	}
+	return c.trust()
+}
+
+func (c *Channel) settleByHand(delivered bool, at place, latest mq.ID) error {
+	if err := c.Queue.Doubt().Settle(delivered, c.markers.change(at, latest)); err != nil {
+		return err
+	}
+	return c.store.Sync()
 }

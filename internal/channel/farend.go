@@ -3,6 +3,7 @@ package channel
 import (
 	"time"
 
+	"github.com/zmqdr/zmqdr/internal/channel/driver"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
 
@@ -11,12 +12,6 @@ const (
 	// retryInquiryAfter spares a target that forbids inquiries a stream of authority failures.
 	retryInquiryAfter = 30 * time.Second
 )
-
-// farEnd is what an inquiry tells of a remote queue.
-type farEnd struct {
-	depth, readers int
-	triggered      bool // a put starts its reader
-}
 
 func (s *session) lookAtFarEnd() error {
 	if !s.config.WatchRemote || time.Since(s.lastLook) < lookEvery/2 {
@@ -27,22 +22,24 @@ func (s *session) lookAtFarEnd() error {
 		if a := s.refusals.queues[address]; time.Since(s.unseenAt[address]) < retryInquiryAfter || a != nil && a.cause != nil {
 			continue
 		}
-		seen, err := s.qmgr.Inquire(address)
-		if err != nil && !isRefusal(err) {
+		seen, err := s.target.(driver.Inquirer).Inquire(address)
+		if err != nil && !driver.IsRefusal(err) {
 			return err
 		}
-		s.changeRemote(address, func(remote *Remote) {
-			remote.Seen, remote.Depth, remote.Readers, remote.Unseen = err == nil, seen.depth, seen.readers, ""
-			remote.Unread = err == nil && s.config.WatchReaders && seen.readers == 0 && !seen.triggered
+		s.channel.changeRemote(address, func(r *Remote) {
+			r.Seen, r.Depth, r.Readers, r.Unseen = err == nil, seen.Depth, seen.Readers, ""
+			r.WasEmpty = seen.Depth == 0
+			r.Unread = err == nil && s.config.WatchReaders && seen.Readers == 0 && !seen.Triggered
 			if err != nil {
-				remote.Unseen, s.unseenAt[address] = err.Error(), time.Now()
+				r.Unseen, s.unseenAt[address] = err.Error(), time.Now()
 			}
 		})
 	}
 	return nil
 }
 
-// countAtFarEnd adds delivered messages to the depths last seen, or every message until the next look would chase one stale figure.
+// countAtFarEnd adds delivered messages to the depths last seen, or every message until the next
+// look would chase one stale figure.
 func (s *session) countAtFarEnd(messages []*xmitq.Message) {
 	if !s.config.WatchRemote {
 		return
@@ -53,7 +50,7 @@ func (s *session) countAtFarEnd(messages []*xmitq.Message) {
 	}
 	for address, n := range counts {
 		if s.opened.named[address] {
-			s.changeRemote(address, func(remote *Remote) { remote.Depth += n })
+			s.channel.changeRemote(address, func(r *Remote) { r.Depth += n })
 		}
 	}
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/zmqdr/zmqdr/internal/ops/command"
 	"github.com/zmqdr/zmqdr/internal/protocol/client"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
-	"github.com/zmqdr/zmqdr/internal/stage"
+	"github.com/zmqdr/zmqdr/test/stage"
 )
 
 const inNoTable = mq.Reason(2999)
@@ -31,7 +31,7 @@ func TestAMessageAtFaultIsDeadLetteredAtOnce(t *testing.T) {
 		}
 		p.gateway.Put("RQ", sent...)
 		p.delivers(good...)
-		p.Same("dead letters", p.deadLetters(), dead)
+		p.Equal("dead letters", p.deadLetters(), dead)
 	})
 }
 
@@ -42,7 +42,7 @@ func TestAnExperimentConvictsAMessageForACodeInNoTable(t *testing.T) {
 		}
 		return mq.OK
 	}}
-	warning := answering(wire.TypePut.Reply(), func(r []field.Record) {
+	warning := stage.Answering(wire.TypePut.Reply(), func(r []field.Record) {
 		if r[1].(*wire.Put).Length > 1 && r[1].(*wire.Put).Length < 20 { // neither a good message nor a marker
 			r[0].(*wire.Call).Completion, r[0].(*wire.Call).Reason = mq.Warning, inNoTable
 		}
@@ -54,8 +54,8 @@ func TestAnExperimentConvictsAMessageForACodeInNoTable(t *testing.T) {
 				p.gateway.Put("RQ", slices.Concat([]string{"a"}, stage.Numbered("odd", 20), []string{"b", "odd and last"})...)
 				p.drainsWithin(30 * time.Second)
 				p.delivers("a", "b")
-				p.Same("dead letters", len(p.deadLetters()), 21)
-				p.Same("the first", p.deadLetters()[0], "odd0:2999")
+				p.Equal("dead letters", len(p.deadLetters()), 21)
+				p.Equal("the first", p.deadLetters()[0], "odd0:2999")
 				p.Within(5*time.Second, "the route", func() bool { return p.route().Available })
 			})
 		})
@@ -71,11 +71,11 @@ func TestAnExperimentIsNotPutOff(t *testing.T) {
 	}}
 	for name, script := range map[string]stage.Script{"by an exit that refuses the trial too": onlyGood, "by a commit with no markers": atCommit} {
 		t.Run(name, func(t *testing.T) {
-			play(t, "", script, func(p pair) {
+			play(t, atLeastOnce, script, func(p pair) {
 				p.gateway.Put("RQ", slices.Insert(stage.Numbered("good", 6), 1, "odd")...)
 				p.drainsWithin(30 * time.Second)
 				p.delivers(stage.Numbered("good", 6)...)
-				p.Same("dead letters", p.deadLetters(), "[odd:2999]")
+				p.Equal("dead letters", p.deadLetters(), []string{"odd:2999"})
 			})
 		})
 	}
@@ -91,7 +91,7 @@ func TestAnExperimentIsNotPutOff(t *testing.T) {
 				p.Must(err)
 				p.Pass(5 * time.Second)
 			}
-			p.Same("dead letters", p.deadLetters(), "[odd:2999]")
+			p.Equal("dead letters", p.deadLetters(), []string{"odd:2999"})
 		})
 	})
 }
@@ -112,7 +112,7 @@ func TestAPassingConditionNeverDeadLetters(t *testing.T) {
 		"an unknown code for every commit": everyCommit(inNoTable),
 		"a named queue that is unknown":    refusing("", mq.UnknownObjectName),
 	} {
-		for _, keys := range []string{exactlyOnce, ""} {
+		for _, keys := range []string{exactlyOnce, atLeastOnce} {
 			t.Run(name+" "+keys, func(t *testing.T) {
 				play(t, keys+"dead_letter_unknown_after: 10s", stage.Script{}, func(p pair) {
 					p.actor.Follow(script)
@@ -120,7 +120,7 @@ func TestAPassingConditionNeverDeadLetters(t *testing.T) {
 					p.Pass(45 * time.Second)
 					p.actor.Follow(stage.Script{})
 					p.delivers(stage.Numbered("m", 5)...)
-					p.Same("dead letters", p.deadLetters(), "[]")
+					p.Equal("dead letters", p.deadLetters(), []string{})
 				})
 			})
 		}
@@ -128,7 +128,7 @@ func TestAPassingConditionNeverDeadLetters(t *testing.T) {
 }
 
 func TestAUnitTooLargeForTheLogShrinks(t *testing.T) {
-	for _, keys := range []string{exactlyOnce, ""} {
+	for _, keys := range []string{exactlyOnce, atLeastOnce} {
 		t.Run(keys, func(t *testing.T) {
 			play(t, keys, stage.Script{Commit: func(puts []stage.Put) mq.Reason { return map[bool]mq.Reason{true: mq.BackedOut}[len(puts) > 20] }}, func(p pair) {
 				p.gateway.Put("RQ", stage.Numbered("m", 200)...)
@@ -153,16 +153,17 @@ func TestAnEndingQueueManagerEndsTheConnection(t *testing.T) {
 					p.actor.Follow(script)
 					p.gateway.Put("RQ", "a", "b")
 					p.delivers("a", "b")
-					p.Same("new connections", calls.of(wire.TypeConnect), 1)
+					p.Equal("new connections", calls.of(wire.TypeConnect), 1)
 				})
 			})
 		}
 	}
 }
 
-// Without markers the batch must go to the same queue manager again, whose restart has meanwhile deleted a temporary queue.
+// Without markers the batch must go to the same queue manager again, whose restart has meanwhile
+// deleted a temporary queue.
 func TestABatchInDoubtIsNotHeldUpByOneOfItsMessages(t *testing.T) {
-	play(t, "dead_letter_unknown_after: 1m", stage.Script{}, func(p pair) {
+	play(t, atLeastOnce+"dead_letter_unknown_after: 1m", stage.Script{}, func(p pair) {
 		p.command("stop")
 		p.target.Reload("local_queues: {EVENTS: , OTHER: , TEMP: }")
 		p.gateway.Put("RQ", "a", "large")
@@ -175,9 +176,9 @@ func TestABatchInDoubtIsNotHeldUpByOneOfItsMessages(t *testing.T) {
 		}})
 		p.command("start")
 		p.Pass(5 * time.Second)
-		p.Same("at first", [][]string{p.target.Bodies("EVENTS"), p.deadLetters()}, "[[a] [large:2030]]")
+		p.Equal("at first", [][]string{p.target.Bodies("EVENTS"), p.deadLetters()}, [][]string{{"a"}, {"large:2030"}})
 		p.drainsWithin(2 * time.Minute)
-		p.Same("dead letters", p.deadLetters(), []string{"large:2030", "reply:2085"})
+		p.Equal("dead letters", p.deadLetters(), []string{"large:2030", "reply:2085"})
 	})
 }
 
@@ -213,7 +214,7 @@ func TestDeadAddressesGetASmallShareOfABusyChannel(t *testing.T) {
 		p.Contains(p.gateway.Xmitq("X1").Problem, "100 queues", "2085")
 		spent.Store(0)
 		p.Pass(time.Minute)
-		p.Same("an idle channel spends under an eighth of its time on them", time.Duration(spent.Load()) < time.Minute/8, true)
+		p.Equal("an idle channel spends under an eighth of its time on them", time.Duration(spent.Load()) < time.Minute/8, true)
 	})
 }
 
@@ -226,20 +227,20 @@ func TestADeadAddressIsDeadLetteredAfterItsTime(t *testing.T) {
 		p.command("start")
 		p.target.Reload("local_queues: {EVENTS: , OTHER: , SYNC: , LATE: }")
 		p.Pass(25 * time.Second)
-		p.Same("dead letters before the time", p.deadLetters(), "[]")
+		p.Equal("dead letters before the time", p.deadLetters(), []string{})
 		p.drainsWithin(40 * time.Second)
-		p.Same("dead letters", []any{len(p.deadLetters()), p.deadLetters()[0]}, []any{250, "m0:2085"})
-		p.Same("a queue that appeared in time", p.target.Bodies("LATE"), "[late]")
+		p.Equal("dead letters", []any{len(p.deadLetters()), p.deadLetters()[0]}, []any{250, "m0:2085"})
+		p.Equal("a queue that appeared in time", p.target.Bodies("LATE"), []string{"late"})
 		p.Within(time.Second, "the problem to go", func() bool { return p.gateway.Xmitq("X1").Problem == "" })
 	})
 }
 
 func TestAnAddressCanBeFoundDeadByItsPuts(t *testing.T) {
-	play(t, "dead_letter_unknown_after: 10s", refusing("", mq.UnknownRemoteQMgr), func(p pair) {
+	play(t, atLeastOnce+"dead_letter_unknown_after: 10s", refusing("", mq.UnknownRemoteQMgr), func(p pair) {
 		p.target.Reload("local_queues: {EVENTS: , OTHER: , CLUSTERED: }")
 		p.gateway.Put("CLUSTERED@T1", "reply")
 		p.drainsWithin(15 * time.Second)
-		p.Same("dead letters", p.deadLetters(), "[reply:2087]")
+		p.Equal("dead letters", p.deadLetters(), []string{"reply:2087"})
 	})
 }
 
@@ -252,7 +253,7 @@ func TestAClusterMayTakeTenSecondsToRefuseAName(t *testing.T) {
 		p.Pass(11 * time.Second)
 		p.gateway.Put("RQ", "a")
 		p.Within(time.Second, "the healthy message", func() bool { return p.target.Depth("EVENTS") == 1 })
-		p.Same("connections", calls.of(wire.TypeConnect), 1)
+		p.Equal("connections", calls.of(wire.TypeConnect), 1)
 	})
 }
 
@@ -274,13 +275,13 @@ func TestAnOperatorRemovesChosenMessagesOfALiveQueue(t *testing.T) {
 			{command.Request{Command: "purge", OlderThan: time.Second}, "9 messages deleted", 1},
 		} {
 			step.request.Name = "X1"
-			p.Same("summary", p.gateway.Command(step.request).Summary, step.summary)
-			p.Same("left", p.gateway.Depth("X1"), step.left)
+			p.Equal("summary", p.gateway.Command(step.request).Summary, step.summary)
+			p.Equal("left", p.gateway.Depth("X1"), step.left)
 			p.Pass(0)
 		}
-		p.Same("dead letters", p.deadLetters(), slices.Repeat([]string{"reply:65536"}, 3))
+		p.Equal("dead letters", p.deadLetters(), slices.Repeat([]string{"reply:65536"}, 3))
 		p.target.Reload("local_queues: {EVENTS: , OTHER: , SYNC: , AMQ.GONE10: }")
-		p.Same("retried", p.gateway.Command(command.Request{Command: "retry", Name: mq.DeadLetterQueue, RemoteQueue: "AMQ.GONE10"}).Count, 1)
+		p.Equal("retried", p.gateway.Command(command.Request{Command: "retry", Name: mq.DeadLetterQueue, RemoteQueue: "AMQ.GONE10"}).Count, 1)
 		p.Within(5*time.Second, "the retried message", func() bool { return p.target.Depth("AMQ.GONE10") == 1 })
 	})
 }
@@ -297,10 +298,10 @@ func TestAShallowQueueIsFilledAsFastAsItIsRead(t *testing.T) {
 			m, err := queue.Get(client.Wanted{Wait: time.Minute, Buffer: 100})
 			p.Must(err)
 			body, _ := io.ReadAll(m.Body)
-			p.Same("the next message", string(body), want)
+			p.Equal("the next message", string(body), want)
 			time.Sleep(time.Millisecond / 4)
 		}
-		p.Same("the time taken", time.Since(began), 1200*time.Millisecond/4)
+		p.Equal("the time taken", time.Since(began), 1200*time.Millisecond/4)
 	})
 }
 
@@ -310,6 +311,6 @@ func TestAFullQueueDoesNotShrinkAnothersBatches(t *testing.T) {
 		p.Pass(time.Second)
 		p.gateway.Put("AUDIT", stage.Numbered("m", 500)...)
 		p.Pass(time.Second)
-		p.Same("delivered, and batches", []any{p.target.Depth("OTHER"), p.gateway.Xmitq("X1").Batches}, []any{500, 2})
+		p.Equal("delivered, and batches", []any{p.target.Depth("OTHER"), p.gateway.Xmitq("X1").Batches}, []any{500, int64(2)})
 	})
 }

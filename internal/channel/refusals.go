@@ -3,21 +3,26 @@ package channel
 import (
 	"time"
 
+	"github.com/zmqdr/zmqdr/internal/channel/driver"
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/remote"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
 
-// This file decides when to try again a remote queue that refuses, and whom to blame. It does no I/O and reads no clock.
+// This file decides when to try again a remote queue that refuses, and whom to blame. It does no
+// I/O and reads no clock.
 
 const (
-	firstOffer        = 2 * time.Millisecond // an eager reader makes room in about this time
-	longestStrayOffer = 30 * time.Second
+	firstOffer          = 2 * time.Millisecond // an eager reader makes room in about this time
+	longestUnnamedOffer = 30 * time.Second
 	// A failed attempt rests its kind of work for restFactor times as long as it took, or as leastCost.
 	restFactor = 9
 	leastCost  = time.Millisecond
-	// suspectFor is how long a message must be refused for an unclear reason before the experiment that can convict it.
+	// suspectFor is how long a message must be refused for an unclear reason before the experiment
+	// that can convict it.
 	suspectFor = 10 * time.Second
-	// precedentHolds is how long after one conviction a message with the same reason code is tried without that delay.
+	// precedentHolds is how long after one conviction a message with the same reason code is tried
+	// without that delay.
 	precedentHolds = time.Minute
 	mostSuspects   = 10_000
 )
@@ -26,17 +31,17 @@ const (
 type chore int
 
 const (
-	offerAgain  chore = iota // to a queue that refused a put
-	reopenNamed              // a queue that the routing file names and the target would not open
-	reopenStray              // likewise, for a queue that only a message names
-	openNew                  // the first open of a stray
+	offerAgain    chore = iota // to a queue that refused a put
+	reopenNamed                // a queue that the routing file names and the target would not open
+	reopenUnnamed              // likewise, for a queue that only a message names
+	openNew                    // the first open of a queue that only a message names
 	chores
 )
 
 // aside is a remote queue whose messages are kept out of the channel's batches. They get
 // batches of their own, which grow while the queue takes them, until it has caught up.
 type aside struct {
-	stray   bool // the routing file does not name it, as with the address of a reply
+	unnamed bool // the routing file does not name it, as with the address of a reply
 	window  window
 	cause   error // of the last attempt's refusal; nil if that attempt succeeded
 	chore   chore
@@ -49,60 +54,62 @@ type aside struct {
 // refusals is the queues that one channel has set aside.
 type refusals struct {
 	queues   map[xmitq.Address]*aside
-	strays   int
+	unnamed  int
 	suspects suspects
 	rests    [chores]time.Time // when each may be done again
 	dueAt    time.Time         // no retry is due before this
 }
 
 // add records a refusal and returns the queue's entry.
-func (r *refusals) add(address xmitq.Address, stray, atOpen bool, cause error, usual int, now time.Time) *aside {
+func (r *refusals) add(address xmitq.Address, unnamed, atOpen bool, cause error, usual int, now time.Time) *aside {
 	a := r.queues[address]
-	if a == nil || a.stray != stray {
+	if a == nil || a.unnamed != unnamed {
 		r.remove(address)
-		if a = (&aside{stray: stray, window: window{size: 1, usual: usual, most: usual}}); r.queues == nil {
-			r.queues = map[xmitq.Address]*aside{}
-		}
-		if r.queues[address] = a; stray {
-			r.strays++
+		a = &aside{unnamed: unnamed, window: window{size: 1, usual: usual, most: usual}}
+		r.queues[address] = a
+		if unnamed {
+			r.unnamed++
 		}
 	}
-	first, longest := firstOffer, longestRetry
+	first, longest := firstOffer, remote.LongestRetry
 	switch {
 	case !atOpen:
 		a.chore = offerAgain
-	case stray:
-		a.chore, first, longest = reopenStray, longestRetry, longestStrayOffer
+	case unnamed:
+		a.chore, first, longest = reopenUnnamed, remote.LongestRetry, longestUnnamedOffer
 	default:
-		a.chore, first = reopenNamed, firstRetry
+		a.chore, first = reopenNamed, remote.FirstRetry
 	}
-	if mq.ReasonOf(cause).Fault() != mq.NoSuchQueue {
+	if driver.RefusalIn(cause).Fault != driver.NoDestination {
 		a.unknownSince = time.Time{}
 	} else if a.unknownSince.IsZero() {
 		a.unknownSince = now
 	}
-	a.cause, a.pause = cause, min(max(2*a.pause, first), longest)
-	a.retryAt, r.dueAt = now.Add(a.pause), time.Time{}
+	a.cause = cause
+	a.pause = min(max(2*a.pause, first), longest)
+	a.retryAt = now.Add(a.pause)
+	r.dueAt = time.Time{}
 	return a
 }
 
 // recovering notes that a queue took a batch, so that its next one is due at once.
 func (r *refusals) recovering(a *aside) {
-	*a = aside{stray: a.stray, window: a.window, chore: offerAgain}
+	*a = aside{unnamed: a.unnamed, window: a.window, chore: offerAgain}
 	r.dueAt = time.Time{}
 }
 
 func (r *refusals) remove(address xmitq.Address) {
-	if a := r.queues[address]; a != nil && a.stray {
-		r.strays--
+	if a := r.queues[address]; a != nil && a.unnamed {
+		r.unnamed--
 	}
 	delete(r.queues, address)
 }
 
-// keepUnknown forgets, for a new connection, all but how long each stray has been unknown.
+// keepUnknown forgets, for a new connection, all but how long each unnamed queue has been unknown.
 func (r *refusals) keepUnknown() {
 	for address, a := range r.queues {
-		if a.retryAt = (time.Time{}); !a.stray || a.unknownSince.IsZero() {
+		a.retryAt = time.Time{}
+		if !a.unnamed || a.unknownSince.IsZero() {
 			r.remove(address)
 		}
 	}
@@ -135,9 +142,10 @@ func (r *refusals) due(now time.Time) (address xmitq.Address, found *aside) {
 	return address, found
 }
 
-// isDead reports whether a queue's messages should be dead-lettered, because nobody expects it to come back.
+// isDead reports whether a queue's messages should be dead-lettered, because nobody expects it to
+// come back.
 func (a *aside) isDead(after time.Duration, now time.Time) bool {
-	return a.stray && after > 0 && !a.unknownSince.IsZero() && now.Sub(a.unknownSince) >= after
+	return a.unnamed && after > 0 && !a.unknownSince.IsZero() && now.Sub(a.unknownSince) >= after
 }
 
 // suspects is the messages that were refused for a reason which does not say whose fault that is.

@@ -30,6 +30,7 @@ func (s *Set) RouteState(r *routing.Route) routing.State {
 	if !status.DownSince.IsZero() {
 		state.DownFor, state.Swung = time.Since(status.DownSince), c.swung.Load()
 	}
+	state.KeepsUp = !state.Down && (depth == 0 || c.lag() < keepsUpWithin) && (!remote.Seen || remote.WasEmpty)
 	if remote.Seen {
 		state.Depth += remote.Depth
 	}
@@ -41,4 +42,16 @@ func (s *Set) RouteState(r *routing.Route) routing.State {
 		state.UpFor = time.Since(returned)
 	}
 	return state
+}
+
+// keepsUpWithin is how long a channel may take over its messages before their number counts against
+// its routes.
+const keepsUpWithin = 50 * time.Millisecond
+
+// lag is the longest that any message in the channel's batches can have waited.
+func (c *Channel) lag() time.Duration {
+	if since := c.caughtUpTo.Load(); since != nil {
+		return time.Since(*since)
+	}
+	return 0
 }

@@ -3,43 +3,47 @@ package channel
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"slices"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/zmqdr/zmqdr/conf"
-	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/channel/driver"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
 
-const (
-	// openingTime ends a batch that has spent this long on opens that failed.
-	openingTime = 10 * time.Millisecond
-)
+// openingTime ends a batch that has spent this long on opens that failed.
+const openingTime = 10 * time.Millisecond
 
 // session is a channel's time on one connection.
 type session struct {
-	*Channel
-	target driver
-	qmgr   queueManager // target, or nil for AMQP
-	config *conf.Channel
-	unit   *xmitq.Unit
-	window window
-	counts countCheck
+	channel  *Channel
+	target   driver.Conn
+	config   *conf.Channel
+	unit     *xmitq.Unit
+	window   window
+	counts   countCheck
+	refusals *refusals // the channel's, since some outlast a connection
+	log      *slog.Logger
 
-	opened        *definition // whose addresses have been opened
-	unseenAt      map[xmitq.Address]time.Time
-	lastHeard     time.Time
-	lastLook      time.Time
-	refusalLogged time.Time
+	opened     *definition // whose addresses have been opened
+	unseenAt   map[xmitq.Address]time.Time
+	rooms      map[xmitq.Address]room
+	lastHeard  time.Time
+	lastLook   time.Time
+	refusalLog rate.Sometimes
 }
 
-func newSession(c *Channel, target driver, config *conf.Channel) *session {
+func newSession(c *Channel, target driver.Conn, config *conf.Channel) *session {
 	s := &session{
-		Channel: c, target: target, config: config, unit: c.store.Begin(),
+		refusalLog: rate.Sometimes{Interval: newCauseLogAfter},
+		channel:    c, log: c.log, refusals: &c.refusals, target: target, config: config, unit: c.store.Begin(),
 		window:   window{size: config.BatchSize, usual: config.BatchSize, most: config.BatchSize},
-		unseenAt: map[xmitq.Address]time.Time{}, lastHeard: time.Now(),
+		unseenAt: map[xmitq.Address]time.Time{}, rooms: map[xmitq.Address]room{}, lastHeard: time.Now(),
 	}
-	if s.qmgr, _ = target.(queueManager); config.BatchesGrow() {
+	if config.BatchesGrow() {
 		s.window.most = largestBatch
 	}
 	return s
@@ -48,35 +52,37 @@ func newSession(c *Channel, target driver, config *conf.Channel) *session {
 // drain sends batches until ctx ends or the connection fails.
 func (s *session) drain(ctx context.Context) error {
 	s.refusals.keepUnknown()
-	s.publish(func(status *Status) { status.Remotes, status.Warnings = nil, nil })
-	if s.config.SyncQueue != "" {
-		if err := s.findMarker(); err != nil {
-			return err
-		}
+	s.channel.publish(func(status *Status) { status.Remotes, status.Warnings = nil, nil })
+	if err := s.confirmTarget(ctx); err != nil {
+		return err
 	}
 	if err := s.betweenBatches(); err != nil {
 		return err
-	} else if err := s.SetSwung(false); err != nil {
+	}
+	if err := s.channel.SetSwung(false); err != nil {
 		return err
 	}
-	s.attempted.Store(true)
-	s.setState(Running, "")
+	s.channel.setState(Running, nil)
 	s.log.Info("channel is running", "address", s.target.Identity().Address, "qmgr", s.target.Identity().QMgr)
 	idle := time.NewTimer(0)
 	defer idle.Stop()
 	for ctx.Err() == nil {
-		arrival := s.Queue.Arrival()
-		if worked, err := s.work(); err != nil {
+		arrival := s.channel.Queue.Arrival()
+		s.channel.caughtUpTo.CompareAndSwap(nil, new(time.Now()))
+		worked, err := s.work()
+		if err != nil {
 			return err
-		} else if worked {
+		}
+		if worked {
 			continue
 		}
+		s.channel.caughtUpTo.Store(nil)
 		s.window.backToUsual()
 		idle.Reset(s.untilNextWork())
 		select {
 		case <-arrival:
 		case <-idle.C:
-		case <-s.redefined:
+		case <-s.channel.redefined:
 		case <-ctx.Done():
 		case <-s.target.Broken():
 			return s.target.Err()
@@ -127,18 +133,27 @@ func (s *session) pingIfQuiet() error {
 		return nil
 	}
 	s.lastHeard = time.Now()
-	return s.target.Ping()
+	err := s.target.Ping()
+	if !errors.Is(err, driver.ErrShut) {
+		return err
+	}
+	for _, address := range s.opened.addresses { // a broker has stopped taking messages
+		s.setAside(address, err, true)
+	}
+	return nil
 }
 
-// sendWaiting makes one attempt at a batch for the queues that are not set aside, and reports whether it found any.
-// With onlyOpen, it also passes over the strays that it has not yet opened.
+// sendWaiting makes one attempt at a batch for the queues that are not set aside, and reports
+// whether it found any. With onlyOpen, it also passes over the unnamed queues that it has not yet
+// opened.
 func (s *session) sendWaiting(onlyOpen bool) (found bool, err error) {
 	defer s.unit.Release()
 	var wasted time.Duration
 	from := xmitq.Selector{After: &xmitq.Cursor{}, Skip: func(a xmitq.Address) bool {
 		return s.refusals.queues[a] != nil || (onlyOpen || wasted >= openingTime) && !s.opened.named[a] && !s.target.IsOpen(a)
 	}}
-	messages, err := s.take(from, s.window.size, func(address xmitq.Address) (bool, error) {
+	takenAt := time.Now()
+	messages, all, err := s.take(from, &s.window, func(address xmitq.Address) (bool, error) {
 		began := time.Now()
 		opened, err := s.open(address)
 		if !opened {
@@ -150,29 +165,40 @@ func (s *session) sendWaiting(onlyOpen bool) (found bool, err error) {
 	if len(messages) == 0 || err != nil {
 		return wasted > 0, err
 	}
-	_, err = s.send(messages, &s.window)
+	delivered, err := s.send(messages, &s.window)
+	if delivered && all {
+		s.channel.caughtUpTo.Store(&takenAt)
+	}
 	return true, err
 }
 
-// take takes the messages of a batch. open, if given, is called for each new address, and from must skip one that it refuses.
-func (s *session) take(from xmitq.Selector, limit int, open func(xmitq.Address) (bool, error)) (messages []*xmitq.Message, err error) {
-	for size := 0; len(messages) < limit && size < s.window.bytes(); {
-		m, err := s.Queue.Browse(from)
+// take takes the messages of a batch, and reports whether they are all that from finds.
+// open, if given, is called for each new address, and from must skip one that it refuses.
+func (s *session) take(from xmitq.Selector, w *window, open func(xmitq.Address) (bool, error)) (messages []*xmitq.Message, all bool, err error) {
+	shares := shares{}
+	for size := 0; len(messages) < w.size && size < w.bytes(); {
+		m, err := s.channel.Queue.Browse(from)
 		if m == nil {
-			return messages, err
+			return messages, true, err
 		}
 		if open != nil && (len(messages) == 0 || m.Address != messages[len(messages)-1].Address) {
-			if opened, err := open(m.Address); err != nil {
-				return nil, err
-			} else if !opened {
+			opened, err := open(m.Address)
+			if err != nil {
+				return nil, false, err
+			}
+			if !opened {
 				continue
 			}
 		}
+		if fits, err := s.fits(shares, m.Address, w); !fits {
+			return messages, false, err
+		}
 		if s.unit.Claim(m) {
-			messages, size = append(messages, m), size+m.Size
+			messages = append(messages, m)
+			size += m.Size
 		}
 	}
-	return messages, nil
+	return messages, false, nil
 }
 
 // send offers the target a batch, and changes the window that sized it by the outcome.
@@ -186,23 +212,24 @@ func (s *session) send(messages []*xmitq.Message, w *window) (delivered bool, er
 		w.committed(len(messages))
 		s.counts.committed(b.synchronous)
 		s.countAtFarEnd(messages)
-	case errors.Is(b.err, errUnaccounted):
-		s.log.Warn("a batch was backed out and will be sent synchronously", "error", b.err)
-		if w.backToUsual(); s.counts.disagreed() {
+	case errors.Is(b.Err, driver.ErrUnaccounted):
+		s.log.Warn("a batch was backed out and will be sent synchronously", "error", b.Err)
+		w.backToUsual()
+		if s.counts.disagreed() {
 			s.warn("the target's MQSTAT does not account for asynchronous puts, so each put waits for its answer")
 		}
 	case b.synchronous && len(messages) == 1:
 		err = s.blame(messages[0], b)
 	default:
-		w.refused(len(messages), b.accepted, mq.ReasonOf(b.err))
+		w.refused(len(messages), b.accepted, driver.RefusalIn(b.Err).Fault)
 	}
 	return delivered, err
 }
 
 // warn shows something that is not a failure, for as long as this connection lasts.
 func (s *session) warn(text string) {
-	if !slices.Contains(s.Status().Warnings, text) {
+	if !slices.Contains(s.channel.Status().Warnings, text) {
 		s.log.Warn(text)
-		s.publish(func(status *Status) { status.Warnings = append(slices.Clip(status.Warnings), text) })
+		s.channel.publish(func(status *Status) { status.Warnings = append(slices.Clip(status.Warnings), text) })
 	}
 }

@@ -3,6 +3,7 @@ package channel
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -12,55 +13,65 @@ import (
 	"time"
 
 	"github.com/zmqdr/zmqdr/conf"
-	"github.com/zmqdr/zmqdr/internal/lockout"
-	"github.com/zmqdr/zmqdr/internal/protocol/client"
+	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/protocol/link"
+	"github.com/zmqdr/zmqdr/internal/remote"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
 
 // Set is all of a gateway's channels, by transmission queue. An orphan's stays in it, inactive.
 type Set struct {
-	store    *xmitq.Store
-	log      *slog.Logger
-	tap      link.Tap
-	accounts *lockout.Accounts
-	// Network, if it is set before any channel is added, replaces TCP.
-	Network client.Network
+	// Adopted says that the store is another gateway's. It is set before any channel is added.
+	Adopted bool
+
+	store  *xmitq.Store
+	log    *slog.Logger
+	tap    link.Tap
+	dialer *remote.Dialer
 
 	all         atomic.Pointer[map[string]*Channel] // replaced whole, under mu
+	following   sync.Mutex                          // keeps a stale reading of the notes from coming last
 	mu          sync.Mutex
 	definitions map[string]*definition // by transmission queue, of the file in use
 }
 
 // NewSet returns a set with no channel running. tap may be nil.
-func NewSet(store *xmitq.Store, log *slog.Logger, tap link.Tap) *Set {
-	s := &Set{store: store, log: log, tap: tap, accounts: &lockout.Accounts{}}
+func NewSet(store *xmitq.Store, log *slog.Logger, dialer *remote.Dialer, tap link.Tap) *Set {
+	s := &Set{store: store, log: log, tap: tap, dialer: dialer}
 	s.all.Store(&map[string]*Channel{})
 	return s
 }
 
-// Beside returns an empty set for another store of this process. The two count their refused logins together.
-func (s *Set) Beside(store *xmitq.Store, log *slog.Logger) *Set {
-	other := NewSet(store, log, s.tap)
-	other.accounts, other.Network = s.accounts, s.Network
-	return other
+// SetSuspended records an operator's suspend or resume.
+func (s *Set) SetSuspended(c *Channel, on bool) error {
+	defer s.Follow()
+	return suspendedNote.Set(s.store.Shared(), c.Name(), on)
 }
 
-// FollowPool takes up the stops and suspensions that were given to other gateways.
-func (s *Set) FollowPool() {
+// SetStopped records an operator's stop or start, and returns once it is in effect.
+// A start also tries a refused password again.
+func (s *Set) SetStopped(c *Channel, on bool) error {
+	defer s.Reconcile()
+	if on {
+		return stoppedNote.Set(s.store.Shared(), c.Name(), byOperator)
+	}
+	if def := c.Definition(); def != nil {
+		s.dialer.Unbar(&def.Channel.Connection)
+	}
+	if other := Namesake(c.Name()); other != c.Name() && stoppedNote.Has(s.store.Shared(), other) {
+		return fmt.Errorf("%s is stopped, which holds %s too; start that first", other, c.Name())
+	}
+	return stoppedNote.Delete(s.store.Shared(), c.Name())
+}
+
+// Follow puts in effect the stops and suspensions that were given here, or to another gateway of the pool.
+func (s *Set) Follow() {
+	s.following.Lock()
+	defer s.following.Unlock()
 	for _, c := range s.All() {
-		if c.held.Load() != (s.store.SharedNote(stoppedNote+c.Name()) != nil) || c.Suspended() != (s.store.SharedNote(suspendedNote+c.Name()) != nil) {
-			c.follow()
-		}
+		c.follow()
 	}
 }
-
-// Adopted names the queue that holds what another store had on xmitq.
-// It has its own markers and doubt, and uses the channel definition of xmitq.
-func Adopted(xmitq, storeID string) string { return xmitq + "@" + storeID }
-
-// IsAdopted reports whether a name is from [Adopted].
-func IsAdopted(name string) bool { return strings.Contains(name, "@") }
 
 // Get returns a channel, or nil.
 func (s *Set) Get(name string) *Channel { return (*s.all.Load())[name] }
@@ -81,30 +92,40 @@ func (s *Set) Add(name string) *Channel {
 	return c
 }
 
-// Drop stops a channel for good and forgets it.
-func (s *Set) Drop(c *Channel) {
+// Drop stops the channel of a queue that is empty for good, and forgets it.
+func (s *Set) Drop(c *Channel) error {
 	c.reconcile(func() { c.closed = true })
+	if err := c.forget(nil); err != nil {
+		return err
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	all := maps.Clone(*s.all.Load())
 	delete(all, c.Name())
 	s.all.Store(&all)
+	return nil
 }
 
 func (s *Set) add(all map[string]*Channel, name string) *Channel {
 	if all[name] == nil {
-		c := &Channel{
-			Queue: s.store.Queue(name), Meter: &link.Meter{Name: name, Tap: s.tap},
-			store: s.store, log: s.log.With("xmitq", name), network: s.Network, accounts: s.accounts, tried: make(chan struct{}),
-			redefined: make(chan struct{}, 1), stopped: s.store.SharedNote(stoppedNote+name) != nil,
-		}
-		c.suspended.Store(s.store.SharedNote(suspendedNote+name) != nil)
-		c.swung.Store(s.store.Note(swungNote+name) != nil)
-		c.definition.Store(&definition{})
-		c.status.Store(&Status{State: Starting, DownSince: time.Now()})
-		all[name] = c
+		all[name] = s.newChannel(name)
 	}
 	return all[name]
+}
+
+func (s *Set) newChannel(name string) *Channel {
+	c := &Channel{
+		Queue: s.store.Queue(name), Meter: &link.Meter{Name: name, Tap: s.tap},
+		store: s.store, adopted: s.Adopted, markers: markers{s.store, name}, log: s.log.With("xmitq", name), dialer: s.dialer,
+		refusals: refusals{queues: map[xmitq.Address]*aside{}}, tried: make(chan struct{}), redefined: make(chan struct{}, 1),
+	}
+	c.stopped.Store(c.isToStop())
+	c.suspended.Store(suspendedNote.Get(s.store.Shared(), name))
+	c.swung.Store(swungNote.Get(s.store, name))
+	c.inherited.Store(c.Queue.End())
+	c.definition.Store(&definition{})
+	c.status.Store(&Status{State: Starting, DownSince: time.Now()})
+	return c
 }
 
 // Define gives every channel its definition in file, at once. [Set.Reconcile] then acts on that.
@@ -124,8 +145,7 @@ func (s *Set) Define(file *conf.File) {
 
 // definitionOf needs Set.mu.
 func (s *Set) definitionOf(name string) *definition {
-	name, _, _ = strings.Cut(name, "@") // an adopted queue has its namesake's
-	return cmp.Or(s.definitions[name], &definition{})
+	return cmp.Or(s.definitions[Namesake(name)], &definition{})
 }
 
 // definitionsIn gives each transmission queue the remote queues that the file reaches through it.
@@ -134,18 +154,21 @@ func definitionsIn(file *conf.File) map[string]*definition {
 	for name, x := range file.Xmitqs {
 		definitions[name] = &definition{xmitq: x, named: map[xmitq.Address]bool{}}
 	}
-	note := func(d conf.Destination) {
+	if file.Home != nil {
+		definitions[mq.HomeReportsQueue] = &definition{xmitq: file.Home.Reports()}
+	}
+	reach := func(d conf.Destination) {
 		if def := definitions[d.Xmitq]; def != nil {
 			def.named[xmitq.Address{Queue: d.RemoteQueue, QMgr: d.RemoteQMgr}] = true
 		}
 	}
 	for _, q := range file.RoutedQueues {
 		for _, r := range q.Routes {
-			note(r.Destination)
+			reach(r.Destination)
 		}
 	}
 	for _, q := range file.RemoteQueues {
-		note(q.Destination)
+		reach(q.Destination)
 	}
 	for _, def := range definitions {
 		def.addresses = slices.SortedFunc(maps.Keys(def.named), func(a, b xmitq.Address) int {
@@ -155,7 +178,13 @@ func definitionsIn(file *conf.File) map[string]*definition {
 	return definitions
 }
 
-// Reconcile starts, stops and restarts channels to match their definitions. Unchanged ones keep their connections.
+// Destinations lists the remote queues that a file reaches through a transmission queue.
+func Destinations(file *conf.File, name string) []xmitq.Address {
+	return cmp.Or(definitionsIn(file)[name], &definition{}).addresses
+}
+
+// Reconcile starts, stops and restarts channels to match their definitions. Unchanged ones keep
+// their connections.
 func (s *Set) Reconcile() { s.each(func(*Channel) {}) }
 
 // Close lets each batch in flight finish, and stops every channel for good.

@@ -9,16 +9,16 @@ import (
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/protocol/client"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
-	"github.com/zmqdr/zmqdr/internal/stage"
+	"github.com/zmqdr/zmqdr/test/stage"
 )
 
 func TestDroppedAsynchronousPutsAreSentAgain(t *testing.T) {
-	for name, keys := range map[string]string{"with markers": exactlyOnce, "without": ""} {
+	for name, keys := range map[string]string{"with markers": exactlyOnce, "without": atLeastOnce} {
 		t.Run(name, func(t *testing.T) {
 			play(t, keys, refusing("m1", stage.Drop), func(p pair) {
 				p.gateway.Put("RQ", stage.Numbered("m", 100)...)
 				p.delivers(stage.Numbered("m", 100)...)
-				p.Same("warnings after one batch", p.gateway.Xmitq("X1").Warnings, "[]")
+				p.Equal("warnings after one batch", p.gateway.Xmitq("X1").Warnings, []string{})
 			})
 		})
 	}
@@ -34,22 +34,23 @@ func TestATargetWhoseCountsNeverAgreeGetsSynchronousPuts(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			var calls tally
-			script := answering(wire.TypeStat.Reply(), func(r []field.Record) { spoil(r[0].(*wire.Call), r[1].(*wire.Stat)) })
+			script := stage.Answering(wire.TypeStat.Reply(), func(r []field.Record) { spoil(r[0].(*wire.Call), r[1].(*wire.Stat)) })
 			script.Request = calls.see
 			play(t, exactlyOnce+"batch_size: 10", script, func(p pair) {
 				p.gateway.Put("RQ", stage.Numbered("m", 200)...)
 				p.delivers(stage.Numbered("m", 200)...)
-				p.Same("asynchronous batches", calls.of(wire.TypeStat), 3)
+				p.Equal("asynchronous batches", calls.of(wire.TypeStat), 3)
 				p.Contains(p.gateway.Xmitq("X1").Warnings, "MQSTAT")
 			})
 		})
 	}
 }
 
-// The first commit takes effect and is answered with 2203. Each script then spoils the answers about markers.
+// The first commit takes effect and is answered with 2203. Each script then spoils the answers
+// about markers.
 func TestOnlyAPlainAnswerSettlesADoubt(t *testing.T) {
 	emptied := func(reason mq.Reason) stage.Script {
-		return answering(wire.TypeDelivery, func(r []field.Record) {
+		return stage.Answering(wire.TypeDelivery, func(r []field.Record) {
 			d := r[0].(*wire.Delivery)
 			d.Reason, d.Sent, d.Length = reason, 0, 0
 		})
@@ -60,7 +61,7 @@ func TestOnlyAPlainAnswerSettlesADoubt(t *testing.T) {
 				p.actor.Follow(stage.Script{Commit: func([]stage.Put) mq.Reason { p.actor.Follow(script); return mq.ConnectionStopping }})
 				p.gateway.Put("RQ", "a")
 				p.Pass(5 * time.Second)
-				p.Same("in doubt", p.gateway.Xmitq("X1").InDoubt, 1)
+				p.Equal("in doubt", p.gateway.Xmitq("X1").InDoubt, 1)
 				p.actor.Follow(stage.Script{})
 				p.delivers("a")
 			})
@@ -80,7 +81,7 @@ func TestANotificationThatMayMeanFailureIsNot2033(t *testing.T) {
 			stage.Play(t, func(s *stage.Stage) {
 				// Our server refuses the get with one notification, and ends its answer with another.
 				target := s.Start("T1", "local_queues: {SYNC: {get: disabled}}")
-				s.Act("ibm", target, answering(wire.TypeNotification, func(r []field.Record) {
+				s.Act("ibm", target, stage.Answering(wire.TypeNotification, func(r []field.Record) {
 					switch note := r[0].(*wire.Notification); {
 					case note.Code == wire.NoteFailure && c.code == wire.NoteChecked:
 						note.Code = wire.NoteEmpty
@@ -107,7 +108,7 @@ func TestAWarningIsNotTakenForSuccess(t *testing.T) {
 	}{"put": {wire.TypePut, mq.BackedOut}, "put with no reason": {wire.TypePut, mq.OK}, "commit with no reason": {wire.TypeCommit, mq.OK}} {
 		t.Run(name, func(t *testing.T) {
 			play(t, exactlyOnce+"batch_size: 1", stage.Script{}, func(p pair) {
-				script, first := answering(c.kind.Reply(), func(r []field.Record) {
+				script, first := stage.Answering(c.kind.Reply(), func(r []field.Record) {
 					if call := r[0].(*wire.Call); call.Reason != mq.OK {
 						call.Completion, call.Reason = mq.Warning, c.reason
 					}
@@ -129,7 +130,7 @@ func TestAWarningIsNotTakenForSuccess(t *testing.T) {
 }
 
 func TestABlankQueueManagerIdIsNotOneThatMatchesAll(t *testing.T) {
-	blank := answering(wire.TypeInquire.Reply(), func(r []field.Record) {
+	blank := stage.Answering(wire.TypeInquire.Reply(), func(r []field.Record) {
 		if text := r[1].(*wire.Inquire).Text; len(text) > mq.NameLength {
 			mq.Pad(text[mq.NameLength:], "")
 		}
@@ -138,6 +139,6 @@ func TestABlankQueueManagerIdIsNotOneThatMatchesAll(t *testing.T) {
 		s.Act("ibm", s.Start("T1", targetQueues), blank)
 		conn, err := s.Dial(client.Options{Address: "ibm"})
 		s.Must(err)
-		s.Same("the id", conn.QMgrID, "T1")
+		s.Equal("the id", conn.QMgrID, "T1")
 	})
 }

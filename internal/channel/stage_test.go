@@ -7,12 +7,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/zmqdr/zmqdr/internal/field"
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/ops/command"
 	"github.com/zmqdr/zmqdr/internal/ops/display"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
-	"github.com/zmqdr/zmqdr/internal/stage"
+	"github.com/zmqdr/zmqdr/test/stage"
 )
 
 // pair is a gateway whose channel X1 leads, through an actor, to T1.
@@ -22,7 +21,7 @@ type pair struct {
 	actor           *stage.Actor
 }
 
-const targetQueues = "local_queues: {EVENTS: , OTHER: , SYNC: }"
+const targetQueues = "local_queues: {EVENTS: , OTHER: , SYNC: , ZMQDR.SYNC: }"
 
 // routesWith adds keys to the channel.
 func routesWith(keys string) string {
@@ -32,7 +31,7 @@ remote_queues: {AUDIT: {xmitq: X1, remote_queue: OTHER, remote_qmgr: T1}}
 xmitqs: {X1: {channel: {svrconn: APP.SVRCONN, conname: ibm, %s}}}`, keys)
 }
 
-const exactlyOnce = "sync_queue: SYNC, "
+const exactlyOnce, atLeastOnce = "sync_queue: SYNC, ", "sync_queue: none, "
 
 func play(t *testing.T, keys string, script stage.Script, test func(p pair)) {
 	t.Helper()
@@ -53,7 +52,7 @@ func (p pair) drainsWithin(limit time.Duration) {
 func (p pair) delivers(bodies ...string) {
 	p.Helper()
 	p.drainsWithin(5 * time.Second)
-	p.Same("delivered", p.target.Bodies("EVENTS"), bodies)
+	p.Equal("delivered", p.target.Bodies("EVENTS"), bodies)
 }
 
 func (p pair) deadLetters() (letters []string) {
@@ -70,19 +69,10 @@ func (p pair) command(name string) { p.gateway.Command(command.Request{Command: 
 // refusing refuses the messages that start with prefix.
 func refusing(prefix string, reason mq.Reason) stage.Script {
 	return stage.Script{Put: func(p stage.Put) mq.Reason {
-		if strings.HasPrefix(p.Head, prefix) && p.Queue != "SYNC" {
+		if strings.HasPrefix(p.Head, prefix) && !strings.HasSuffix(p.Queue, "SYNC") {
 			return reason
 		}
 		return mq.OK
-	}}
-}
-
-// answering changes the records of each answer of a type.
-func answering(kind wire.Type, change func(records []field.Record)) stage.Script {
-	return stage.Script{Answer: func(s *wire.Segment) {
-		if s.Type == kind {
-			stage.Rewrite(s, change)
-		}
 	}}
 }
 

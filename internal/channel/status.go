@@ -24,16 +24,16 @@ const (
 // Status is a channel at one moment. It is never changed once published.
 type Status struct {
 	State     State
-	Problem   string
+	Problem   error     // or nil
 	DownSince time.Time // zero while it runs
 	Returned  time.Time // when it last came back from a failure
 	Address   string
 	QMgr      string
 	Remotes   map[xmitq.Address]Remote // of the queues that the routing file names
 	Warnings  []string
-	// Strays counts the other queues that are set aside, and StrayRefusal is the latest one's cause.
-	Strays       int
-	StrayRefusal string
+	// Unnamed counts the other queues that are set aside, and UnnamedRefusal is the latest one's cause.
+	Unnamed        int
+	UnnamedRefusal string
 
 	ranOrFailed bool
 }
@@ -45,6 +45,7 @@ type Remote struct {
 
 	Seen           bool // Depth and Readers are known
 	Depth, Readers int
+	WasEmpty       bool   // at the last look
 	Unread         bool   // nothing has it open for input, and nothing would be started
 	Unseen         string // why the inquiry failed
 }
@@ -59,17 +60,30 @@ func (c *Channel) publish(change func(*Status)) {
 	c.status.Store(&next)
 }
 
-func (c *Channel) setState(state State, problem string) {
+// ShowProblem says why a channel that is paused stays so.
+func (c *Channel) ShowProblem(problem error) {
+	c.control.Lock()
+	defer c.control.Unlock()
+	if c.Status().State == Paused {
+		c.setState(Paused, problem)
+	}
+}
+
+func (c *Channel) setState(state State, problem error) {
 	c.publish(func(s *Status) {
-		switch now := time.Now(); {
+		now := time.Now()
+		switch {
 		case state == Running && !s.DownSince.IsZero():
-			if s.DownSince = (time.Time{}); s.ranOrFailed {
+			s.DownSince = time.Time{}
+			if s.ranOrFailed {
 				s.Returned = now
 			}
 		case state != Running && s.DownSince.IsZero():
-			s.DownSince, s.Remotes, s.Warnings, s.Strays = now, nil, nil, 0
+			s.DownSince = now
+			s.Remotes, s.Warnings, s.Unnamed = nil, nil, 0
 		}
-		s.State, s.Problem, s.ranOrFailed = state, problem, s.ranOrFailed || state != Starting
+		s.State, s.Problem = state, problem
+		s.ranOrFailed = s.ranOrFailed || state != Starting
 	})
 	if state != Starting {
 		c.triedOnce.Do(func() { close(c.tried) })

@@ -1,10 +1,8 @@
 package channel_test
 
 import (
-	"encoding/binary"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,7 +16,7 @@ import (
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/ops/command"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
-	"github.com/zmqdr/zmqdr/internal/stage"
+	"github.com/zmqdr/zmqdr/test/stage"
 )
 
 func TestMarkersGoByDemandOrByMQGETAsAgreed(t *testing.T) {
@@ -28,7 +26,7 @@ func TestMarkersGoByDemandOrByMQGETAsAgreed(t *testing.T) {
 			play(t, exactlyOnce, stage.Script{PlainGet: plain, Request: calls.see}, func(p pair) {
 				p.gateway.Put("RQ", "a")
 				p.delivers("a")
-				p.Same("MQGETs and demands", []bool{calls.of(wire.TypeGet) > 0, calls.of(wire.TypeDemand) > 0}, []bool{plain, !plain})
+				p.Equal("MQGETs and demands", []bool{calls.of(wire.TypeGet) > 0, calls.of(wire.TypeDemand) > 0}, []bool{plain, !plain})
 			})
 		})
 	}
@@ -46,7 +44,7 @@ func TestStoppingBacksOutAndThenDisconnects(t *testing.T) {
 		p.actor.Follow(stage.Script{Request: func(s wire.Segment) { said = append(said, s.Type) }})
 		p.command("stop")
 		p.Pass(0)
-		p.Same("the last words", said, []wire.Type{wire.TypeBackout, wire.TypeDisconnect, wire.TypeSocketAction})
+		p.Equal("the last words", said, []wire.Type{wire.TypeBackout, wire.TypeDisconnect, wire.TypeSocketAction})
 	})
 }
 
@@ -56,7 +54,8 @@ func TestARefusedPasswordIsSeldomTried(t *testing.T) {
 			stage.Play(t, func(s *stage.Stage) {
 				var tries atomic.Int64
 				script, path := stage.Script{Connect: func(password string) mq.Reason {
-					if tries.Add(1); password != "right" {
+					tries.Add(1)
+					if password != "right" {
 						return mq.NotAuthorized
 					}
 					return mq.OK
@@ -70,17 +69,17 @@ func TestARefusedPasswordIsSeldomTried(t *testing.T) {
   X2: *one
   X3: *one`, conname, path))
 				s.Pass(time.Minute)
-				s.Same("tries in the first minute, by three channels", tries.Load(), 3)
+				s.Equal("tries in the first minute, by three channels", int(tries.Load()), 3)
 				s.Contains(gateway.Xmitq("X1").Problem, "2035", "the next try is at")
 				s.Pass(9 * time.Minute)
-				s.Same("tries in ten minutes", tries.Load(), 4)
+				s.Equal("tries in ten minutes", int(tries.Load()), 4)
 				gateway.Command(command.Request{Command: "start", Name: "X1"})
 				s.Pass(time.Second)
-				s.Same("tries after start", tries.Load(), 5)
+				s.Equal("tries after start", int(tries.Load()), 5)
 				s.Must(os.WriteFile(path, []byte("right"), 0o600))
 				s.Pass(time.Second)
 				for _, x := range gateway.Display().Xmitqs {
-					s.Same(x.Name, x.ChannelState, channel.Running)
+					s.Equal(x.Name, x.ChannelState, channel.Running)
 				}
 			})
 		})
@@ -105,7 +104,7 @@ func TestAnAcceptedLoginDoesNotRenewTheTriesOfARefusedOne(t *testing.T) {
 		}
 		s.Start("GW", routes)
 		s.Pass(time.Minute)
-		s.Same("refusals of one password", refusals.Load(), 1)
+		s.Equal("refusals of one password", int(refusals.Load()), 1)
 	})
 }
 
@@ -118,7 +117,7 @@ func TestAnAddressThatRefusesTheLoginHidesNoOther(t *testing.T) {
 }
 
 func TestAQueueWithNoReaderIsNotAlwaysUnread(t *testing.T) {
-	triggered := answering(wire.TypeInquire.Reply(), func(r []field.Record) {
+	triggered := stage.Answering(wire.TypeInquire.Reply(), func(r []field.Record) {
 		if q := r[1].(*wire.Inquire); slices.Contains(q.Selectors, mq.AttrTriggerControl) {
 			q.Ints[2] = 1
 		}
@@ -131,119 +130,31 @@ func TestAQueueWithNoReaderIsNotAlwaysUnread(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			play(t, "watch_remote: true, "+c.keys, c.script, func(p pair) {
 				route := p.gateway.Gateway.Table().Resolve("RQ", "").Remote.Routes[0]
-				p.Same("no reader", p.gateway.Channels.RouteState(route).NoReader, c.unread)
+				p.Equal("no reader", p.gateway.Channels.RouteState(route).NoReader, c.unread)
 			})
 		})
 	}
 }
 
-func TestASecurityPolicyIsWarnedOf(t *testing.T) {
-	policy := make([]byte, 36)
-	for _, n := range []uint32{3, 16, 5, 1, 3, 16, 7, 4} {
-		policy = binary.BigEndian.AppendUint32(policy, n)
-	}
-	play(t, "", answering(wire.TypeSPI.Reply(), func(r []field.Record) {
-		if spi := r[1].(*wire.SPI); spi.Verb == wire.VerbOpen {
-			spi.Own.Content = slices.Concat(spi.Own.Content, policy)
-		}
-	}), func(p pair) {
-		p.Contains(p.gateway.Xmitq("X1").Warnings, "EVENTS: it has an Advanced Message Security policy")
+func TestAQueueWithASecurityPolicyGetsNoPlainMessage(t *testing.T) {
+	play(t, "", stage.Protecting("EVENTS"), func(p pair) {
 		p.gateway.Put("RQ", "a")
+		p.gateway.Put("AUDIT", "goes past")
+		p.Pass(time.Minute)
+		p.Contains(p.route().Reason, "2063", "Advanced Message Security")
+		p.Equal("delivered, and dead", []any{p.target.Depth("EVENTS"), p.target.Depth("OTHER"), p.deadLetters()}, []any{0, 1, []string{}})
+		p.actor.Follow(stage.Script{})
 		p.delivers("a")
 	})
 }
 
 func TestAQueueThatWouldNotOpenGetsNoTrialToFireItsTrigger(t *testing.T) {
-	play(t, "", stage.Script{Open: func(string) mq.Reason { return mq.NotAuthorized }}, func(p pair) {
+	play(t, atLeastOnce, stage.Script{Open: func(string) mq.Reason { return mq.NotAuthorized }}, func(p pair) {
 		var calls tally
-		p.Same("available", p.route().Available, false)
+		p.Equal("available", p.route().Available, false)
 		p.actor.Follow(stage.Script{Request: calls.see})
 		p.Within(2*time.Second, "the route", func() bool { return p.route().Available })
-		p.Same("puts", calls.of(wire.TypePut), 0)
-	})
-}
-
-const twoRoutes = `
-routed_queues: {RQ: {swing_after: 100ms, bind: put, routes: [{xmitq: X1, remote_queue: EVENTS, remote_qmgr: T1, rank: 1}, {xmitq: X2, remote_queue: EVENTS, remote_qmgr: T2}]}}
-xmitqs:
-  X1: {channel: {svrconn: APP.SVRCONN, conname: ibm, sync_queue: SYNC}}
-  X2: {channel: {svrconn: APP.SVRCONN, conname: T2, sync_queue: SYNC}}`
-
-func TestARestoredCopyIsNotSwung(t *testing.T) {
-	for _, restored := range []string{"elsewhere", "in place"} {
-		t.Run(restored, func(t *testing.T) {
-			play(t, exactlyOnce, stage.Script{}, func(p pair) {
-				other, withoutSwing := p.Start("T2", targetQueues), strings.Replace(twoRoutes, "swing_after: 100ms, ", "", 1)
-				p.gateway.Reload(withoutSwing)
-				p.target.Stop()
-				p.gateway.Put("RQ", "once")
-				p.gateway.Stop()
-				copied := p.copyOfStore()
-				p.target.Start()
-				p.gateway.Start()
-				p.delivers("once")
-				p.gateway.Reload(twoRoutes)
-				p.gateway.Stop()
-
-				if restored == "elsewhere" { // the files tell, though the target cannot be asked
-					p.gateway.Dir = copied
-					p.target.Stop()
-					p.gateway.Start()
-				} else { // as from a snapshot, where only the marker tells, and late
-					p.Must(os.RemoveAll(filepath.Join(p.gateway.Dir, "badger")))
-					p.Must(exec.Command("cp", "-r", copied+"/.", p.gateway.Dir).Run())
-					p.actor.Follow(stage.Script{Greeting: time.Second})
-					p.gateway.Start()
-					p.Pass(5 * time.Second)
-					p.Same("state", p.gateway.Xmitq("X1").ChannelState, channel.Resolving)
-					p.target.Stop()
-					p.gateway.Stop()
-					p.gateway.Start()
-				}
-				p.Pass(10 * time.Second)
-				p.Same("sent to the other target", other.Depth("EVENTS"), 0)
-				p.Contains(p.gateway.Xmitq("X1").Warnings, "restored copy")
-				p.command("swing")
-				p.Within(time.Second, "an operator's swing", func() bool { return other.Depth("EVENTS") == 1 })
-			})
-		})
-	}
-}
-
-func (p pair) copyOfStore() string {
-	copied := p.TempDir()
-	p.Must(exec.Command("cp", "-r", p.gateway.Dir+"/.", copied).Run())
-	return copied
-}
-
-func TestARestoredCopyDoesNotSendToAnotherAddress(t *testing.T) {
-	play(t, exactlyOnce, stage.Script{}, func(p pair) {
-		other := p.Start("T2", targetQueues)
-		p.command("stop")
-		p.gateway.Put("RQ", "once")
-		p.gateway.Reload(strings.Replace(routesWith(exactlyOnce), "ibm", "[ibm, T2]", 1))
-		p.gateway.Stop()
-		p.gateway.Dir = p.copyOfStore()
-		p.target.Stop()
-		p.gateway.Start()
-		p.command("start")
-		p.Pass(5 * time.Second)
-		p.Contains(p.gateway.Xmitq("X1").Problem, "may be a copy")
-		p.Same("markers at the other address", other.Depth("SYNC"), 0)
-		p.command("resolve")
-		p.Within(time.Second, "the channel", func() bool { return p.gateway.Xmitq("X1").ChannelState == channel.Running })
-	})
-}
-
-func TestTheOriginalIsStillSwungAfterARestart(t *testing.T) {
-	play(t, exactlyOnce, stage.Script{}, func(p pair) {
-		other := p.Start("T2", targetQueues)
-		p.target.Stop()
-		p.gateway.Put("RQ@T1", "stays")
-		p.gateway.Reload(twoRoutes)
-		p.gateway.Stop()
-		p.gateway.Start().Put("RQ", "moves")
-		p.Within(time.Second, "the swing", func() bool { return other.Depth("EVENTS") == 1 })
+		p.Equal("puts", calls.of(wire.TypePut), 0)
 	})
 }
 
@@ -259,7 +170,7 @@ func farAway(script stage.Script) (_ stage.Script, batches func() []int) {
 	script.Commit = func(puts []stage.Put) mq.Reason {
 		mu.Lock()
 		defer mu.Unlock()
-		if n := len(slices.DeleteFunc(slices.Clone(puts), func(p stage.Put) bool { return p.Queue == "SYNC" })); n > 0 {
+		if n := len(slices.DeleteFunc(slices.Clone(puts), func(p stage.Put) bool { return p.Queue != "EVENTS" })); n > 0 {
 			sizes = append(sizes, n)
 		}
 		return mq.OK
@@ -272,10 +183,10 @@ func farAway(script stage.Script) (_ stage.Script, batches func() []int) {
 }
 
 func TestBatchesGrowBehindALongLinkUnlessTheFileBoundsThem(t *testing.T) {
-	for keys, want := range map[string]string{
-		exactlyOnce:                     "[250 500 250 250]", // the second backlog starts afresh
-		exactlyOnce + "batch_size: 250": "[250 250 250 250 250]",
-		"":                              "[250 250 250 250 250]", // a batch is what a failure can repeat
+	for keys, want := range map[string][]int{
+		exactlyOnce:                     {250, 500, 250, 250}, // the second backlog starts afresh
+		exactlyOnce + "batch_size: 250": {250, 250, 250, 250, 250},
+		atLeastOnce:                     {250, 250, 250, 250, 250}, // a batch is what a failure can repeat
 	} {
 		t.Run(keys, func(t *testing.T) {
 			script, batches := farAway(stage.Script{})
@@ -284,7 +195,7 @@ func TestBatchesGrowBehindALongLinkUnlessTheFileBoundsThem(t *testing.T) {
 				p.drainsWithin(5 * time.Second)
 				p.gateway.Put("RQ", stage.Numbered("n", 500)...)
 				p.delivers(append(stage.Numbered("m", 750), stage.Numbered("n", 500)...)...)
-				p.Same("batches", batches(), want)
+				p.Equal("batches", batches(), want)
 			})
 		})
 	}
@@ -292,7 +203,7 @@ func TestBatchesGrowBehindALongLinkUnlessTheFileBoundsThem(t *testing.T) {
 
 func TestAGrownBatchIsNotResentWholeWithAWaitForEachPut(t *testing.T) {
 	var stats atomic.Int64
-	script, batches := farAway(answering(wire.TypeStat.Reply(), func(r []field.Record) {
+	script, batches := farAway(stage.Answering(wire.TypeStat.Reply(), func(r []field.Record) {
 		if stats.Add(1) == 2 {
 			r[1].(*wire.Stat).Succeeded++
 		}
@@ -300,7 +211,7 @@ func TestAGrownBatchIsNotResentWholeWithAWaitForEachPut(t *testing.T) {
 	play(t, exactlyOnce, script, func(p pair) {
 		p.gateway.Put("RQ", stage.Numbered("m", 1000)...)
 		p.delivers(stage.Numbered("m", 1000)...)
-		p.Same("batches", batches(), "[250 250 500]")
+		p.Equal("batches", batches(), []int{250, 250, 500})
 	})
 }
 
@@ -318,7 +229,70 @@ func TestAGrownBatchInDoubtArrivesOnce(t *testing.T) {
 			play(t, exactlyOnce, script, func(p pair) {
 				p.gateway.Put("RQ", stage.Numbered("m", 1000)...)
 				p.delivers(stage.Numbered("m", 1000)...)
-				p.Same("the fault was used", fault(), mq.OK)
+				p.Equal("the fault was used", fault(), mq.OK)
+			})
+		})
+	}
+}
+
+func TestABatchGrowsOnlyIntoATenthOfTheRoom(t *testing.T) {
+	for name, c := range map[string]struct {
+		queue   string
+		inquiry mq.Reason
+		largest int
+	}{
+		"deep":    {"", mq.OK, 2000},
+		"shallow": {"{max_depth: 5000}", mq.OK, 475}, // of the 4,750 that the first batch leaves
+		"unknown": {"", mq.NotAuthorized, 250},
+	} {
+		t.Run(name, func(t *testing.T) {
+			script, batches := farAway(stage.Script{})
+			play(t, "", script, func(p pair) {
+				p.target.Reload(strings.Replace(targetQueues, "EVENTS: ", "EVENTS: "+c.queue, 1))
+				script.Open = func(string) mq.Reason { return c.inquiry } // the queue is open for output by now
+				p.Pass(time.Second)
+				p.actor.Follow(script)
+				p.gateway.Put("RQ", stage.Numbered("m", 4000)...)
+				p.delivers(stage.Numbered("m", 4000)...)
+				p.Equal("the largest batch", slices.Max(batches()), c.largest)
+			})
+		})
+	}
+}
+
+func TestTheShortestFileDeliversOnceThoughAnswersAreLost(t *testing.T) {
+	var batches atomic.Int64
+	play(t, "", stage.Script{Commit: func(puts []stage.Put) mq.Reason {
+		if len(puts) > 1 && batches.Add(1)%3 == 0 {
+			return mq.ConnectionStopping // though it commits
+		}
+		return mq.OK
+	}}, func(p pair) {
+		p.gateway.Put("RQ", stage.Numbered("m", 3000)...)
+		p.delivers(stage.Numbered("m", 3000)...)
+		p.Equal("answers lost", int(batches.Load())/3, 4)
+	})
+}
+
+func TestAChannelWaitsForItsSyncQueueAndSaysWhatToDo(t *testing.T) {
+	for way, mend := range map[string]func(pair){
+		"define it":  func(p pair) { p.target.Reload(targetQueues) },
+		"do without": func(p pair) { p.gateway.Reload(routesWith(atLeastOnce)) },
+	} {
+		t.Run(way, func(t *testing.T) {
+			play(t, atLeastOnce, stage.Script{}, func(p pair) {
+				p.target.Reload("local_queues: {EVENTS: , OTHER: }")
+				p.command("stop")
+				p.gateway.Put("RQ", "a", "b")
+				p.gateway.Reload(routesWith(""))
+				p.gateway.Stop()
+				p.gateway.Start()
+				p.command("start")
+				p.Pass(time.Minute)
+				p.Contains(p.gateway.Display().Problems, "X1 waits for its sync queue", "DEFINE QLOCAL(ZMQDR.SYNC) DEFPSIST(YES) SHARE", "sync_queue: none")
+				p.Equal("delivered meanwhile", p.target.Depth("EVENTS"), 0)
+				mend(p)
+				p.delivers("a", "b")
 			})
 		})
 	}

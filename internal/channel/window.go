@@ -3,20 +3,22 @@ package channel
 import (
 	"time"
 
-	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/channel/driver"
 )
 
 // This file decides how many messages a batch may hold. It does no I/O and reads no clock.
 
 const (
-	// largestBatch is the most that a batch grows to. Its puts count towards the remote queue's MAXDEPTH, which is 5,000
-	// by default, before any can be got. So a larger one could fill that queue for other putters, however fast it is read.
+	// largestBatch is the most that a batch grows to, however deep its remote queue. MAXUMSGS is
+	// 10,000 by default.
 	largestBatch = 4500
 	// longestBatch is the most time that a batch is aimed at, which lets it finish within stopGrace.
 	longestBatch = 2 * time.Second
-	// A batch with markers waits for three round trips, in which the link is idle. So one that lasts fifty leaves that, and both commits, a small part.
+	// A batch with markers waits for three round trips, in which the link is idle. So one that
+	// lasts fifty leaves that, and both commits, a small part.
 	roundTripsToFill = 50
-	// batchBytes ends a batch with the message that reaches it, and bounds a channel's memory. A batch that has grown may hold twice as much.
+	// batchBytes ends a batch with the message that reaches it, and bounds a channel's memory. A
+	// batch that has grown may hold twice as much.
 	batchBytes = 4 << 20
 	// waryBatches is for how many batches the refusal of a grown one holds the next ones down.
 	waryBatches = 1000
@@ -24,8 +26,9 @@ const (
 
 // window is how many messages the next batch may hold.
 //
-// It is smaller than usual after a refusal: asynchronous puts do not say which of them failed, so a refused batch
-// is halved until one message is left to take the blame. It is larger while a backlog waits behind a long link.
+// It is smaller than usual after a refusal: asynchronous puts do not say which of them failed, so a
+// refused batch is halved until one message is left to take the blame. It is larger while a backlog
+// waits behind a long link.
 type window struct {
 	size, usual, most int
 	wary, waryMost    int // for so many more batches, the most is lower
@@ -44,12 +47,14 @@ func (w *window) committed(messages int) {
 	}
 }
 
-// fitToLink follows a committed batch. It aims the next at a duration that fills the link, up to longest.
-// A batch at most doubles, so one that the backlog did not fill brings the window back, and a doubt stays small.
+// fitToLink follows a committed batch. It aims the next at a duration that fills the link, up to
+// longest. A batch at most doubles, so one that the backlog did not fill brings the window back,
+// and a doubt stays small.
 func (w *window) fitToLink(messages int, took, roundTrip, longest time.Duration) {
 	most := w.most
 	if w.wary > 0 {
-		w.wary, most = w.wary-1, min(most, w.waryMost)
+		w.wary--
+		most = min(most, w.waryMost)
 	}
 	if w.size >= w.usual {
 		fitting := time.Duration(messages) * min(roundTripsToFill*roundTrip, longest, longestBatch) / max(took, 1)
@@ -61,10 +66,10 @@ func (w *window) fitToLink(messages int, took, roundTrip, longest time.Duration)
 func (w *window) backToUsual() { w.size = min(w.size, w.usual) }
 
 // refused shrinks the window. accepted is how many puts succeeded, though maybe not the first ones.
-func (w *window) refused(messages, accepted int, reason mq.Reason) {
+func (w *window) refused(messages, accepted int, fault driver.Fault) {
 	w.size = max(min(accepted, messages/2), 1)
 	switch {
-	case reason == mq.SyncpointLimitReached:
+	case fault == driver.UnitTooLarge:
 		w.most = max(min(accepted, messages-1), 1)
 		w.size, w.usual = w.most, min(w.usual, w.most)
 	case messages > w.usual: // its size may be the cause, as with a small log or a low MAXDEPTH

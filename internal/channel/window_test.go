@@ -4,10 +4,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/channel/driver"
 )
 
-// backlog sends full batches over a link on which each message takes a fixed time, and returns the last one's size and time.
+// backlog sends full batches over a link on which each message takes a fixed time, and returns the
+// last one's size and time.
 func backlog(w *window, batches int, each, roundTrip time.Duration) (messages int, took time.Duration) {
 	for range batches {
 		messages, took = w.size, 3*roundTrip+time.Duration(w.size)*each
@@ -40,21 +41,22 @@ func TestABatchGrowsOnlyAsFarAsItsLinkNeeds(t *testing.T) {
 func TestAGrownWindowShrinksWithItsBacklog(t *testing.T) {
 	w := growing()
 	backlog(w, 10, time.Microsecond, 20*time.Millisecond)
-	if w.fitToLink(3, 60*time.Millisecond, 20*time.Millisecond, time.Second); w.size != 250 {
+	w.fitToLink(3, 60*time.Millisecond, 20*time.Millisecond, time.Second)
+	if w.size != 250 {
 		t.Error("after a batch of 3 the window is", w.size)
 	}
 }
 
 func TestARefusedSizeIsNotSoonTriedAgain(t *testing.T) {
 	w := growing()
-	w.refused(4000, 3000, mq.QFull)
+	w.refused(4000, 3000, driver.Destination)
 	if size, _ := backlog(w, waryBatches, time.Microsecond, 20*time.Millisecond); size != 2000 {
 		t.Error("while it is wary, batches hold", size)
 	}
 	if size, _ := backlog(w, 5, time.Microsecond, 20*time.Millisecond); size != largestBatch {
 		t.Error("afterwards, batches hold", size)
 	}
-	w.refused(4000, 100, mq.SyncpointLimitReached)
+	w.refused(4000, 100, driver.UnitTooLarge)
 	if size, _ := backlog(w, 2*waryBatches, time.Microsecond, 20*time.Millisecond); size != 100 {
 		t.Error("with MAXUMSGS(100), batches hold", size)
 	}

@@ -11,54 +11,72 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/zmqdr/zmqdr/conf"
-	"github.com/zmqdr/zmqdr/gateway"
-	"github.com/zmqdr/zmqdr/internal/discover"
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/node"
 	"github.com/zmqdr/zmqdr/internal/ops"
-	"github.com/zmqdr/zmqdr/internal/protocol/link"
-	"github.com/zmqdr/zmqdr/routing"
+	"github.com/zmqdr/zmqdr/internal/transfer"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
 
 const (
-	// mostGuests bounds the stores that one gateway drains at once, each with its own memory and connections.
+	// mostGuests bounds the stores that one gateway drains at once, each with its own memory and
+	// connections.
 	mostGuests = 4
-	// clearFor is how long a retired store is kept for a target that cannot be reached. Its marker is then left there.
+	// clearFor is how long a retired store is kept for a target that cannot be reached. Its marker
+	// is then left there.
 	clearFor, clearEvery = 5 * time.Minute, 2 * time.Second
 )
 
 // adopter keeps a gateway in step with its pool, and takes in the stores that nobody serves.
 type adopter struct {
 	*claimer
-	host    *ops.Operator
-	guests  map[string]*guest
-	pulling sync.Mutex // is held while a guest's messages move to the host's store
+	process  node.Process
+	host     *node.Node
+	guests   map[string]*guest
+	listings chan []xmitq.Listing // holds the latest, until it is taken
+	stores   []xmitq.Listing      // the last one taken
+	pulling  sync.Mutex           // is held while a guest's messages move to the host's store
 }
 
 // guest is an adopted store. It is drained in place, by a gateway of its own that takes no applications.
 type guest struct {
 	*adopter
-	store           *xmitq.Store
-	log             *slog.Logger
-	operator        atomic.Pointer[ops.Operator] // while it is being drained
-	stop            context.CancelFunc
-	since, loggedAt time.Time
-	done            atomic.Bool
+	store    *xmitq.Store
+	log      *slog.Logger
+	operator atomic.Pointer[ops.Operator] // while it is being drained
+	stop     context.CancelFunc
+	since    time.Time
+	pullLog  rate.Sometimes
+	stuck    leftStore // why it was given up, if it was; to be read once done is set
+	done     atomic.Bool
 }
 
 func (a *adopter) run() {
 	var workers sync.WaitGroup
 	defer workers.Wait()
-	for ctx := a.host.Life; pause(ctx, poolPoll); a.show() {
-		maps.DeleteFunc(a.guests, func(_ string, g *guest) bool { return g.done.Load() })
-		stores, err := a.pool.Stores(ctx)
-		if err != nil {
-			continue // the pool logs that
+	clear(a.left) // a store that could not be served may still be drained in part
+	ctx := a.host.Life
+	workers.Go(func() { // by itself, since a claim can take seconds
+		for pause(ctx, poolPoll) {
+			a.look(ctx)
 		}
-		a.host.Channels.FollowPool()
+	})
+	for ; ctx.Err() == nil; a.show() {
+		a.dropDone()
+		select {
+		case a.stores = <-a.listings:
+		case <-time.After(2 * poolPoll):
+			continue // the pool logs a database that is away
+		case <-ctx.Done():
+			continue
+		}
+		stores := a.stores
+		a.giveBack(ctx, stores)
 		maps.DeleteFunc(a.left, func(id string, _ leftStore) bool {
-			return !slices.ContainsFunc(stores, func(l xmitq.Listing) bool { return l.ID == id && !l.Owned && l.IsOpen() })
+			return !slices.ContainsFunc(stores, func(l xmitq.Listing) bool { return l.ID == id && l.IsOpen() })
 		})
 		if a.host.Gateway.Quiescing() {
 			for _, g := range a.guests {
@@ -68,12 +86,12 @@ func (a *adopter) run() {
 		}
 		slices.SortFunc(stores, func(a, b xmitq.Listing) int { return cmp.Compare(b.IdleSeconds, a.IdleSeconds) })
 		for _, l := range stores {
-			if !a.isDue(l) || !a.makeRoom() {
+			if !a.isDue(ctx, l) || !a.makeRoom() {
 				continue
 			}
 			if store, _ := a.claim(ctx, l, a.host.Gateway.Table().File, true); store != nil {
 				life, stop := context.WithCancel(ctx)
-				g := &guest{adopter: a, store: store, log: a.Log.With("store", l.ID), stop: stop, since: time.Now()}
+				g := &guest{adopter: a, store: store, log: a.Log.With("store", l.ID), stop: stop, since: time.Now(), pullLog: rate.Sometimes{Interval: time.Minute}}
 				a.guests[l.ID] = g
 				workers.Go(func() { g.run(life) })
 			}
@@ -81,12 +99,57 @@ func (a *adopter) run() {
 	}
 }
 
-func (a *adopter) isDue(l xmitq.Listing) bool {
+// look lists the pool's stores, for the adopter and for the host's operator. It has one caller at a time.
+func (a *adopter) look(ctx context.Context) {
+	asked := time.Now()
+	stores, err := a.pool.Stores(ctx)
+	if err != nil {
+		return
+	}
+	a.host.SeePool(stores, asked)
+	a.host.Channels.Follow()
+	select {
+	case <-a.listings:
+	default:
+	}
+	a.listings <- stores
+}
+
+func (a *adopter) dropDone() {
+	for id, g := range a.guests {
+		if !g.done.Load() {
+			continue
+		}
+		delete(a.guests, id)
+		if g.stuck.reason != "" {
+			a.leave(id, g.stuck)
+		}
+	}
+}
+
+// giveBack stops the guests that their own gateways have come back for, and drops the requests that
+// have lapsed.
+func (a *adopter) giveBack(ctx context.Context, stores []xmitq.Listing) {
+	notes := a.pool.Notes(ctx)
+	for _, id := range wantedNote.Names(notes) {
+		if !slices.ContainsFunc(stores, func(l xmitq.Listing) bool { return l.ID == id && a.isWanted(ctx, l) }) {
+			_ = wantedNote.Delete(notes, id) // the next listing tries again
+		} else if g := a.guests[id]; g != nil {
+			g.stop()
+		}
+	}
+}
+
+func (a *adopter) isDue(ctx context.Context, l xmitq.Listing) bool {
+	if a.isWanted(ctx, l) && l.IdleSeconds < giveBackTime.Seconds() {
+		return false
+	}
 	ours := l.ID == a.host.Store.ID() || a.guests[l.ID] != nil // though its lease may have run out
 	return !ours && !l.Owned && (l.IsOpen() || l.IsRetired()) && l.IdleSeconds >= a.Pool.AdoptAfter.Seconds()
 }
 
-// makeRoom reports whether there is room for another guest. If not, the stores take turns, since those here may wait for a dead target.
+// makeRoom reports whether there is room for another guest. If not, the stores take turns, since
+// those here may wait for a dead target.
 func (a *adopter) makeRoom() bool {
 	if len(a.guests) < mostGuests {
 		return true
@@ -105,8 +168,10 @@ func (a *adopter) show() {
 			shown.Draining[id] = operator
 		}
 	}
-	for id, l := range a.left {
-		shown.Left[id] = l.reason
+	for _, l := range a.stores {
+		if left, found := a.left[l.ID]; found && !l.Owned {
+			shown.Left[l.ID] = left.reason
+		}
 	}
 	a.host.SetAdoptions(shown)
 }
@@ -125,21 +190,7 @@ func (g *guest) run(ctx context.Context) {
 	defer g.done.Store(true)
 	defer g.stop()
 	g.log.Warn("a store that has no owner is adopted")
-	file, ready := g.host.Gateway.Table().File, make(chan struct{})
-	close(ready)
-	channels := g.host.Channels.Beside(g.store, g.log)
-	channels.Define(discover.ForBacklog(file, g.store))
-	parts := g.host.Parts
-	parts.Store, parts.Channels, parts.Log, parts.Inbound, parts.Exit = g.store, channels, g.log, &link.Meter{}, g.stop
-	parts.Adopted = true
-	parts.Gateway = gateway.New(gateway.Options{QMgr: g.QMgr, Store: g.store, Table: routing.NewTable(file, nil), State: channels.RouteState, Ready: ready, Log: g.log})
-	retired, err := g.store.Retire()
-	if !retired && err == nil {
-		if err = g.drain(ctx, parts); err == nil {
-			retired, err = g.store.Retire()
-		}
-	}
-	cleared := retired && g.clearMarkers(ctx, parts)
+	cleared, err := g.drainAndClear(ctx)
 	if err = errors.Join(err, g.store.Close()); err == nil && cleared {
 		err = g.pool.Delete(context.WithoutCancel(ctx), g.store.ID())
 	}
@@ -150,63 +201,96 @@ func (g *guest) run(ctx context.Context) {
 	}
 }
 
-// drain returns once the store is empty or ctx has ended, with all that worked on it stopped.
-func (g *guest) drain(ctx context.Context, parts ops.Parts) error {
-	var workers sync.WaitGroup
-	ctx, stop := context.WithCancel(ctx)
-	defer parts.Channels.Close()
-	defer workers.Wait()
-	defer stop()
-	parts.Life = ctx
-	operator, err := ops.New(parts)
+// drainAndClear reports whether the store can be deleted.
+func (g *guest) drainAndClear(ctx context.Context) (cleared bool, err error) {
+	n, err := node.Start(ctx, node.Options{Process: g.process, Store: g.store, File: g.host.Gateway.Table().File, Log: g.log})
 	if err != nil {
-		return err
+		return false, err
 	}
-	g.operator.Store(operator)
-	defer g.operator.Store(nil)
-	workers.Go(operator.Run)
-	workers.Go(func() { _ = parts.Gateway.Serve(ctx, nil) }) // it fails only with the store
+	g.operator.Store(n.Operator)
+	err = g.drain(n)
+	g.operator.Store(nil)
+	if err = errors.Join(err, n.Stop()); err != nil {
+		return false, err
+	}
+	retired, err := g.store.Retire()
+	return retired && g.clearMarkers(ctx, n), err
+}
+
+// drain returns once the store is empty or stuck, or the node has been told to stop.
+func (g *guest) drain(n *node.Node) error {
+	ctx := n.Life
 	for applied := (*conf.File)(nil); g.store.Err() == nil && pause(ctx, poolPoll); {
 		if empty, err := g.store.IsEmpty(); empty || err != nil {
 			return err
 		}
 		if file := g.host.Gateway.Table().File; file != applied {
 			applied = file
-			operator.Apply(file)
+			n.Apply(file)
 		}
-		parts.Channels.FollowPool()
+		n.Channels.Follow()
 		g.pullLocal(ctx)
+		if err := whyStuck(n); err != nil {
+			g.stuck = leftStore{err.Error(), applied.Digest, time.Now().Add(adoptAgainAfter)}
+			return nil
+		}
 	}
 	return g.store.Err()
 }
 
-// pullLocal moves the messages of local queues, dead letters included, to where applications and operators can reach them.
-// What there is no room for waits for the next time.
+// whyStuck is nil while there is anything in an adopted store that this gateway can move on. After
+// that, the store is better left for a member with another routing file, or for movemsgs.
+func whyStuck(n *node.Node) error {
+	if len(n.Gateway.Branches()) > 0 {
+		return nil
+	}
+	file, queues := n.Gateway.Table().File, n.Store.Queues()
+	for i, q := range queues {
+		c := n.Channels.Get(q.Name())
+		isTrying := c != nil && c.Definition() != nil && c.Status().Problem == nil
+		if isTrying || checkTargets(file, n.Store, queues[i:i+1]) == nil {
+			return nil
+		}
+	}
+	return checkTargets(file, n.Store, queues)
+}
+
+// pullLocal moves the messages of local queues, dead letters included, to where applications and
+// operators can reach them. What there is no room for waits for the next time.
 func (g *guest) pullLocal(ctx context.Context) {
 	g.pulling.Lock()
 	defer g.pulling.Unlock()
 	for _, q := range g.store.Queues() {
-		for more := q.Name() == mq.DeadLetterQueue || g.host.Gateway.Table().File.LocalQueues[q.Name()] != nil; more && ctx.Err() == nil; {
-			n, err := g.host.Store.Pull(q)
-			if more = n > 0 && err == nil; err != nil && time.Since(g.loggedAt) > time.Minute {
-				g.loggedAt = time.Now()
+		if q.Name() != mq.DeadLetterQueue && g.host.Gateway.Table().File.LocalQueues[q.Name()] == nil {
+			continue
+		}
+		into := g.host.Store
+		err := transfer.Transfer{
+			From: q, Peer: g.store, Into: into, Select: xmitq.Selector{After: &xmitq.Cursor{}},
+			Decide: func(m *xmitq.Message) transfer.Fate {
+				return transfer.Move(xmitq.Target{Queue: into.Queue(q.Name()), Address: m.Address})
+			},
+		}.Run(ctx)
+		if err != nil && ctx.Err() == nil {
+			g.pullLog.Do(func() {
 				g.log.Warn("an adopted store's local messages cannot move here yet", "queue", q.Name(), "error", err)
-			}
+			})
 		}
 	}
 }
 
 // clearMarkers reports whether the store can be deleted.
-func (g *guest) clearMarkers(ctx context.Context, parts ops.Parts) bool {
+func (g *guest) clearMarkers(ctx context.Context, n *node.Node) bool {
 	for began := time.Now(); ; {
-		err := cmp.Or(parts.Channels.ClearMarkers(ctx), parts.Gateway.ClearMarkers(ctx))
-		if err != nil && time.Since(began) > clearFor {
+		err := errors.Join(n.Channels.ClearMarkers(ctx), n.Gateway.ClearMarkers(ctx))
+		switch {
+		case err == nil:
+			return true
+		case time.Since(began) > clearFor:
 			g.log.Warn("a retired store's marker is left on a sync queue, where it does no harm", "error", err)
-		} else if err != nil && g.store.Err() == nil && pause(ctx, clearEvery) {
-			continue
-		} else if err != nil {
+			return true
+		case g.store.Err() != nil || !pause(ctx, clearEvery):
 			return false
 		}
-		return true
 	}
 }

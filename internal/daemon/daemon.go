@@ -9,26 +9,20 @@ import (
 	"net"
 	"os"
 	"runtime/debug"
-	"sync"
 	"time"
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 
 	"github.com/zmqdr/zmqdr/conf"
-	"github.com/zmqdr/zmqdr/gateway"
 	"github.com/zmqdr/zmqdr/internal/admin"
 	"github.com/zmqdr/zmqdr/internal/audit"
-	"github.com/zmqdr/zmqdr/internal/channel"
+	"github.com/zmqdr/zmqdr/internal/node"
 	"github.com/zmqdr/zmqdr/internal/ops"
 	"github.com/zmqdr/zmqdr/internal/ops/command"
-	"github.com/zmqdr/zmqdr/internal/protocol/link"
 	"github.com/zmqdr/zmqdr/internal/protocol/trace"
-	"github.com/zmqdr/zmqdr/routing"
+	"github.com/zmqdr/zmqdr/internal/remote"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
-
-// firstAttempts is how long opens wait after a start, so that the first channel up does not take every handle.
-const firstAttempts = 2 * time.Second
 
 // Options are what cannot change while a gateway runs.
 type Options struct {
@@ -58,13 +52,15 @@ type Addresses struct{ MQ, HTTP string }
 func Run(ctx context.Context, o Options) (err error) {
 	if _, err := o.loadRoutes(); err != nil {
 		return err
-	} else if err := admin.CheckHTTPConfig(o.HTTPConfig); err != nil {
+	}
+	if err := admin.CheckHTTPConfig(o.HTTPConfig); err != nil {
 		return err
 	}
 	audits, closeAudits, err := audit.Open(o.AuditLog, o.Log)
-	if o.audit = audits; err != nil {
+	if err != nil {
 		return err
 	}
+	o.audit = audits
 	defer closeAudits()
 	stopping, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
@@ -76,6 +72,9 @@ func Run(ctx context.Context, o Options) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, store.Close()) }()
+	if err := claims.remember(store); err != nil {
+		o.Log.Warn("the next start may take another store, and put keys out of order", "error", err)
+	}
 	debug.FreeOSMemory()        // recovery read both log files, and an idle gateway would hold that memory for minutes
 	file, err := o.loadRoutes() // again, since a standby may have waited for weeks
 	if err != nil {
@@ -92,56 +91,41 @@ func Run(ctx context.Context, o Options) (err error) {
 
 // serve drains and returns once asked ends. giveUp ends the waits for a database that is away.
 func (o *Options) serve(asked context.Context, giveUp func(), claims *claimer, store *xmitq.Store, file *conf.File, l listeners) error {
-	ctx, stop := context.WithCancel(context.WithoutCancel(asked))
-	defer stop()
-	context.AfterFunc(ctx, giveUp)
-	hub, ready := &trace.Hub{}, make(chan struct{})
-	channels, inbound := channel.NewSet(store, o.Log, hub.Tap), &link.Meter{Tap: hub.Tap}
-	defer channels.Close() // after the workers, which may start channels
-	g := gateway.New(gateway.Options{
-		QMgr: o.QMgr, Store: store, Table: routing.NewTable(file, nil), State: channels.RouteState, Ready: ready, Log: o.Log, Meter: inbound, Audit: o.audit,
-	})
-	operator, err := ops.New(ops.Parts{
-		QMgr: o.QMgr, Version: o.Version, Gateway: g, Inbound: inbound, Store: store, Channels: channels, Trace: hub, Log: o.Log, Life: ctx, Exit: stop, Audit: o.audit,
-	})
+	process := node.Process{QMgr: o.QMgr, Version: o.Version, Dialer: &remote.Dialer{}, Trace: &trace.Hub{}, Audit: o.audit}
+	n, err := node.Start(context.WithoutCancel(asked), node.Options{Process: process, Store: store, File: file, Log: o.Log, Listener: l.mq})
 	if err != nil {
 		return err
 	}
-	var workers sync.WaitGroup
-	var gatewayErr, httpErr error
-	workers.Go(func() { defer stop(); gatewayErr = g.Serve(ctx, l.mq) })
-	workers.Go(func() { admin.ServeControl(ctx, l.control, operator) })
-	workers.Go(func() { conf.Watch(ctx, o.Routes, file.Digest, o.Reload, o.reloader(operator)) })
-	workers.Go(operator.Run)
+	context.AfterFunc(n.Life, giveUp)
 	if claims.pool != nil {
-		workers.Go((&adopter{claimer: claims, host: operator, guests: map[string]*guest{}}).run)
+		a := &adopter{claimer: claims, process: process, host: n, guests: map[string]*guest{}, listings: make(chan []xmitq.Listing, 1)}
+		a.look(asked) // so that the first disp shows the pool, or else that it is not known
+		n.Go(a.run)
 	}
-	workers.Go(func() {
-		defer close(ready)
-		patience, cancel := context.WithTimeout(ctx, firstAttempts)
-		defer cancel()
-		operator.AwaitDiscovery(patience)
-		channels.AwaitFirstAttempts(patience)
-	})
+	n.Go(func() { admin.ServeControl(n.Life, l.control, n.Operator) })
+	n.Go(func() { conf.Watch(n.Life, o.Routes, file.Digest, o.Reload, o.reloader(n.Operator)) })
+	var httpErr error
 	if l.http != nil {
-		workers.Go(func() { defer stop(); httpErr = admin.ServeHTTP(ctx, l.http, o.HTTPConfig, operator) })
+		n.Go(func() {
+			defer n.Exit()
+			httpErr = admin.ServeHTTP(n.Life, l.http, o.HTTPConfig, n.Operator)
+		})
 	}
 	o.announce(l.addresses(), store, file)
 
 	select {
 	case <-asked.Done():
-	case <-ctx.Done(): // by quiesce --exit, or a listener that failed
+	case <-n.Life.Done(): // by quiesce --exit, or a listener that failed
 	case <-store.Failed():
 	}
 	notify(systemd.SdNotifyStopping)
-	if o.Drain > 0 && ctx.Err() == nil && store.Err() == nil {
+	if o.Drain > 0 && n.Life.Err() == nil && store.Err() == nil {
 		// Do logs what is left, which stays in the store.
-		_, _ = operator.Do(ctx, command.Request{Command: "quiesce", Timeout: o.Drain}, func(string) {})
+		_, _ = n.Do(n.Life, command.Request{Command: "quiesce", Timeout: o.Drain}, func(string) {})
 	}
-	stop()
 	o.Log.Info("the gateway is stopping")
-	workers.Wait()
-	return errors.Join(gatewayErr, httpErr)
+	err = n.Stop()
+	return errors.Join(err, httpErr)
 }
 
 func (o *Options) announce(at Addresses, store *xmitq.Store, file *conf.File) {
@@ -186,16 +170,24 @@ func (o *Options) loadRoutes() (*conf.File, error) {
 	return file, o.checkExposure(file)
 }
 
+// checkExposure refuses a file that would open the gateway to strangers, or show them passwords.
 func (o *Options) checkExposure(file *conf.File) error {
-	if tls := file.Inbound.TLS; o.AllowAnonymous || len(file.Users) > 0 || file.Home.VerifiesLogins() || tls != nil && tls.ClientCAFile != "" && file.Inbound.TLSChannels == nil {
-		return nil
-	}
-	address, err := net.ResolveTCPAddr("tcp", o.Listen)
-	if err != nil {
-		return fmt.Errorf("--listen: %w; write HOST:PORT", err)
-	}
-	if !address.IP.IsLoopback() {
+	in := &file.Inbound
+	isGuarded := len(file.Users) > 0 || file.Home.VerifiesLogins() || !in.HasPlainChannel() && in.TLS.ClientCAFile != ""
+	const allow = "write inbound.password_without_tls: true in "
+	switch {
+	case !isGuarded && !o.AllowAnonymous && isBeyondLoopback(o.Listen):
 		return fmt.Errorf("--listen %s is beyond loopback, and %s lets anyone in; add users, home.login: verify, or inbound.tls.client_ca_file for every channel, or give --allow-anonymous", o.Listen, o.Routes)
+	case file.ExposesPasswords() && isBeyondLoopback(o.Listen):
+		return fmt.Errorf("--listen %s is beyond loopback, and applications' passwords could arrive in the clear; require TLS on every channel with inbound.tls, or "+allow+"%s", o.Listen, o.Routes)
+	case !in.PasswordWithoutTLS && admin.HasPlainLogin(o.HTTPConfig) && isBeyondLoopback(o.HTTP):
+		return fmt.Errorf("--http %s is beyond loopback, and its passwords would arrive in the clear; add tls_server_config to %s, or "+allow+"%s", o.HTTP, o.HTTPConfig, o.Routes)
 	}
 	return nil
+}
+
+// isBeyondLoopback is true also of an address that cannot be resolved now, since it may be later.
+func isBeyondLoopback(address string) bool {
+	resolved, err := net.ResolveTCPAddr("tcp", address)
+	return address != "" && (err != nil || !resolved.IP.IsLoopback())
 }

@@ -29,7 +29,8 @@ func (o *Options) openStore(ctx context.Context, claims *claimer) (*xmitq.Store,
 	return xmitq.Open(o.DataDir, xmitq.Options{Keys: keys, Log: o.Log, MinFree: o.MinFree, SkipDamagedLog: o.SkipDamagedLog})
 }
 
-// awaitStore waits for room, for the database, and as a standby for a store. If ctx ends first, both results are nil.
+// awaitStore waits for room, for the database, and as a standby for a store. If ctx ends first,
+// both results are nil.
 func (o *Options) awaitStore(ctx context.Context, claims *claimer) (*xmitq.Store, error) {
 	var waitingFor string
 	for {

@@ -127,7 +127,7 @@ func (d *demo) writeRoutes(targets int) error {
 	routes, xmitqs := "routed_queues:\n  RQB1:\n    description: Data events to remote systems\n    routes:\n", "\nxmitqs:\n"
 	for i, target := range d.targets[:targets] {
 		routes += fmt.Sprintf("      - {xmitq: LNXBQ%d, remote_queue: EVENTS, remote_qmgr: %s}\n", i+1, target.QMgr)
-		xmitqs += fmt.Sprintf("  LNXBQ%d:\n    channel: {svrconn: APP.SVRCONN, conname: %q, sync_queue: ZMQDR.SYNC}\n", i+1, target.Listen)
+		xmitqs += fmt.Sprintf("  LNXBQ%d:\n    channel: {svrconn: APP.SVRCONN, conname: %q}\n", i+1, target.Listen)
 	}
 	return d.gateway.write(routes + xmitqs)
 }
@@ -146,7 +146,8 @@ func (d *demo) await(what string, done func(*display.Snapshot) bool) (*display.S
 		var shown display.Snapshot
 		if err := admin.Call(ctx, d.gateway.DataDir, command.Request{Command: "disp"}, nil, &shown); err != nil {
 			return nil, fmt.Errorf("wait for %s: %w", what, err)
-		} else if done(&shown) {
+		}
+		if done(&shown) {
 			return &shown, nil
 		}
 	}

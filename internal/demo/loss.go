@@ -1,7 +1,6 @@
 package demo
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,7 +16,8 @@ import (
 	"github.com/zmqdr/zmqdr/xmitq"
 )
 
-// playLoss shows a backlog outliving its gateway. The gateway that is lost is a process of its own, so that it can be killed.
+// playLoss shows a backlog outliving its gateway. The gateway that is lost is a process of its own,
+// so that it can be killed.
 func (d *demo) playLoss(dir string) error {
 	pool := daemon.PoolOptions{URL: d.Store, Name: "demo-" + mq.RandomID().String()[:8], Lease: 2 * time.Second, AdoptAfter: time.Second}
 	fmt.Fprintf(d.Out, "== 1. Start two gateways in pool %s, and the targets.\n", pool.Name)
@@ -25,7 +25,8 @@ func (d *demo) playLoss(dir string) error {
 	if err := d.start(); err != nil {
 		return err
 	}
-	survivor, doomed := d.gateway, newNode(dir, "DOOMED", d.Version)
+	survivor := d.gateway
+	doomed := newNode(dir, "DOOMED", d.Version)
 	doomed.Routes, doomed.Pool = survivor.Routes, pool
 	kill, err := doomed.spawn(d.ctx)
 	if err != nil {
@@ -36,7 +37,8 @@ func (d *demo) playLoss(dir string) error {
 	fmt.Fprintf(d.Out, "== 2. Stop the targets. Put %d messages through DOOMED.\n", perStep)
 	d.gateway = doomed
 	err = errors.Join(d.targets[0].stop(), d.targets[1].stop(), d.put())
-	if d.gateway = survivor; err != nil {
+	d.gateway = survivor
+	if err != nil {
 		return err
 	}
 	fmt.Fprintln(d.Out, "== 3. Kill DOOMED, and delete its directory.")
@@ -69,17 +71,24 @@ func (n *node) spawn(ctx context.Context) (kill func(), err error) {
 		"--store-pool", n.Pool.Name, "--lease", n.Pool.Lease.String(), "--log-format", "json")
 	cmd.Env = append(os.Environ(), "ZMQDR_STORE="+n.Pool.URL) // where ps does not show it
 	log, err := cmd.StderrPipe()
-	if err = cmp.Or(err, cmd.Start()); err != nil {
+	if err != nil {
 		return nil, err
 	}
-	kill = sync.OnceFunc(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	kill = sync.OnceFunc(func() {
+		_ = cmd.Process.Kill()
+		_ = cmd.Wait()
+	})
 	defer time.AfterFunc(stepTimeout, kill).Stop()
 	for lines := json.NewDecoder(log); ; {
 		var line struct{ Listen string }
 		if err := lines.Decode(&line); err != nil {
 			kill()
 			return nil, fmt.Errorf("start %s: %w", n.QMgr, err)
-		} else if line.Listen != "" {
+		}
+		if line.Listen != "" {
 			n.Listen = line.Listen
 			return kill, nil
 		}
@@ -100,7 +109,7 @@ func (d *demo) removeStores() error {
 	for _, l := range stores {
 		store, failure := pool.Claim(ctx, l, true, xmitq.Options{TakeOverFor: "the demo's end"})
 		if failure == nil {
-			failure = cmp.Or(store.MarkCopied(), store.Close(), pool.Delete(ctx, l.ID))
+			failure = errors.Join(store.MarkCopied(), store.Close(), pool.Delete(ctx, l.ID))
 		}
 		err = errors.Join(err, failure)
 	}

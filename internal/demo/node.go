@@ -35,7 +35,8 @@ func (n *node) write(routes string) error { return os.WriteFile(n.Routes, []byte
 
 func (n *node) start(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
-	started, options := make(chan daemon.Addresses, 1), n.Options
+	started := make(chan daemon.Addresses, 1)
+	options := n.Options
 	options.Started = func(at daemon.Addresses) { started <- at }
 	go func() { n.ended <- daemon.Run(ctx, options) }()
 	select {
@@ -43,7 +44,8 @@ func (n *node) start(ctx context.Context) error {
 		cancel()
 		return fmt.Errorf("start %s: %w", n.QMgr, cmp.Or(<-n.ended, errors.New("its database does not answer")))
 	case at := <-started:
-		n.Listen, n.HTTP, n.cancel = at.MQ, at.HTTP, cancel
+		n.Listen, n.HTTP = at.MQ, at.HTTP
+		n.cancel = cancel
 		return nil
 	case err := <-n.ended:
 		cancel()

@@ -1,4 +1,5 @@
-// Package descriptors shares out the process's open files, so that sockets can never take the last ones from the store.
+// Package descriptors shares out the process's open files, so that sockets can never take the last
+// ones from the store.
 //
 // The system always gives out the lowest free number. So a use that is kept to the numbers
 // below some mark leaves the rest for others, and nothing needs to be counted.
@@ -23,6 +24,7 @@ const (
 	ForBacklog  Use = 2 // the last ones are for draining the store, and for operators' commands
 )
 
+// mark is the lowest descriptor number that the use may not keep.
 func (u Use) mark() uint64 {
 	var limit unix.Rlimit
 	if unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) != nil {

@@ -14,10 +14,10 @@ const (
 	firstByteWithin = 250 * time.Millisecond
 )
 
-// Guard returns a listener that keeps to forInbound, and in which sockets that say nothing cannot crowd out those that do.
-// dropped is told of each socket that it closes.
+// Guard returns a listener whose sockets leave descriptors for the store, and in which sockets
+// that send nothing cannot crowd out those that do. dropped is told of each that it closes.
 func Guard(inner net.Listener, dropped func(error)) net.Listener {
-	return &listener{Listener: inner, dropped: dropped, most: int(min(forInbound.mark()/4, mostSilent))}
+	return &listener{Listener: inner, dropped: dropped, most: int(min(max(forInbound.mark()/4, 1), mostSilent))}
 }
 
 type listener struct {
@@ -59,10 +59,12 @@ func (l *listener) Accept() (net.Conn, error) {
 	}
 }
 
-// makeRoom leaves new sockets in the kernel's queue, where they cost no descriptor, until there is a place for one.
+// makeRoom leaves new sockets in the kernel's queue, where they cost no descriptor, until there is
+// a place for one.
 func (l *listener) makeRoom() {
-	for len(l.silent) >= max(l.most, 1) {
-		if l.silent = slices.DeleteFunc(l.silent, func(s *socket) bool { return s.heard.Load() }); len(l.silent) < max(l.most, 1) {
+	for len(l.silent) >= l.most {
+		l.silent = slices.DeleteFunc(l.silent, func(s *socket) bool { return s.heard.Load() })
+		if len(l.silent) < l.most {
 			return
 		}
 		if oldest := l.silent[0]; time.Since(oldest.accepted) < firstByteWithin {

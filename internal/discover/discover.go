@@ -1,11 +1,10 @@
-// Package discover finds the routes of queues in CCDTs and in DNS, and keeps each one's last good list in the store.
+// Package discover finds the routes of queues in CCDTs and in DNS, and keeps each one's last good
+// list in the store.
 package discover
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"log/slog"
 	"maps"
@@ -18,16 +17,23 @@ import (
 
 	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/xmitq"
+	"github.com/zmqdr/zmqdr/xmitq/note"
+)
+
+// Each queue has a note of either kind.
+var (
+	// ownList is the last good list, and the members that have left but may still have messages here.
+	ownList = note.JSON[[]member]("discovered/")
+	// poolList is the last good list of any store in the pool, so that a new store has one while the
+	// source is down.
+	poolList = note.JSON[[]member]("discovered-by-any/")
 )
 
 const (
-	// listNote, with a queue's name, holds its last good list, and those that have left but may still have messages here.
-	listNote = "discovered/"
-	// poolNote is the same for the whole pool, so that a new store has a list while the source is down.
-	poolNote = "discovered-by-any/"
-
-	lookTimeout, looksAtOnce = 10 * time.Second, 8
-	// linger is how long a member that has left keeps its channel with no backlog, for a put that chose it just before.
+	lookTimeout = 10 * time.Second
+	looksAtOnce = 8
+	// linger is how long a member that has left keeps its channel with no backlog, for a put that
+	// chose it just before.
 	linger = time.Minute
 )
 
@@ -54,7 +60,7 @@ type lastLook struct {
 	began time.Time
 }
 
-// NewFinder returns one that has asked nobody yet.
+// NewFinder returns a finder that has looked at no source yet.
 func NewFinder(store *xmitq.Store, log *slog.Logger) *Finder {
 	return &Finder{store: store, log: log, looks: map[string]lastLook{}}
 }
@@ -69,7 +75,8 @@ func (f *Finder) Status(queue string) *Status {
 	return nil
 }
 
-// Refresh looks at each source that is due, and reports whether [Expand] now gives another file. One call runs at a time.
+// Refresh looks at each source that is due, and reports whether [Expand] now gives another file.
+// One call runs at a time.
 func (f *Finder) Refresh(ctx context.Context, file *conf.File) bool {
 	var changed atomic.Bool
 	var looking errgroup.Group
@@ -95,20 +102,25 @@ func (f *Finder) Refresh(ctx context.Context, file *conf.File) bool {
 }
 
 func (f *Finder) refresh(ctx context.Context, queue string, d *conf.Discovery, last lastLook) (changed bool) {
-	now, known := lastLook{Status{Source: sourceOf(d), FoundAt: last.FoundAt}, d, time.Now()}, listOf(f.store, queue)
+	now := lastLook{Status{Source: sourceOf(d), FoundAt: last.FoundAt}, d, time.Now()}
+	known := listOf(f.store, queue)
 	patience, cancel := context.WithTimeout(ctx, lookTimeout)
 	defer cancel()
 	found, err := look(patience, queue, d)
 	if err == nil {
 		now.FoundAt = now.began
-	} else if found, now.Problem = present(known), err.Error(); last.Problem == "" {
-		f.log.Warn("a queue's routes could not be discovered; the last good list stays in use", "queue", queue, "error", err)
+	} else {
+		found = present(known)
+		now.Problem = err.Error()
+		if last.Problem == "" {
+			f.log.Warn("a queue's routes could not be discovered; the last good list stays in use", "queue", queue, "error", err)
+		}
 	}
 	now.Members = len(found)
-	list, _ := json.Marshal(append(slices.Clip(found), f.departed(known, found)...)) // plain data
-	if changed = len(found) > 0 && !bytes.Equal(list, f.store.Note(listNote+queue)); changed {
-		shared, _ := json.Marshal(found)
-		if err := errors.Join(f.store.SetNote(listNote+queue, list), f.store.SetSharedNote(poolNote+queue, shared)); err != nil {
+	list := slices.Concat(found, f.departed(known, found))
+	changed = len(found) > 0 && !ownList.Holds(f.store, queue, list)
+	if changed {
+		if err := errors.Join(ownList.Set(f.store, queue, list), poolList.Set(f.store.Shared(), queue, found)); err != nil {
 			now.Problem = err.Error()
 		}
 		f.log.Info("a queue's discovered routes have changed", "queue", queue, "members", len(found))
@@ -129,18 +141,21 @@ func (f *Finder) departed(known, found []member) (left []member) {
 		if slices.ContainsFunc(found, func(other member) bool { return other.Xmitq == m.Xmitq }) {
 			continue
 		}
-		if m.Left = cmp.Or(m.Left, time.Now().UTC()); time.Since(m.Left) < linger || f.store.Queue(m.Xmitq).Depth() > 0 {
+		if m.Left.IsZero() {
+			m.Left = time.Now().UTC()
+		}
+		if time.Since(m.Left) < linger || f.store.Queue(m.Xmitq).Depth() > 0 {
 			left = append(left, m)
 		}
 	}
 	return left
 }
 
-func listOf(store *xmitq.Store, queue string) (list []member) {
-	if json.Unmarshal(store.Note(listNote+queue), &list) != nil {
-		_ = json.Unmarshal(store.SharedNote(poolNote+queue), &list) // with neither, the list is empty
+func listOf(store *xmitq.Store, queue string) []member {
+	if list := ownList.Get(store, queue); list != nil {
+		return list
 	}
-	return list
+	return poolList.Get(store.Shared(), queue)
 }
 
 // Expand returns a file with the routes and transmission queues of a store's lists.
@@ -155,18 +170,23 @@ func expand(file *conf.File, store *xmitq.Store, withRoutes bool) *conf.File {
 		d := q.Discover
 		if d == nil {
 			continue
-		} else if expanded == file {
+		}
+		if expanded == file {
 			expanded = new(*file)
-			expanded.RoutedQueues, expanded.Xmitqs = maps.Clone(file.RoutedQueues), map[string]*conf.Xmitq{}
+			expanded.RoutedQueues = maps.Clone(file.RoutedQueues)
+			expanded.Xmitqs = map[string]*conf.Xmitq{}
 			maps.Copy(expanded.Xmitqs, file.Xmitqs)
 		}
 		q = new(*q)
-		expanded.RoutedQueues[queue], q.Routes = q, slices.Clip(q.Routes)
+		q.Routes = slices.Clip(q.Routes)
+		expanded.RoutedQueues[queue] = q
 		for _, m := range listOf(store, queue) {
 			x := &conf.Xmitq{MaxDepth: d.MaxDepth, Put: true, Channel: d.Channel, Departed: !m.Left.IsZero() || !withRoutes}
 			x.Channel.Conname, x.Channel.Svrconn = m.Conname, cmp.Or(d.Channel.Svrconn, m.Svrconn)
-			if expanded.Xmitqs[m.Xmitq] = cmp.Or(expanded.Xmitqs[m.Xmitq], x); !x.Departed {
-				// With no queue manager's name, the queue is that of whichever answers at the member's address.
+			expanded.Xmitqs[m.Xmitq] = cmp.Or(expanded.Xmitqs[m.Xmitq], x)
+			if !x.Departed {
+				// With no queue manager's name, the queue is that of whichever answers at the
+				// member's address.
 				q.Routes = append(q.Routes, conf.Route{Destination: conf.Destination{Xmitq: m.Xmitq, RemoteQueue: d.RemoteQueue}, Priority: m.Priority, Weight: m.Weight})
 			}
 		}

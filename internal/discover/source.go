@@ -66,11 +66,12 @@ func look(ctx context.Context, queue string, d *conf.Discovery) (members []membe
 	return members, nil
 }
 
-// sourceOf shows no password, and no query, which may hold a token.
+// sourceOf names a source, without a URL's password or its query, which may hold a token.
 func sourceOf(d *conf.Discovery) string {
 	if !d.IsURL() {
 		return d.SRV + d.CCDT
-	} else if u, err := url.Parse(d.CCDT); err == nil {
+	}
+	if u, err := url.Parse(d.CCDT); err == nil {
 		return u.Scheme + "://" + u.Host + u.EscapedPath()
 	}
 	return "the CCDT's URL"
@@ -78,7 +79,8 @@ func sourceOf(d *conf.Discovery) string {
 
 var notInAName = regexp.MustCompile(`[^A-Za-z0-9._]`)
 
-// xmitqFor gives the same name on every gateway, since keys are hashed by it.
+// xmitqFor names a member's transmission queue. Keys are hashed by that name, so it is the same
+// on every gateway.
 func xmitqFor(queue, memberName string) string {
 	name := queue + "." + notInAName.ReplaceAllString(memberName, "_")
 	if len(name) > mq.NameLength {
@@ -98,7 +100,8 @@ func lookInCCDT(ctx context.Context, queue string, d *conf.Discovery) (members [
 	table, err := io.ReadAll(io.LimitReader(transform.NewReader(source, unicode.BOMOverride(transform.Nop)), maxAnswer+1))
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", sourceOf(d), err)
-	} else if len(table) > maxAnswer {
+	}
+	if len(table) > maxAnswer {
 		return nil, fmt.Errorf("%s is past the limit of %d MiB", sourceOf(d), maxAnswer>>20)
 	}
 	found, err := mqsc.Members(sourceOf(d), table)
@@ -124,15 +127,17 @@ func open(ctx context.Context, d *conf.Discovery) (io.ReadCloser, error) {
 	request.Close = true
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
-		return nil, fmt.Errorf("get %s: %w", sourceOf(d), errors.Unwrap(err)) // whose own text has the whole URL
-	} else if response.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("get %s: %w", sourceOf(d), errors.Unwrap(err)) // err itself shows the whole URL
+	}
+	if response.StatusCode != http.StatusOK {
 		_ = response.Body.Close()
 		return nil, fmt.Errorf("get %s: status %d", sourceOf(d), response.StatusCode)
 	}
 	return response.Body, nil
 }
 
-// lookInDNS turns SRV's priorities, of which the lowest is best, into ours from 9 down, and scales its weights to 99.
+// lookInDNS makes a member of each SRV record. Their priorities, of which the lowest is best,
+// become ours from 9 down, and their weights are scaled to 99 at most.
 func lookInDNS(ctx context.Context, queue string, d *conf.Discovery) (members []member, err error) {
 	resolver := net.DefaultResolver
 	if d.DNSServer != "" {

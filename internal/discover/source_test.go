@@ -2,6 +2,7 @@ package discover
 
 import (
 	"fmt"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -9,9 +10,11 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
 	"golang.org/x/net/dns/dnsmessage"
 
 	"github.com/zmqdr/zmqdr/conf"
+	"github.com/zmqdr/zmqdr/xmitq"
 )
 
 // serveSRV answers each question with some records.
@@ -54,22 +57,60 @@ func TestSources(t *testing.T) {
 	}))
 	defer web.Close()
 	url := strings.Replace(web.URL, "://", "://user:secret@", 1)
-	for want, d := range map[string]conf.Discovery{
-		"RQ.a.test_1414 [a.test:1414] 99 9, RQ.b_2.test_1414 [b-2.test:1414] 33 9, RQ.c.test_1414 [c.test:1414] 1 8, ": {
-			SRV: "_mq._tcp.test.", DNSServer: serveSRV(t, srv(20, 0, "c.test."), srv(10, 300, "A.test."), srv(10, 100, "b-2.test.")),
+	at := func(addresses ...conf.Address) []conf.Address { return addresses }
+	for _, c := range []struct {
+		source  conf.Discovery
+		want    []member
+		problem string
+	}{
+		{
+			source: conf.Discovery{SRV: "_mq._tcp.test.", DNSServer: serveSRV(t, srv(20, 0, "c.test."), srv(10, 300, "A.test."), srv(10, 100, "b-2.test."))},
+			want: []member{
+				{Xmitq: "RQ.a.test_1414", Conname: at("a.test:1414"), Weight: 99, Priority: 9},
+				{Xmitq: "RQ.b_2.test_1414", Conname: at("b-2.test:1414"), Weight: 33, Priority: 9},
+				{Xmitq: "RQ.c.test_1414", Conname: at("c.test:1414"), Weight: 1, Priority: 8},
+			},
 		},
-		"no such host":                 {SRV: "_mq._tcp.test.", DNSServer: serveSRV(t)},
-		"RQ.a_1414 [a:1414 b:2] 7 0, ": {CCDT: url + "/table"},
-		"/gone: status 404":            {CCDT: url + "/gone?token=secret"},
-		"add tls to the channel":       {CCDT: url + "/tls"},
+		{source: conf.Discovery{SRV: "_mq._tcp.test.", DNSServer: serveSRV(t)}, problem: "no such host"},
+		{source: conf.Discovery{CCDT: url + "/table"}, want: []member{{Xmitq: "RQ.a_1414", Svrconn: "S", Conname: at("a:1414", "b:2"), Weight: 7}}},
+		{source: conf.Discovery{CCDT: url + "/gone?token=secret"}, problem: "/gone: status 404"},
+		{source: conf.Discovery{CCDT: url + "/tls"}, problem: "add tls to the channel"},
 	} {
-		members, err := look(t.Context(), "RQ", &d)
-		got := fmt.Sprint(err)
-		for _, m := range members {
-			got += fmt.Sprint(m.Xmitq, " ", m.Conname, m.Weight, m.Priority, ", ")
+		got, err := look(t.Context(), "RQ", &c.source)
+		if (err == nil) != (c.problem == "") || err != nil && (!strings.Contains(err.Error(), c.problem) || strings.Contains(err.Error(), "secret")) {
+			t.Errorf("got %v, want %q", err, c.problem)
 		}
-		if !strings.Contains(got, want) || strings.Contains(got, "secret") {
-			t.Errorf("got %s, want %s", got, want)
+		if diff := cmp.Diff(c.want, got); diff != "" {
+			t.Error(diff)
 		}
 	}
+}
+
+func TestTheLastGoodListIsStoredAndOneWhoLeftOnlyDrains(t *testing.T) {
+	store, err := xmitq.Open(t.TempDir(), xmitq.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer store.Close()
+	finder := NewFinder(store, slog.New(slog.DiscardHandler))
+	refresh := func(host string, wantChanged bool, wantDeparted map[string]bool) {
+		t.Helper()
+		source := &conf.Discovery{SRV: "_mq._tcp.test.", DNSServer: serveSRV(t, dnsmessage.SRVResource{Port: 1, Target: dnsmessage.MustNewName(host)})}
+		file := &conf.File{RoutedQueues: map[string]*conf.RoutedQueue{"RQ": {Discover: source}}}
+		changed := finder.Refresh(t.Context(), file)
+		departed := map[string]bool{}
+		for name, x := range Expand(file, store).Xmitqs {
+			departed[name] = x.Departed
+		}
+		if diff := cmp.Diff([]any{wantChanged, wantDeparted}, []any{changed, departed}); diff != "" {
+			t.Fatal(host, diff)
+		}
+	}
+	refresh("a.", true, map[string]bool{"RQ.a_1": false})
+	if diff := cmp.Diff(`[{"xmitq":"RQ.a_1","conname":["a:1"],"weight":1,"priority":9}]`, string(store.Note("discovered/RQ"))); diff != "" {
+		t.Error(diff)
+	}
+	refresh(".", false, map[string]bool{"RQ.a_1": false}) // the source lists nobody
+	refresh("b.", true, map[string]bool{"RQ.a_1": true, "RQ.b_1": false})
+	refresh("b.", false, map[string]bool{"RQ.a_1": true, "RQ.b_1": false})
 }

@@ -46,7 +46,7 @@ func Writer(dst []byte, f Format) *Codec { return &Codec{Format: f, buf: dst, wr
 // codecs spares Append and Decode an allocation. A codec that is given to a Record cannot stay on the stack.
 var codecs = sync.Pool{New: func() any { return new(Codec) }}
 
-// run has r list its fields to a copy of c, and returns that as it then stands.
+// run calls r.Fields on a pooled copy of c, and returns the codec as that leaves it.
 func run(c Codec, r Record) Codec {
 	lent := codecs.Get().(*Codec)
 	*lent = c
@@ -184,7 +184,8 @@ func (c *Codec) Bool(v *bool) {
 	if *v {
 		b = 1
 	}
-	if c.Byte(&b); !c.writing {
+	c.Byte(&b)
+	if !c.writing {
 		*v = b != 0
 	}
 }
@@ -256,7 +257,8 @@ func (c *Codec) TextSlice(b *[]byte, n int) {
 		c.Text(*b)
 		return
 	}
-	if *b = bytes.Clone(c.next(n)); c.Charset != nil {
+	*b = bytes.Clone(c.next(n))
+	if c.Charset != nil {
 		translate(*b, &c.Charset.ToLatin1)
 	}
 }
@@ -275,7 +277,8 @@ func (c *Codec) Blob(b *[]byte) {
 func (c *Codec) String(values ...*string) {
 	for _, s := range values {
 		n := uint64(len(*s))
-		if c.Uvarint(&n); c.writing {
+		c.Uvarint(&n)
+		if c.writing {
 			c.buf = append(c.buf, *s...)
 		} else {
 			*s = string(c.next(int(n)))

@@ -18,6 +18,7 @@ const (
 
 	PriorityAsQDef  = -1
 	ExpiryUnlimited = -1
+	MaxExpiry       = 999_999_999
 	ExpiryUnit      = 100 * time.Millisecond
 
 	EncodingBig    = 0x111
@@ -147,8 +148,8 @@ func (d *Descriptor) CheckForPut() error {
 	switch {
 	case d.Version < 1 || d.Version > 2:
 		return MDError.Because("descriptor version %d is not 1 or 2", d.Version)
-	case d.Expiry == 0 || d.Expiry < ExpiryUnlimited:
-		return ExpiryError.Because("expiry %d is neither positive nor -1", d.Expiry)
+	case d.Expiry == 0 || d.Expiry < ExpiryUnlimited || d.Expiry > MaxExpiry:
+		return ExpiryError.Because("expiry %d is neither from 1 to %d, nor -1 for none", d.Expiry, MaxExpiry)
 	case d.MsgType < 1 || d.MsgType > 999_999_999:
 		return MsgTypeError.Because("message type %d is out of range", d.MsgType)
 	case d.Feedback < 0 || d.Feedback > 999_999_999:

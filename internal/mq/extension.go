@@ -24,7 +24,8 @@ func (d *Descriptor) Extend(extension []byte) error {
 	if c.Err() != nil || version != 2 || length != ExtensionLength {
 		return MDEError.Because("the body does not start with an MQMDE of version 2 and %d bytes", ExtensionLength)
 	}
-	if d.Version = 2; ccsid > 0 {
+	d.Version = 2
+	if ccsid > 0 {
 		d.CCSID = ccsid
 	}
 	return nil

@@ -82,3 +82,24 @@ func (id *ID) UnmarshalText(text []byte) error {
 	_, err := hex.Decode(id[:], text)
 	return err
 }
+
+// DefineSyncQueue returns the MQSC that defines a sync queue.
+func DefineSyncQueue(queue string) string {
+	return "DEFINE QLOCAL(" + inMQSC(queue) + ") DEFPSIST(YES) SHARE"
+}
+
+// Authorize returns the MQSC that gives the gateway's group rights to a queue.
+func Authorize(queue, rights string) string {
+	return "SET AUTHREC PROFILE(" + inMQSC(queue) + ") OBJTYPE(QUEUE) GROUP('zmqdr') AUTHADD(" + rights + ")"
+}
+
+// inMQSC quotes a name that MQSC would otherwise fold to upper case.
+func inMQSC(name string) string {
+	if name != strings.ToUpper(name) {
+		return "'" + name + "'"
+	}
+	return name
+}
+
+// PolicyQueue is where a client looks for the policies of Advanced Message Security.
+const PolicyQueue = "SYSTEM.PROTECTION.POLICY.QUEUE"

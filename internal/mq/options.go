@@ -152,7 +152,8 @@ const (
 	AttrQMgrIdentifier = 2032
 )
 
-// IsSelector reports whether a number is in the ranges that MQ 9.4 uses for attributes, with some room to grow.
+// IsSelector reports whether a number is in the ranges that MQ 9.4 uses for attributes, with some
+// room to grow.
 func IsSelector(selector int32) bool {
 	return selector >= 1 && selector <= 300 || selector >= FirstText && selector <= 2200
 }

@@ -19,7 +19,8 @@ type Reason int32
 func (r Reason) Error() string {
 	if name := reasons[r].name; name != "" {
 		return fmt.Sprintf("%d MQRC_%s", int32(r), name)
-	} else if r == ByOperator {
+	}
+	if r == ByOperator {
 		return fmt.Sprintf("%d, chosen by an operator", int32(r))
 	}
 	return fmt.Sprintf("reason %d", int32(r))

@@ -46,6 +46,7 @@ const (
 	QMgrNameError           Reason = 2058
 	QMgrNotAvailable        Reason = 2059
 	ReportOptionsError      Reason = 2061
+	SecurityError           Reason = 2063
 	SelectorError           Reason = 2067
 	SelectorNotForType      Reason = 2068
 	TruncatedMsgAccepted    Reason = 2079
@@ -83,7 +84,9 @@ const (
 	WrongMDVersion          Reason = 2257
 	FunctionNotSupported    Reason = 2298
 	RFHError                Reason = 2334
+	RFHStringError          Reason = 2335
 	UOWMixNotSupported      Reason = 2355
+	SegmentsNotSupported    Reason = 2365
 	SSLInitializationError  Reason = 2393
 	RFHFormatError          Reason = 2421
 	NoSubscription          Reason = 2428
@@ -97,5 +100,6 @@ const (
 	PasswordProtectionError Reason = 2594
 )
 
-// ByOperator is a dead letter's reason when an operator chose it. It is the first feedback code that MQ leaves to applications.
+// ByOperator is a dead letter's reason when an operator chose it. It is the first feedback code
+// that MQ leaves to applications.
 const ByOperator Reason = 65536

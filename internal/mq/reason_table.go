@@ -39,6 +39,8 @@ var reasons = map[Reason]struct {
 	// Its headers and properties.
 	2110: {"FORMAT_ERROR", MessageFault},
 	2111: {"SOURCE_CCSID_ERROR", MessageFault},
+	2115: {"TARGET_CCSID_ERROR", MessageFault},
+	2119: {"NOT_CONVERTED", MessageFault},
 	2135: {"DH_ERROR", MessageFault},
 	2141: {"DLH_ERROR", MessageFault},
 	2142: {"HEADER_ERROR", MessageFault},
@@ -194,8 +196,6 @@ var reasons = map[Reason]struct {
 	2090: {name: "WAIT_INTERVAL_ERROR"},
 	2104: {name: "UNKNOWN_REPORT_OPTION"},
 	2107: {name: "XWAIT_CANCELED"},
-	2115: {name: "TARGET_CCSID_ERROR"},
-	2119: {name: "NOT_CONVERTED"},
 	2185: {name: "INCONSISTENT_PERSISTENCE"},
 	2209: {name: "NO_MSG_LOCKED"},
 	2241: {name: "INCOMPLETE_GROUP"},

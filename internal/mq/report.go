@@ -2,17 +2,23 @@ package mq
 
 import "time"
 
-// FeedbackExpiration is the feedback of an expiry report. An exception report's is a reason code.
-const FeedbackExpiration = 258
+// The feedback of each kind of report. An exception report's is a reason code.
+const (
+	FeedbackExpiration = 258
+	FeedbackArrival    = 259 // COA
+	FeedbackDelivery   = 260 // COD
+)
 
 // HomeReportsQueue holds the reports that are on their way to the home queue manager.
 const HomeReportsQueue = "ZMQDR.HOME.REPORTS"
 
 // Report options (MQRO). Each kind of report has three bits: the report, with data, and with full data.
 const (
+	ReportArrival    = 0x00000100
+	ReportDelivery   = 0x00000800
 	ReportExpiration = 0x00200000
 	ReportException  = 0x01000000
-	ReportAny        = 0x07E03F03 // those, COA, COD, PAN and NAN
+	ReportAny        = 0x07E03F03 // those, PAN and NAN
 
 	reportPassCorrelID = 0x40
 	reportPassMsgID    = 0x80
@@ -20,11 +26,17 @@ const (
 	reportDiscard      = 0x08000000
 )
 
-// WantsReport says whether the message asks for the report with this feedback, and for how many bytes of its data.
+// WantsReport says whether the message asks for the report with this feedback, and for how many
+// bytes of its data.
 func (d *Descriptor) WantsReport(feedback int32) (data int, wanted bool) {
 	kind := int32(ReportException)
-	if feedback == FeedbackExpiration {
+	switch feedback {
+	case FeedbackExpiration:
 		kind = ReportExpiration
+	case FeedbackArrival:
+		kind = ReportArrival
+	case FeedbackDelivery:
+		kind = ReportDelivery
 	}
 	switch {
 	case d.Report&(kind<<2) != 0:
@@ -38,11 +50,14 @@ func (d *Descriptor) WantsReport(feedback int32) (data int, wanted bool) {
 // ReportOn returns the descriptor of a report about d's message, which has size bytes.
 func (d *Descriptor) ReportOn(size int, feedback int32, qmgr string, now time.Time) Descriptor {
 	r := *d
-	r.Report, r.MsgType, r.Expiry, r.Feedback, r.BackoutCount = 0, TypeReport, ExpiryUnlimited, feedback, 0
+	r.MsgType, r.Feedback = TypeReport, feedback
+	r.Report, r.BackoutCount = 0, 0
+	r.Expiry = ExpiryUnlimited
 	r.ReplyToQ, r.ReplyToQMgr = NameOf(""), NameOf(qmgr)
 	if d.Report&reportPassExpiry != 0 {
 		const minute = int32(time.Minute / ExpiryUnit) // what MQ gives a report on a message with no time left
-		if r.Report, r.Expiry = d.Report&reportDiscard, d.Expiry; feedback == FeedbackExpiration {
+		r.Report, r.Expiry = d.Report&reportDiscard, d.Expiry
+		if feedback == FeedbackExpiration {
 			r.Expiry = minute
 		}
 	}

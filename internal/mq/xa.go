@@ -1,6 +1,7 @@
 package mq
 
-// XACode is what an XA call returns. The values and their meanings are X/Open's. A recover returns a count instead.
+// XACode is what an XA call returns. The values and their meanings are X/Open's. A recover returns
+// a count instead.
 type XACode int32
 
 // The codes.

@@ -61,7 +61,7 @@ func TestCases(t *testing.T) {
 				o.Queues = []string{"EVENTS"}
 			}
 			file, remarks := imported(t, "testdata/cases/"+name, o)
-			same(t, "["+want[0]+"]", outline(file))
+			equal(t, outline(file), want[0])
 			remarksHold(t, remarks, want[1:]...)
 		})
 	}
@@ -93,7 +93,7 @@ AMQ8409I: Display Queue details.
 
 func TestAChannelsPriorityCountsBeforeAQueues(t *testing.T) {
 	file, remarks := imported(t, written(t, []byte(clusterListing)), Options{})
-	same(t, "[Orders>A:Orders@A group 0 1 10; Orders>B:Orders@B group 3 2 50; Orders>Z:Orders@Z group 0 0 50; xmitq A [a:1414] keep; xmitq B [b:1415] keep; xmitq Z [z:1416] keep]", outline(file))
+	equal(t, outline(file), "Orders>A:Orders@A group 0 1 10; Orders>B:Orders@B group 3 2 50; Orders>Z:Orders@Z group 0 0 50; xmitq A [a:1414] keep; xmitq B [b:1415] keep; xmitq Z [z:1416] keep")
 	remarksHold(t, remarks, "zmqdr suspend B", "its DEFBIND")
 }
 
@@ -106,11 +106,11 @@ DEF QL(L) BOQNAME(L.BACKOUT)
 DEF QM(M) DEFTYPE(PERMDYN)
 SET POLICY(R) SIGNALG(SHA256)
 SET CHLAUTH(*) TYPE(ADDRESSMAP) ADDRESS(*) USERSRC(NOACCESS)`))}, Options{Svrconn: "S"})
-	same(t, "[<nil>]", err)
+	equal(t, err, nil)
 	remarksHold(t, string(routes), "cipher_spec: ECDHE_RSA_AES_256_GCM_SHA384", "peer: CN=QM1", "convert: CHANGE.ME", "properties: none")
 	remarksHold(t, strings.Join(remarks, "\n"), "CONVERT", "SCYEXIT", "its SSLCIPH", "DEFPSIST(YSE)", "L.BACKOUT", "only temporary", "AMS", "channel rules")
 	remarksHold(t, fmt.Sprint(CheckPlaceholders(written(t, routes))), "CHANGE.ME is a placeholder")
-	same(t, "[<nil>]", CheckPlaceholders(written(t, []byte("xmitqs: {} # was CHANGE.ME"))))
+	equal(t, CheckPlaceholders(written(t, []byte("xmitqs: {} # was CHANGE.ME"))), nil)
 }
 
 func TestSeveralGroupsAreNamedAndOneCanBeChosen(t *testing.T) {
@@ -120,6 +120,6 @@ func TestSeveralGroupsAreNamedAndOneCanBeChosen(t *testing.T) {
 	}
 	largest, remarks := imported(t, written(t, []byte(script)), Options{Queues: []string{"Q"}})
 	chosen, _ := imported(t, written(t, []byte(script)), Options{Queues: []string{"Q"}, Group: "*B"})
-	same(t, "[3 2]", len(largest.RoutedQueues["Q"].Routes), len(chosen.RoutedQueues["Q"].Routes))
+	equal(t, []int{len(largest.RoutedQueues["Q"].Routes), len(chosen.RoutedQueues["Q"].Routes)}, []int{3, 2})
 	remarksHold(t, remarks, "group A, the largest; choose another, such as B, with --group")
 }

@@ -56,7 +56,8 @@ func (im *importer) readCCDT(path string, content []byte) error {
 	if err := json.Unmarshal(content, &table); err != nil {
 		return jsonError(path, content, err)
 	}
-	if _ = json.Unmarshal(content, &keys); len(table.Channel) == 0 {
+	_ = json.Unmarshal(content, &keys)
+	if len(table.Channel) == 0 {
 		return fmt.Errorf(`%s:1:1: there is no "channel" list with an entry, so this is not a CCDT`, path)
 	}
 	for i, e := range table.Channel {
@@ -88,7 +89,8 @@ func jsonError(path string, content []byte, err error) error {
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		offset, cause = syntax.Offset, cause+"; JSON has only plain double quotes, no comments, and no comma before ] or }"
 	} else if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		offset, cause = mismatch.Offset, fmt.Sprintf("%s cannot be a JSON %s; %s", cmp.Or(mismatch.Field, "the file"), mismatch.Value, howToWrite[mismatch.Type.Kind()])
+		offset = mismatch.Offset
+		cause = fmt.Sprintf("%s cannot be a JSON %s; %s", cmp.Or(mismatch.Field, "the file"), mismatch.Value, howToWrite[mismatch.Type.Kind()])
 	}
 	before := content[:min(int(offset), len(content))]
 	return fmt.Errorf("%s:%d:%d: %s", path, 1+bytes.Count(before, []byte("\n")), max(len(before)-bytes.LastIndexByte(before, '\n')-1, 1), cause)
@@ -113,17 +115,18 @@ func (f *Fleet) Add(gateway string) error {
 	if name == f.Group || slices.ContainsFunc(f.members, func(e entry) bool { return e.ClientConnection.QueueManager == name }) {
 		return fmt.Errorf("%s is given twice; each gateway needs a --qmgr of its own, apart from the group's name", name)
 	}
+	addresses, err := conf.ParseAddresses(text)
+	if err != nil {
+		return err
+	}
 	e := entry{Name: f.Channel, Type: "clientConnection"}
-	for text := range strings.SplitSeq(text, ",") {
-		var address conf.Address
-		if err := address.UnmarshalText([]byte(text)); err != nil {
-			return err
-		}
+	for _, address := range addresses {
 		host, port, _ := net.SplitHostPort(string(address))
 		e.ClientConnection.Connection = append(e.ClientConnection.Connection, endpoint{host, json.Number(strings.TrimLeft(port, "0"))})
 	}
-	// With a socket each, applications in one process can move one by one.
-	e.ClientConnection.QueueManager, e.Management.Sharing, e.Security.CipherSpec = name, 1, f.CipherSpec
+	e.ClientConnection.QueueManager = name
+	e.Security.CipherSpec = f.CipherSpec
+	e.Management.Sharing = 1 // with a socket each, applications in one process can move one by one
 	f.members = append(f.members, e)
 	return nil
 }
@@ -131,7 +134,8 @@ func (f *Fleet) Add(gateway string) error {
 // CCDT lists each gateway under the group's name, with equal weights, and under its own.
 func (f *Fleet) CCDT() (table CCDT) {
 	for _, e := range f.members {
-		e.ClientConnection.QueueManager, e.Management.Weight, e.Management.Sticky = f.Group, 1, "none"
+		e.ClientConnection.QueueManager = f.Group
+		e.Management.Weight, e.Management.Sticky = 1, "none"
 		table.Channel = append(table.Channel, e)
 	}
 	table.Channel = append(table.Channel, f.members...)
@@ -146,7 +150,26 @@ type Member struct {
 	NeedsTLS      bool
 }
 
-// Members lists each queue manager once. A uniform cluster's table has each twice: under its own name, and under the group's.
+func (e entry) member() (Member, error) {
+	m := Member{
+		Name: strings.TrimSpace(e.ClientConnection.QueueManager), Svrconn: strings.TrimSpace(e.Name),
+		Addresses: make([]conf.Address, len(e.ClientConnection.Connection)), Weight: e.Management.Weight, NeedsTLS: e.Security.CipherSpec != "",
+	}
+	for i, at := range e.ClientConnection.Connection {
+		address := net.JoinHostPort(strings.TrimSpace(at.Host), cmp.Or(at.Port.String(), mq.DefaultPort))
+		if err := m.Addresses[i].UnmarshalText([]byte(address)); err != nil {
+			return m, err
+		}
+	}
+	err := mq.CheckName(m.Svrconn, mq.ChannelNameLength)
+	if err == nil && len(m.Addresses) == 0 {
+		err = errors.New("it has no connection")
+	}
+	return m, err
+}
+
+// Members lists each queue manager of a CCDT once. A uniform cluster's table has each twice:
+// under its own name, and under the group's.
 func Members(name string, content []byte) (members []Member, err error) {
 	var table CCDT
 	if err := json.Unmarshal(content, &table); err != nil {
@@ -154,17 +177,15 @@ func Members(name string, content []byte) (members []Member, err error) {
 	}
 	places := map[string]map[string]bool{} // by queue manager name
 	for i, e := range table.Channel {
-		m := Member{Name: strings.TrimSpace(e.ClientConnection.QueueManager), Svrconn: strings.TrimSpace(e.Name), Weight: e.Management.Weight, NeedsTLS: e.Security.CipherSpec != ""}
-		for _, at := range e.ClientConnection.Connection {
-			m.Addresses = append(m.Addresses, "")
-			err = cmp.Or(err, m.Addresses[len(m.Addresses)-1].UnmarshalText([]byte(net.JoinHostPort(strings.TrimSpace(at.Host), cmp.Or(at.Port.String(), "1414")))))
+		m, err := e.member()
+		if err != nil {
+			return nil, fmt.Errorf("%s: entry %d: %w", name, i+1, err)
 		}
-		if err = cmp.Or(err, mq.CheckName(m.Svrconn, 20)); err != nil || len(m.Addresses) == 0 {
-			return nil, fmt.Errorf("%s: entry %d: %w", name, i+1, cmp.Or(err, errors.New("it has no connection")))
-		} else if places[m.Name] == nil {
+		if places[m.Name] == nil {
 			places[m.Name] = map[string]bool{}
 		}
-		members, places[m.Name][fmt.Sprint(m.Addresses)] = append(members, m), true
+		places[m.Name][fmt.Sprint(m.Addresses)] = true
+		members = append(members, m)
 	}
 	var merged []Member
 	for _, m := range members {

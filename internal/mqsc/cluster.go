@@ -35,7 +35,8 @@ func (all objects) channels(kind string) []*object {
 	return slices.DeleteFunc(all.sorted("CHANNEL"), func(o *object) bool { return !o.is("CHLTYPE", kind) })
 }
 
-// qmgrOfChannel follows IBM's advice for a cluster channel's name, CLUSTER.QMGR, which also fits the older TO.QMGR.
+// qmgrOfChannel guesses the queue manager from a cluster channel's name. IBM advises CLUSTER.QMGR,
+// and the older TO.QMGR fits too.
 func (im *importer) qmgrOfChannel(o *object) string {
 	name, found := strings.CutPrefix(o.name, o.attributes["CLUSTER"]+".")
 	if !found {
@@ -45,7 +46,8 @@ func (im *importer) qmgrOfChannel(o *object) string {
 	return name
 }
 
-// addClusterMember takes one member's definitions. The first member is the one being replaced, so all of its other objects are imported too.
+// addClusterMember takes one member's definitions. The first member is the one being replaced, so
+// all of its other objects are imported too.
 func (im *importer) addClusterMember(path, text string, own objects) {
 	var qmgr string
 	receivers := own.channels("CLUSRCVR")
@@ -74,7 +76,8 @@ func (im *importer) addClusterMember(path, text string, own objects) {
 	maps.Copy(im.objects, own)
 }
 
-// addClusterListings takes what DISPLAY CLUSQMGR and DISPLAY QCLUSTER show, where no member's own file has said it.
+// addClusterListings takes what DISPLAY CLUSQMGR and DISPLAY QCLUSTER show, where no member's own
+// file has said it.
 func (im *importer) addClusterListings() {
 	for _, o := range im.objects.sorted("CLUSQMGR") {
 		im.cluster.receivers[o.name] = cmp.Or(im.cluster.receivers[o.name], o)
@@ -144,7 +147,8 @@ func (im *importer) addClusterQueue(name string, instances []instance) {
 		both := func(attribute string) int {
 			return 10*im.number(receiver, attribute, 0, 0, 9) + im.number(i.object, attribute, 0, 0, 9)
 		}
-		ranks, priorities = append(ranks, both("CLWLRANK")), append(priorities, both("CLWLPRTY"))
+		ranks = append(ranks, both("CLWLRANK"))
+		priorities = append(priorities, both("CLWLPRTY"))
 		q.Routes = append(q.Routes, route{Xmitq: i.qmgr, RemoteQueue: name, RemoteQMgr: i.qmgr, Weight: im.number(receiver, "CLWLWGHT", defaultClusterWeight, 1, 99)})
 		if binds[strings.ToUpper(i.attributes["DEFBIND"])] != q.Bind || i.is("DEFPSIST", "YES") != q.Persistent {
 			im.leftOut(i.object, "its DEFBIND and DEFPSIST; those on %s differ, and apply", first.qmgr)
@@ -156,7 +160,8 @@ func (im *importer) addClusterQueue(name string, instances []instance) {
 	im.file.RoutedQueues[name] = q
 }
 
-// oneDigit keeps the order of two-digit values, which are a channel's and a queue's. If only one of the digits is in use, it is kept as it is.
+// oneDigit maps values[n] to a digit that keeps the values' order. Each has two digits, a
+// channel's and a queue's. If only one of those is in use, it is kept as it is.
 func oneDigit(values []int, n int) int {
 	distinct := slices.Compact(slices.Sorted(slices.Values(values)))
 	switch {

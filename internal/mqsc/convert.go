@@ -55,14 +55,8 @@ func (im *importer) queueOf(o *object) *queue {
 }
 
 // addresses returns a channel's CONNAME, or nil if it is not one.
-func addresses(o *object) (list []conf.Address) {
-	for text := range strings.SplitSeq(strings.ToLower(o.attributes["CONNAME"]), ",") {
-		var address conf.Address
-		if address.UnmarshalText([]byte(text)) != nil {
-			return nil
-		}
-		list = append(list, address)
-	}
+func addresses(o *object) []conf.Address {
+	list, _ := conf.ParseAddresses(strings.ToLower(o.attributes["CONNAME"]))
 	return list
 }
 
@@ -165,7 +159,8 @@ func (im *importer) addXmitq(name string, sender *object) {
 	if im.cluster.receivers[name] == sender && q.attributes == nil {
 		x.MaxDepth = 0 // a cluster's transmission queue has no practical limit
 	}
-	x.Channel.BatchSize, x.Channel.Context = im.number(sender, "BATCHSZ", defaultBatchSize, 1, 9999), "keep"
+	x.Channel.BatchSize = im.number(sender, "BATCHSZ", defaultBatchSize, 1, 9999)
+	x.Channel.Context = "keep"
 	im.file.Xmitqs[name] = x
 }
 
@@ -187,7 +182,8 @@ func (im *importer) addRemoteQueues(groups groups) {
 			im.file.RoutedQueues[o.name].Routes = groups[r.RemoteQMgr].routesTo(r.RemoteQueue)
 		default:
 			im.addXmitq(via, &object{})
-			r.Xmitq, im.file.RemoteQueues[o.name] = via, im.queueOf(o)
+			r.Xmitq = via
+			im.file.RemoteQueues[o.name] = im.queueOf(o)
 			im.file.RemoteQueues[o.name].Route = r
 		}
 	}
@@ -213,7 +209,9 @@ func (im *importer) addAliases() {
 			if alias.DefaultPriority != 0 {
 				im.leftOut(o, "its DEFPRTY; the target's applies")
 			}
-			alias.Target, alias.DefaultPriority, im.file.Aliases[o.name] = target, 0, alias
+			alias.Target = target
+			alias.DefaultPriority = 0
+			im.file.Aliases[o.name] = alias
 		}
 	}
 }

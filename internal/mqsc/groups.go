@@ -24,7 +24,8 @@ func (g *group) routesTo(queue string) []route {
 	routes := slices.Clone(g.members)
 	weighted := slices.ContainsFunc(routes, func(r route) bool { return r.Weight > 0 })
 	for i := range routes {
-		if routes[i].RemoteQueue = queue; weighted && routes[i].Weight == 0 {
+		routes[i].RemoteQueue = queue
+		if weighted && routes[i].Weight == 0 {
 			routes[i].Priority = 1 // a client tries entries of weight 0 first
 		}
 	}
@@ -35,7 +36,8 @@ func nameOf(client *object) string {
 	return cmp.Or(strings.TrimPrefix(client.attributes["QMNAME"], "*"), "DEFAULT")
 }
 
-// namesOneQMgr is false of a blank name, and of one that starts with *: any queue manager may answer to those.
+// namesOneQMgr reports whether only one queue manager may answer a client channel. Any may answer
+// a blank name, or one that starts with *.
 func namesOneQMgr(client *object) bool {
 	return client.attributes["QMNAME"] != "" && client.attributes["QMNAME"][0] != '*'
 }
@@ -66,18 +68,23 @@ func (im *importer) addClients() groups {
 		}
 		return !im.named(c, nameOf(c))
 	})
-	all, owners, unnamed := groups{}, ownNames(clients), map[conf.Address]string{}
+	all := groups{}
+	owners := ownNames(clients)
+	unnamed := map[conf.Address]string{}
 	for _, c := range clients {
 		name := nameOf(c)
 		g := cmp.Or(all[name], &group{})
 		all[name] = g
 		for _, address := range addresses(c) {
-			member, source := route{Weight: im.number(c, "CLNTWGHT", 0, 0, 99)}, owners[address]
-			if first := addresses(c)[0]; source != nil {
+			member := route{Weight: im.number(c, "CLNTWGHT", 0, 0, 99)}
+			source := owners[address]
+			if source != nil {
 				member.Xmitq, member.RemoteQMgr = nameOf(source), nameOf(source)
 			} else {
+				first := addresses(c)[0]
 				unnamed[first] = cmp.Or(unnamed[first], fmt.Sprintf("%.40s.%d", name, len(unnamed)+1))
-				member.Xmitq, member.RemoteQMgr, source = unnamed[first], Unknown, c
+				member.Xmitq, member.RemoteQMgr = unnamed[first], Unknown
+				source = c
 			}
 			im.addMember(g, member, source)
 		}
@@ -98,11 +105,13 @@ func (im *importer) addMember(g *group, member route, source *object) {
 	}
 }
 
-// chosenGroup is the one that was asked for, or else the largest. If no name stands for several queue managers, it is all of them.
+// chosenGroup is the one that was asked for, or else the largest. If no name stands for several
+// queue managers, it is all of them.
 func (im *importer) chosenGroup(all groups, names []string) *group {
 	if asked := strings.TrimPrefix(im.Group, "*"); asked != "" || len(names) == 0 {
 		return all[asked]
-	} else if largest := all[names[0]]; len(largest.members) > 1 {
+	}
+	if largest := all[names[0]]; len(largest.members) > 1 {
 		if len(names) > 1 && len(all[names[1]].members) > 1 {
 			im.omissions = append(im.omissions, fmt.Sprintf("left out: --queue goes over group %s, the largest; choose another, such as %s, with --group", names[0], names[1]))
 		}

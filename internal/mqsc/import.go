@@ -18,6 +18,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/zmqdr/zmqdr/conf"
+	"github.com/zmqdr/zmqdr/internal/mq"
 )
 
 // Unknown stands for a name that the sources do not give.
@@ -80,7 +81,8 @@ func (im *importer) take(path string, content []byte) error {
 	case bytes.HasPrefix(text, []byte("{")) || bytes.HasPrefix(text, []byte("[")) || strings.EqualFold(filepath.Ext(path), ".json"):
 		return im.readCCDT(path, content)
 	}
-	// Scripts build on each other, unless each is a different member of a cluster. So each is first tried alone.
+	// Scripts build on each other, unless each is a different member of a cluster. So each is first
+	// tried alone.
 	text, alone := string(content), objects{}
 	remarks, err := alone.read(path, text)
 	if err == nil && len(alone.channels("CLUSRCVR")) > 0 {
@@ -142,7 +144,7 @@ func (im *importer) finish() ([]byte, error) {
 	case len(im.file.Xmitqs) == 0:
 		im.lacks("every route, since there is no remote queue, sender channel or client connection")
 	default:
-		im.lacks("sync_queue on each channel, for exactly-once delivery; define that queue on each target first")
+		im.lacks("a sync queue on each target, which its channel waits for: %s", mq.DefineSyncQueue("ZMQDR.SYNC"))
 	}
 	if slices.ContainsFunc(slices.Collect(maps.Values(im.file.Xmitqs)), func(x *xmitq) bool { return x.Channel.Context != "" }) {
 		im.lacks("set-all authority on the targets' queues, which context: keep needs to pass on each message's user and application, as a sender channel does")

@@ -2,11 +2,13 @@ package mqsc
 
 import (
 	"encoding/json"
-	"fmt"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/google/go-cmp/cmp"
 
 	"github.com/zmqdr/zmqdr/conf"
 )
@@ -21,25 +23,27 @@ func imported(t *testing.T, path string, o Options) (*conf.File, string) {
 	return file, strings.Join(remarks, "\n")
 }
 
-func same(t *testing.T, want string, got ...any) {
+func equal[T any](t *testing.T, got, want T) {
 	t.Helper()
-	if fmt.Sprintf("%v", got) != want {
-		t.Errorf("got %v, want %s", got, want)
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
 	}
+}
+
+func to(xmitq, queue, qmgr string) conf.Destination {
+	return conf.Destination{Xmitq: xmitq, RemoteQueue: queue, RemoteQMgr: qmgr}
 }
 
 func TestScript(t *testing.T) {
 	file, remarks := imported(t, "testdata/estate.mqsc", Options{})
-	events, audit, lnx, hub := file.RemoteQueues["EVENTS"], file.RemoteQueues["AUDIT2"], file.Xmitqs["LNX1"], file.Xmitqs["TO.HUB"]
-	same(t, "[{LNX1 Events.In LNX1} Today's events false]", events.Destination, events.Description, events.Persistent)
-	same(t, "[{TO.HUB AUDIT FAR} true false]", audit.Destination, audit.Persistent, audit.Put)
-	same(t, "[5000 [lnx1:1415 lnx1b:1414] 50 zlibfast CHANGE.ME]", lnx.MaxDepth, lnx.Channel.Conname, lnx.Channel.BatchSize, lnx.Channel.Compression, lnx.Channel.Svrconn)
-	same(t, "[20000 20 EVENTS 3]", hub.MaxDepth, hub.Channel.BatchSize, file.Aliases["OLD.EVENTS"].Target, len(file.RemoteQueues))
-	for _, want := range []string{"estate.mqsc:19: DEFINE QREMOTE(BROKEN)", "QLOCAL(REPLIES)", "MSGEXIT", "START CHANNEL", "xmitqs.LNX1.channel.svrconn"} {
-		if !strings.Contains(remarks, want) {
-			t.Errorf("%q is not in:\n%s", want, remarks)
-		}
-	}
+	events, audit := file.RemoteQueues["EVENTS"], file.RemoteQueues["AUDIT2"]
+	equal(t, []any{events.Destination, events.Description, events.Persistent}, []any{to("LNX1", "Events.In", "LNX1"), "Today's events", false})
+	equal(t, []any{audit.Destination, audit.Persistent, audit.Put}, []any{to("TO.HUB", "AUDIT", "FAR"), true, false})
+	lnx, hub := file.Xmitqs["LNX1"], file.Xmitqs["TO.HUB"]
+	equal(t, lnx.Channel.Conname, []conf.Address{"lnx1:1415", "lnx1b:1414"})
+	equal(t, []any{lnx.MaxDepth, lnx.Channel.BatchSize, lnx.Channel.Compression, lnx.Channel.Svrconn}, []any{5000, 50, "zlibfast", Unknown})
+	equal(t, []any{hub.MaxDepth, hub.Channel.BatchSize, file.Aliases["OLD.EVENTS"].Target, len(file.RemoteQueues)}, []any{20000, 20, "EVENTS", 3})
+	remarksHold(t, remarks, "estate.mqsc:19: DEFINE QREMOTE(BROKEN)", "QLOCAL(REPLIES)", "MSGEXIT", "START CHANNEL", "xmitqs.LNX1.channel.svrconn")
 }
 
 func written(t *testing.T, content []byte) string {
@@ -52,11 +56,15 @@ func written(t *testing.T, content []byte) string {
 
 func TestGroupBecomesRoutesAndNoEndpointCountsTwice(t *testing.T) {
 	fleet := Fleet{Group: "ANY", Channel: "APP"}
-	same(t, "[<nil> <nil> true]", fleet.Add("QM1=one:1414"), fleet.Add("QM2=two(1415),twob"), fleet.Add("QM2=three") != nil)
+	equal(t, errors.Join(fleet.Add("QM1=one:1414"), fleet.Add("QM2=two(1415),twob")), nil)
+	if fleet.Add("QM2=three") == nil {
+		t.Error("a name was taken twice")
+	}
 	table, _ := json.Marshal(fleet.CCDT())
 	file, _ := imported(t, written(t, append([]byte("\uFEFF"), table...)), Options{Queues: []string{"ORDERS"}})
-	same(t, "[[{{QM1 ORDERS QM1} 0 0 1 } {{QM2 ORDERS QM2} 0 0 1 }] 2 [two:1415 twob:1414]]",
-		file.RoutedQueues["ORDERS"].Routes, len(file.Xmitqs), file.Xmitqs["QM2"].Channel.Conname)
+	equal(t, file.RoutedQueues["ORDERS"].Routes, []conf.Route{{Destination: to("QM1", "ORDERS", "QM1"), Weight: 1}, {Destination: to("QM2", "ORDERS", "QM2"), Weight: 1}})
+	equal(t, len(file.Xmitqs), 2)
+	equal(t, file.Xmitqs["QM2"].Channel.Conname, []conf.Address{"two:1415", "twob:1414"})
 }
 
 func TestBadJSONHasAPlace(t *testing.T) {

@@ -26,7 +26,8 @@ var keywords = map[string][]string{
 	"CHANNEL": strings.Fields(channelKeywords),
 }
 
-// choices are the values of the attributes that an import reads, where a mistyped one would pass for the default.
+// choices are the values of the attributes that an import reads, where a mistyped one would pass
+// for the default.
 var choices = map[string][]string{
 	"DEFPSIST": {"YES", "NO"}, "CONVERT": {"YES", "NO"}, "PUT": {"ENABLED", "DISABLED"},
 	"USAGE": {"NORMAL", "XMITQ"}, "DEFBIND": {"OPEN", "NOTFIXED", "GROUP"},

@@ -11,7 +11,8 @@ import (
 // This file reads what DISPLAY prints. Unlike a script's, its values have no quotes and keep their case.
 
 var (
-	// recordStart is the message that heads each object: AMQ8409I and its like, or on z/OS CSQM401I and its like.
+	// recordStart is the message that heads each object: AMQ8409I and its like, or on z/OS CSQM401I
+	// and its like.
 	recordStart    = regexp.MustCompile(`(?:^|[\r\n])[ \t]*(AMQ84\d\dI?:|CSQM[24]\d\dI)`)
 	otherMessage   = regexp.MustCompile(`^\s*(AMQ\d{4}|CSQ\w{4}[IEW]|\d+ : )`)
 	attributeStart = regexp.MustCompile(`(?:^|\s)([A-Z][A-Z0-9]*)\(`)
@@ -47,7 +48,8 @@ func (all objects) readListing(path, text string) {
 
 func shownAttributes(line string) (all []parameter) {
 	for at := attributeStart.FindStringSubmatchIndex(line); at != nil; at = attributeStart.FindStringSubmatchIndex(line) {
-		keyword, rest, depth := line[at[2]:at[3]], line[at[1]:], 1
+		keyword, rest := line[at[2]:at[3]], line[at[1]:]
+		depth := 1
 		end := strings.IndexFunc(rest, func(r rune) bool {
 			depth += strings.Count(string(r), "(") - strings.Count(string(r), ")")
 			return depth == 0
@@ -56,7 +58,8 @@ func shownAttributes(line string) (all []parameter) {
 			rest = strings.TrimSuffix(strings.TrimSpace(rest), ")")
 			end = len(rest)
 		}
-		all, line = append(all, parameter{cmp.Or(synonyms[keyword], keyword), strings.TrimSpace(rest[:end])}), rest[end:]
+		all = append(all, parameter{cmp.Or(synonyms[keyword], keyword), strings.TrimSpace(rest[:end])})
+		line = rest[end:]
 	}
 	return all
 }

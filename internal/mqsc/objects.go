@@ -125,7 +125,8 @@ func (all objects) modelFor(kind string, given map[string]string) (*object, erro
 	like := given["LIKE"]
 	if model := all[objectKey{kind, like}]; model != nil || strings.HasPrefix(like, "SYSTEM.") {
 		return model, nil
-	} else if like != "" {
+	}
+	if like != "" {
 		return nil, fmt.Errorf("it is LIKE(%s), which no earlier command defines", like)
 	}
 	return all[objectKey{kind, defaultObjects[strings.Replace(kind, "CLNTCONN", "CHANNEL", 1)+strings.ToUpper(given["CHLTYPE"])]}], nil

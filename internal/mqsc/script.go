@@ -58,7 +58,8 @@ func statements(script string) (all []statement) {
 			text.WriteString(line[:len(line)-1])
 			continue
 		}
-		current.text, continued = text.String()+line, 0
+		current.text = text.String() + line
+		continued = 0
 		all = append(all, current)
 		text.Reset()
 	}
@@ -105,7 +106,8 @@ func value(text string) (string, string, error) {
 	for i, r := range text {
 		switch {
 		case r == '\'':
-			if quoted = !quoted; quoted && i > 0 && text[i-1] == '\'' {
+			quoted = !quoted
+			if quoted && i > 0 && text[i-1] == '\'' {
 				b.WriteRune(r)
 			}
 		case quoted:

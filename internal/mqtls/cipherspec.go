@@ -1,4 +1,5 @@
-// Package mqtls is TLS as queue managers use it: CipherSpecs by MQ's names, peers by distinguished name, and the channel's SNI.
+// Package mqtls is TLS as queue managers use it: CipherSpecs by MQ's names, peers by distinguished
+// name, and the channel's SNI.
 package mqtls
 
 import (

@@ -24,8 +24,8 @@ func alsoVerify(config *tls.Config, check func(tls.ConnectionState) error) {
 	}
 }
 
-// verifyChain replaces Go's own check of a server's certificate, which always wants the name that the handshake sent.
-// An empty host checks no name.
+// verifyChain replaces Go's own check of a server's certificate, which always wants the name that
+// the handshake sent. An empty host checks no name.
 func verifyChain(config *tls.Config, host string) {
 	config.InsecureSkipVerify = true
 	roots := config.RootCAs
@@ -55,7 +55,8 @@ func (p Peer) RequireSubject(config *tls.Config) {
 	})
 }
 
-// IdentifyServer makes a client know its server by subject. A host name is then checked only if config already has one.
+// IdentifyServer makes a client know its server by subject. A host name is then checked only if
+// config already has one.
 func (p Peer) IdentifyServer(config *tls.Config) {
 	verifyChain(config, config.ServerName)
 	p.RequireSubject(config)

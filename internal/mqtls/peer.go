@@ -32,7 +32,8 @@ func ParsePeer(pattern string) (Peer, error) {
 			return nil, fmt.Errorf("%q is not part of a distinguished name; write attributes such as CN=app*, OU=Payments, O=Bank", rest)
 		}
 		id := peerAttributes[strings.ToUpper(part[1])]
-		peer[id], rest = append(peer[id], part[2]+part[3]), strings.TrimSpace(rest[len(part[0]):])
+		peer[id] = append(peer[id], part[2]+part[3])
+		rest = strings.TrimSpace(rest[len(part[0]):])
 	}
 	return peer, nil
 }
@@ -62,7 +63,8 @@ func matchesWildcard(pattern, value string) bool {
 	if anyEnd {
 		pattern = pattern[:len(pattern)-1]
 	}
-	pattern, value = escaped.ReplaceAllString(pattern, "$1"), strings.ToLower(value)
+	pattern = escaped.ReplaceAllString(pattern, "$1")
+	value = strings.ToLower(value)
 	switch {
 	case anyStart && anyEnd:
 		return strings.Contains(value, pattern)

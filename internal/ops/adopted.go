@@ -16,7 +16,8 @@ type Adoptions struct {
 	Left     map[string]string    // with the reason
 }
 
-// SetAdoptions makes them part of the display, and lets commands reach their queues. The maps must not change afterwards.
+// SetAdoptions makes them part of the display, and lets commands reach their queues. The maps must
+// not change afterwards.
 func (o *Operator) SetAdoptions(a Adoptions) { o.adoptions.Store(&a) }
 
 // Display describes the whole gateway.
@@ -26,23 +27,31 @@ func (o *Operator) Display() *display.Snapshot {
 	for _, id := range d.Store.Adopted {
 		other := adoptions.Draining[id].view.Snapshot()
 		for _, x := range other.Xmitqs {
-			if x.Name = channel.Adopted(x.Name, id); x.Depth > 0 {
+			x.Name = channel.TakenOver(x.Name, id)
+			if x.Depth > 0 {
 				d.Xmitqs = append(d.Xmitqs, x)
 			}
 		}
 		d.Branches = append(d.Branches, other.Branches...)
 	}
+	d.Pool, _ = o.members(o.listing.Load())
 	d.Problems = d.FindProblems()
 	return d
 }
 
-// forAdopted returns the operator of the adopted store that a request is about, with the request in its terms, or nil.
+// forAdopted returns the operator of the adopted store that a request is about, with the request in
+// its terms, or nil.
 func (o *Operator) forAdopted(r command.Request) (*Operator, command.Request) {
 	for id, other := range o.adoptions.Load().Draining {
-		name, named := strings.CutSuffix(r.Name, channel.Adopted("", id))
-		if r.Verb() == "movemsgs" && other.Store.IsTakingOver(r.Name) {
+		name, named := strings.CutSuffix(r.Name, channel.TakenOver("", id))
+		if r.Command == "movemsgs" && other.Store.Takeovers.IsUnderWay(r.Name) {
 			return other, r
-		} else if r.Verb() != "disp" && r.Verb() != "movemsgs" && (named || other.view.Branch(r.Name) != nil) {
+		}
+		if named && r.Command == "suspend" { // which holds for the whole pool
+			r.Name = name
+			return o, r
+		}
+		if r.Command != "disp" && r.Command != "movemsgs" && (named || other.view.Branch(r.Name) != nil) {
 			r.Name = name
 			return other, r
 		}

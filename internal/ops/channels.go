@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -29,7 +30,7 @@ func (o *Operator) reset(_ context.Context, r command.Request, _ command.Progres
 func (o *Operator) stopOrStart(_ context.Context, r command.Request, _ command.Progress) (command.Outcome, error) {
 	c, err := o.view.Channel(r.Name)
 	if err == nil {
-		err = c.SetStopped(r.Command == "stop")
+		err = o.Channels.SetStopped(c, r.Command == "stop")
 	}
 	if err != nil {
 		return command.Outcome{}, err
@@ -45,10 +46,13 @@ func (o *Operator) stopOrStart(_ context.Context, r command.Request, _ command.P
 func (o *Operator) suspendOrResume(ctx context.Context, r command.Request, progress command.Progress) (command.Outcome, error) {
 	c, err := o.view.Channel(r.Name)
 	if err == nil {
-		err = c.SetSuspended(r.Command == "suspend")
+		err = o.Channels.SetSuspended(c, r.Command == "suspend")
+	}
+	if err == nil && r.Command == "resume" && questionNote.Has(o.Store.Shared(), r.Name) {
+		err = questionNote.Delete(o.Store.Shared(), r.Name)
 	}
 	if err == nil && r.Wait {
-		err = await(ctx, r.Timeout, progress, func() (string, error) { return o.holding(c), nil })
+		err = o.awaitUnbound(ctx, r, progress)
 	}
 	switch {
 	case err != nil:
@@ -56,14 +60,47 @@ func (o *Operator) suspendOrResume(ctx context.Context, r command.Request, progr
 	case r.Command == "resume":
 		return command.Summary(c.Queue.Depth(), "%s takes new handles again", r.Name), nil
 	}
-	if left := o.holding(c); left != "" {
+	left := o.holding(r.Name)
+	switch {
+	case o.isPooled() && !r.Wait:
+		return command.Summary(c.Queue.Depth(), "%s is suspended; on this member %s; --wait covers the whole pool", r.Name, cmp.Or(left, "it is empty and unbound")), nil
+	case left != "":
 		return command.Summary(c.Queue.Depth(), "%s is suspended; %s", r.Name, left), nil
 	}
 	return command.Summary(0, "%s is suspended, empty and unbound", r.Name), nil
 }
 
-// holding says what keeps a transmission queue from being empty and unbound.
-func (o *Operator) holding(c *channel.Channel) string {
+// awaitUnbound waits until no store of the pool has a message or a handle for a suspended queue.
+func (o *Operator) awaitUnbound(ctx context.Context, r command.Request, progress command.Progress) error {
+	elsewhere, err := o.askPool(r.Name)
+	if err != nil {
+		return err
+	}
+	return await(ctx, r.Timeout, progress, func() (string, error) {
+		left := elsewhere()
+		if here := o.holding(r.Name); here != "" {
+			left = append(left, here)
+		}
+		return strings.Join(left, "; "), nil
+	})
+}
+
+// holding says what keeps a transmission queue from being empty and unbound in this store, with
+// what was taken over under its name.
+func (o *Operator) holding(name string) string {
+	var left []string
+	for _, c := range o.Channels.All() {
+		if !goesBy(c.Name(), name) {
+			continue
+		}
+		if what := o.holdingOn(c); what != "" {
+			left = append(left, what)
+		}
+	}
+	return strings.Join(left, "; ")
+}
+
+func (o *Operator) holdingOn(c *channel.Channel) string {
 	const shown = 10
 	open, _ := c.Queue.Bindings() // before the depth, since a binding that has closed can put no more
 	depth := c.Queue.Depth()
@@ -83,14 +120,29 @@ func (o *Operator) holding(c *channel.Channel) string {
 	return left
 }
 
+// rebind takes a transmission queue, or a routed queue that yields to home.
 func (o *Operator) rebind(_ context.Context, r command.Request, _ command.Progress) (command.Outcome, error) {
+	const inOrder = ", each at its first put with nothing queued before it"
+	table := o.Gateway.Table()
+	if q := table.Resolve(r.Name, "").Remote; q != nil && !o.Gateway.Active(q) {
+		recalled := o.Gateway.Recall(q, "")
+		return command.Summary(recalled, "%s on %s will go home"+inOrder, command.Counted(recalled, "handle"), r.Name), nil
+	}
 	c, err := o.view.Channel(r.Name)
 	if err != nil {
 		return command.Outcome{}, err
+	}
+	recalled := 0
+	for _, q := range table.Queues() {
+		recalled += o.Gateway.Recall(q, r.Name)
 	}
 	open, _ := c.Queue.Bindings()
 	for _, b := range open {
 		b.Loosen()
 	}
-	return command.Summary(len(open), "%s on %s will choose again, each at its first put with nothing queued before it", command.Counted(len(open), "handle"), r.Name), nil
+	outcome := command.Summary(max(len(open), recalled), "%s on %s will choose again"+inOrder, command.Counted(len(open), "bound handle"), r.Name)
+	if recalled > 0 {
+		outcome.Summary += "; " + command.Counted(recalled, "handle") + " will go home"
+	}
+	return outcome, nil
 }

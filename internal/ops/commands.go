@@ -28,16 +28,18 @@ func (o *Operator) changes() map[string]change {
 	}
 }
 
-// Do carries out a command. Each is in the audit log, and one that changes anything is in the ordinary log too.
+// Do carries out a command. Each is in the audit log, and one that changes anything is in the
+// ordinary log too.
 func (o *Operator) Do(ctx context.Context, r command.Request, progress command.Progress) (any, error) {
 	shown := r
-	shown.Command, shown.Database, shown.Peers, shown.Key, shown.Properties = r.Verb(), "", nil, nil, nil // which can hold passwords, or messages' data
+	shown.Database, shown.Peers, shown.Key, shown.Properties = "", nil, nil, nil // which can hold passwords, or messages' data
 	log := o.Audit.With("by", r.By, "request", shown)
-	if o.changes()[r.Verb()] != nil || r.Verb() == "trace" {
+	if o.changes()[r.Command] != nil || r.Command == "trace" {
 		log.Info("command began") // since it may never end
 	}
 	result, err := o.do(ctx, r, progress)
-	if outcome, changed := result.(command.Outcome); err != nil {
+	outcome, changed := result.(command.Outcome)
+	if err != nil {
 		log.Info("command", "result", "failed", "error", err.Error())
 	} else if changed {
 		log.Info("command", "result", "done", "summary", outcome.Summary)
@@ -51,7 +53,6 @@ func (o *Operator) do(ctx context.Context, r command.Request, progress command.P
 	if other, r := o.forAdopted(r); other != nil {
 		return other.do(ctx, r, progress)
 	}
-	r.Command = r.Verb()
 	switch r.Command {
 	case "disp":
 		return o.Display().Only(r.Name)

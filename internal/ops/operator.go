@@ -1,4 +1,5 @@
-// Package ops carries out an operator's commands. Its packages hold what is said, what is displayed, and what moves messages.
+// Package ops carries out an operator's commands. Its packages hold what is said, what is
+// displayed, and what moves messages.
 package ops
 
 import (
@@ -10,6 +11,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/gateway"
@@ -26,8 +29,9 @@ import (
 )
 
 const (
-	choreEvery = 250 * time.Millisecond
-	waitPoll   = 50 * time.Millisecond
+	choreEvery  = 250 * time.Millisecond
+	retireEvery = time.Second
+	waitPoll    = 50 * time.Millisecond
 )
 
 // Parts are what an [Operator] works on. All but Adopted are required.
@@ -40,7 +44,8 @@ type Parts struct {
 	Trace         *trace.Hub
 	Log           *slog.Logger
 	Audit         *slog.Logger // may be nil
-	// Life ends when the gateway stops. Work that must not be left half done outlasts its caller, but not this.
+	// Life ends when the gateway stops. Work that must not be left half done outlasts its caller,
+	// but not this.
 	Life context.Context
 	Exit func()
 	// Adopted is set for a store that is only drained. Its files come with their discovered routes.
@@ -54,6 +59,7 @@ type Operator struct {
 	mover     *move.Mover
 	share     atomic.Pointer[fleetShare]
 	adoptions atomic.Pointer[Adoptions]
+	listing   atomic.Pointer[listing]
 
 	discovered    context.Context
 	hasDiscovered func()
@@ -69,6 +75,7 @@ func New(p Parts) (o *Operator, err error) {
 	o = &Operator{Parts: p, view: view}
 	o.discovered, o.hasDiscovered = context.WithCancel(context.Background())
 	o.SetAdoptions(Adoptions{})
+	o.listing.Store(&listing{})
 	if o.mover, err = move.New(p.Life, view, p.Log, p.Audit); err != nil {
 		return nil, err
 	}
@@ -113,11 +120,16 @@ func (o *Operator) use() {
 	if !o.Adopted {
 		file = discover.Expand(o.written, o.Store)
 	}
+	if o.isPooled() && !o.Adopted {
+		if err := channel.NoteTargets(o.Store, file); err != nil {
+			o.Log.Error("the routing file's targets are not recorded, so an adopter will go by the earlier ones", "error", err)
+		}
+	}
 	o.Channels.Define(file) // first, so that each new route finds its channel
 	o.Gateway.SetTable(routing.NewTable(file, o.Gateway.Table()))
 	for _, q := range o.Store.Queues() {
 		// A takeover adds its own channels, once it is safe for them to run.
-		if !display.IsLocal(file, q.Name()) && !channel.IsAdopted(q.Name()) && o.Channels.Get(q.Name()) == nil {
+		if !display.IsLocal(file, q.Name()) && !channel.IsTakenOver(q.Name()) && o.Channels.Get(q.Name()) == nil {
 			o.Channels.Add(q.Name())
 		}
 	}
@@ -135,19 +147,29 @@ func (o *Operator) Reject(cause error) {
 func (o *Operator) Run() {
 	var workers sync.WaitGroup
 	defer workers.Wait()
-	workers.Go(func() { o.repeat(func() { o.reviewShare(o.Life) }) })
-	workers.Go(func() { o.repeat(o.discover) })
-	var loggedAt time.Time
-	o.repeat(func() {
-		if err := o.mover.DoChores(); err != nil && o.Life.Err() == nil && time.Since(loggedAt) > time.Minute {
-			loggedAt = time.Now()
-			o.Log.Error("a swing failed", "error", err)
-		}
+	workers.Go(func() { o.repeat(choreEvery, func() { o.reviewShare(o.Life) }) })
+	workers.Go(func() { o.repeat(choreEvery, o.discover) })
+	if o.isPooled() {
+		workers.Go(func() { o.repeat(choreEvery, o.logged("the pool has no current report on this store", o.publish)) })
+	}
+	workers.Go(func() {
+		o.repeat(retireEvery, o.logged("a drained queue's marker is still on its target", o.mover.RetireDrained))
 	})
+	o.repeat(choreEvery, o.logged("a swing failed", o.mover.DoChores))
 }
 
-func (o *Operator) repeat(chore func()) {
-	tick := time.NewTicker(choreEvery)
+// logged returns a chore that logs its failures, once a minute at most.
+func (o *Operator) logged(failure string, chore func() error) func() {
+	log := &rate.Sometimes{Interval: time.Minute}
+	return func() {
+		if err := chore(); err != nil && o.Life.Err() == nil {
+			log.Do(func() { o.Log.Error(failure, "error", err) })
+		}
+	}
+}
+
+func (o *Operator) repeat(every time.Duration, chore func()) {
+	tick := time.NewTicker(every)
 	defer tick.Stop()
 	for {
 		chore()
@@ -171,7 +193,7 @@ func (o *Operator) Ready() error {
 func await(ctx context.Context, timeout time.Duration, progress command.Progress, left func() (string, error)) error {
 	deadline := time.Now().Add(timeout)
 	var told string
-	var toldAt time.Time
+	tell := rate.Sometimes{Interval: time.Second}
 	for {
 		what, err := left()
 		switch {
@@ -179,9 +201,11 @@ func await(ctx context.Context, timeout time.Duration, progress command.Progress
 			return err
 		case time.Now().After(deadline):
 			return fmt.Errorf("still waiting after %s: %s", timeout, what)
-		case what != told && time.Since(toldAt) > time.Second:
-			told, toldAt = what, time.Now()
-			progress("waiting: " + what)
+		case what != told:
+			tell.Do(func() {
+				told = what
+				progress("waiting: " + what)
+			})
 		}
 		select {
 		case <-ctx.Done():

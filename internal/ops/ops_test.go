@@ -14,8 +14,8 @@ import (
 	"github.com/zmqdr/zmqdr/internal/ops/display"
 	"github.com/zmqdr/zmqdr/internal/protocol/client"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
-	"github.com/zmqdr/zmqdr/internal/rig"
-	"github.com/zmqdr/zmqdr/internal/stage"
+	"github.com/zmqdr/zmqdr/test/rig"
+	"github.com/zmqdr/zmqdr/test/stage"
 )
 
 type request = command.Request
@@ -49,14 +49,14 @@ func TestLooking(t *testing.T) {
 		s.Must(err)
 		s.Contains(explained, "channel", "chosen")
 		uses := func() int64 { return n.Display().Queues[0].Routes[1].UseCount }
-		s.Same("use counts, before and after a reset", []any{uses(), n.Command(request{Command: "reset", Name: "RQ"}).Count, uses(), n.Bodies("X1")}, "[1 1 0 [b]]")
+		s.Equal("use counts, before and after a reset", []any{uses(), n.Command(request{Command: "reset", Name: "RQ"}).Count, uses(), n.Bodies("X1")}, []any{int64(1), 1, int64(0), []string{"b"}})
 		fails(s, n, request{Command: "disp", Name: "rq"}, "case-sensitive")
 		fails(s, n, request{Command: "reset", Name: "NOWHERE"}, "name one of RQ")
 		fails(s, n, request{Command: "explain", Name: "NOWHERE"}, "NOWHERE")
 		fails(s, n, request{Command: "stake", Name: "X1"}, "nothing to resolve")
 		fails(s, n, request{Command: "shrug"}, "does not know")
 		n.Reject(errors.New("a bad file"))
-		s.Same("a rejected file", []any{n.Display().Config.Error, n.Ready()}, "[a bad file <nil>]")
+		s.Equal("a rejected file", []any{n.Display().Config.Error, n.Ready()}, []any{"a bad file", nil})
 	})
 }
 
@@ -72,11 +72,11 @@ func TestStopSuspendAndRebind(t *testing.T) {
 		s.Contains(n.Command(request{Command: "suspend", Name: "X1"}).Summary, "holds 1 message and 1 bound handle of caller")
 		fails(s, n, request{Command: "suspend", Name: "X1", Wait: true, Timeout: time.Minute}, "still waiting")
 		n.Command(request{Command: "start", Name: "X1"})
-		s.Same("loosened", n.Command(request{Command: "rebind", Name: "X1"}).Count, 1)
+		s.Equal("loosened", n.Command(request{Command: "rebind", Name: "X1"}).Count, 1)
 		s.Pass(time.Second)
 		c.Put(h, 0, "b")
 		s.Contains(n.Command(request{Command: "suspend", Name: "X1", Wait: true, Timeout: time.Minute}).Summary, "empty and unbound")
-		s.Same("where they went", []any{target.Bodies("EVENTS"), n.Bodies("X2")}, "[[a] [b]]")
+		s.Equal("where they went", []any{target.Bodies("EVENTS"), n.Bodies("X2")}, []any{[]string{"a"}, []string{"b"}})
 		s.Contains(n.Command(request{Command: "resume", Name: "X1"}).Summary, "again")
 	})
 }
@@ -85,13 +85,13 @@ func TestSwings(t *testing.T) {
 	stage.Play(t, func(s *stage.Stage) {
 		n := s.Start("GW", routes("swing_after: 1m"))
 		n.Put("RQ", "a", "b")
-		s.Same("a dry run", []any{n.Command(request{Command: "swing", Name: "X1", DryRun: true}).Count, n.Depth("X1")}, "[2 2]")
+		s.Equal("a dry run", []any{n.Command(request{Command: "swing", Name: "X1", DryRun: true}).Count, n.Depth("X1")}, []any{2, 2})
 		fails(s, n, request{Command: "swing", Name: "X1", To: "X1"}, "both ends")
 		n.Command(request{Command: "swing", Name: "X1"})
-		s.Same("by command", n.Bodies("X2"), "[a b]")
+		s.Equal("by command", n.Bodies("X2"), []string{"a", "b"})
 		target := s.Start("T1", rig.TargetRoutes)
 		s.Pass(2 * time.Minute)
-		s.Same("automatically", target.Bodies("EVENTS"), "[a b]")
+		s.Equal("automatically", target.Bodies("EVENTS"), []string{"a", "b"})
 	})
 }
 
@@ -106,14 +106,14 @@ func TestDeadLettersAndOrphans(t *testing.T) {
 		fails(s, n, request{Command: "retry", Name: "X1"}, "swing moves a live backlog")
 		n.Command(request{Command: "purge", Name: "X1", MsgID: id(0)})
 		n.Command(request{Command: "deadletter", Name: "X1", MsgID: id(0)})
-		s.Same("set aside", []any{n.Bodies("X1"), n.Bodies(mq.DeadLetterQueue)}, "[[c] [b]]")
+		s.Equal("set aside", []any{n.Bodies("X1"), n.Bodies(mq.DeadLetterQueue)}, []any{[]string{"c"}, []string{"b"}})
 		n.Command(request{Command: "retry", Name: mq.DeadLetterQueue})
 		n.Reload(strings.ReplaceAll(routes(""), "X1", "X3"))
 		fails(s, n, request{Command: "quiesce", Timeout: time.Minute}, "X1 holds 2 messages, which only")
-		s.Same("ready while quiescing", n.Ready() == nil, false)
+		s.Equal("ready while quiescing", n.Ready() == nil, false)
 		n.Command(request{Command: "quiesce", Cancel: true})
 		n.Command(request{Command: "retry", Name: "X1"})
-		s.Same("an orphan's, retried", append(n.Bodies("X2"), n.Bodies("X3")...), "[c b]")
+		s.Equal("an orphan's, retried", append(n.Bodies("X2"), n.Bodies("X3")...), []string{"c", "b"})
 	})
 }
 
@@ -133,7 +133,7 @@ func inDoubt(s *stage.Stage) (gateway, target *stage.Node, heal func()) {
 	s.Pass(time.Second)
 	gateway.Put("RQ", "a", "b")
 	s.Pass(time.Minute)
-	s.Same("in doubt", gateway.Xmitq("X1").InDoubt, 2)
+	s.Equal("in doubt", gateway.Xmitq("X1").InDoubt, 2)
 	return gateway, target, func() { actor.Follow(stage.Script{}); s.Pass(2 * time.Hour) }
 }
 
@@ -144,7 +144,7 @@ func TestResolve(t *testing.T) {
 		s.Must(err)
 		fails(s, n, request{Command: "resolve", Name: "X1", Commit: true}, "has changed")
 		n.Command(request{Command: "resolve", Name: "X1", Commit: true, Batch: shown.(*display.Stake).Since})
-		s.Same("left", n.Depth("X1"), 0)
+		s.Equal("left", n.Depth("X1"), 0)
 		heal()
 	})
 }
@@ -153,11 +153,18 @@ func TestMovemsgsKeepsADoubt(t *testing.T) {
 	stage.Play(t, func(s *stage.Stage) {
 		old, target, heal := inDoubt(s)
 		old.Put("OTHER", "local")
+		old.Put("EVENTS@T2", "last")
 		old.Stop()
 		n := s.Start("NEW", strings.Replace(routes(""), "remote_qmgr: T1", "remote_qmgr: BEHIND", 1))
-		s.Same("taken over, and again", []int{n.Command(request{Command: "movemsgs", Name: old.Dir}).Count, n.Command(request{Command: "movemsgs", Name: old.Dir}).Count}, "[3 0]")
+		unreadable := "takeover/copied/X2@" + old.Store.ID() // which interrupts the command after X1
+		s.Must(n.Store.SetNote(unreadable, []byte("?")))
+		fails(s, n, request{Command: "movemsgs", Name: old.Dir}, "repeat the command")
+		s.Must(n.Store.SetNote(unreadable, nil))
+		for _, want := range []int{1, 0} {
+			s.Equal("taken over by a repeat", n.Command(request{Command: "movemsgs", Name: old.Dir}).Count, want)
+		}
 		heal()
-		s.Same("delivered once", []any{target.Bodies("EVENTS"), n.Bodies("OTHER")}, "[[a b] [local]]")
+		s.Equal("delivered once", []any{target.Bodies("EVENTS"), n.Bodies("OTHER")}, []any{[]string{"a", "b"}, []string{"local"}})
 	})
 }
 
@@ -166,7 +173,7 @@ func TestRebalanceAlone(t *testing.T) {
 		n := s.Start("GW", routes(""))
 		c := s.Call(client.Options{Address: n.Address(), ConnectOptions: mq.ConnectReconnect})
 		s.Contains(n.Command(request{Command: "rebalance", Timeout: time.Minute}).Summary, "0 applications moved away; of 1 on 1 gateway")
-		s.Same("it stays", c.IsQuiet(time.Minute), true)
+		s.Equal("it stays", c.IsQuiet(time.Minute), true)
 		fails(s, n, request{Command: "rebalance", Peers: []string{"not an address"}}, "give its --http address")
 		s.Contains(n.Command(request{Command: "quiesce", Timeout: time.Minute}).Summary, "nothing is left")
 	})

@@ -21,7 +21,8 @@ func movable(applications []gateway.Application) (n int) {
 }
 
 func (o *Operator) quiesce(ctx context.Context, r command.Request, progress command.Progress) (command.Outcome, error) {
-	if o.Gateway.Quiesce(!r.Cancel); r.Cancel {
+	o.Gateway.Quiesce(!r.Cancel)
+	if r.Cancel {
 		return command.Summary(0, "the gateway takes work again"), nil
 	}
 	if err := await(ctx, r.Timeout, progress, func() (string, error) { return o.workLeft() }); err != nil {
@@ -38,14 +39,16 @@ func (o *Operator) quiesce(ctx context.Context, r command.Request, progress comm
 
 // workLeft fails once only what cannot drain by itself is left.
 func (o *Operator) workLeft() (string, error) {
-	// Applications and branches are looked at first, so that what one stores just before it finishes is seen in the queues.
+	// Applications and branches are looked at first, so that what one stores just before it
+	// finishes is seen in the queues.
 	applications, branches, d := o.Gateway.Applications(), o.Gateway.Branches(), o.Display()
 	var draining, stuck []string
 	if len(branches) > 0 {
 		draining = append(draining, fmt.Sprintf("%s prepared, of which the oldest is %s (%s)", command.Counted(len(branches), "unit"), branches[0].ID, branches[0].State))
 	}
 	note := func(c display.Contents, isStuck bool) {
-		if text := c.Name + " holds " + command.Counted(c.Depth, "message"); c.Depth > 0 && isStuck {
+		text := c.Name + " holds " + command.Counted(c.Depth, "message")
+		if c.Depth > 0 && isStuck {
 			stuck = append(stuck, text)
 		} else if c.Depth > 0 {
 			draining = append(draining, text)

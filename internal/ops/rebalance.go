@@ -41,7 +41,8 @@ func countHeads(applications []gateway.Application) (h headcount) {
 		if !a.Movable || a.Dismissed {
 			continue
 		}
-		if h.present++; !a.Leaving {
+		h.present++
+		if !a.Leaving {
 			h.settled++
 		}
 	}
@@ -82,7 +83,8 @@ func (o *Operator) rebalance(ctx context.Context, r command.Request, progress co
 	return outcome, nil
 }
 
-// awaitSettled also waits for the peers, so that the next gateway's rebalance does not count while applications are on their way.
+// awaitSettled also waits for the peers, so that the next gateway's rebalance does not count while
+// applications are on their way.
 func (o *Operator) awaitSettled(ctx context.Context, r command.Request, progress command.Progress, total, share int) (counts []headcount, err error) {
 	lastMove := time.Now()
 	err = await(ctx, r.Timeout, progress, func() (string, error) {
@@ -104,8 +106,9 @@ func (o *Operator) awaitSettled(ctx context.Context, r command.Request, progress
 	return counts, err
 }
 
-// reviewShare applies the share only while a peer has room, or a new application would be moved round and round.
-// It goes on after the fleet is level, because IBM's client may reconnect again by itself, seconds after a move.
+// reviewShare applies the share only while a peer has room, or a new application would be moved
+// round and round. It goes on after the fleet is level, because IBM's client may reconnect again by
+// itself, seconds after a move.
 func (o *Operator) reviewShare(ctx context.Context) {
 	share := o.share.Load()
 	if share == nil || time.Now().After(share.until) {
@@ -124,7 +127,8 @@ func (o *Operator) reviewShare(ctx context.Context) {
 	o.Gateway.Shed(share.most, period)
 }
 
-// medianCount outvotes one count that met an application between two gateways, and saw it on both or neither.
+// medianCount outvotes one count that met an application between two gateways, and saw it on both
+// or neither.
 func (o *Operator) medianCount(ctx context.Context, peers []string) ([]headcount, error) {
 	var samples [3][]headcount
 	for i := range samples {

@@ -46,11 +46,12 @@ func wrap(text string, width int) (lines []string) {
 		for cut > 0 && rest[cut] != ' ' {
 			cut--
 		}
+		next := cut + 1 // past the space
 		if cut == 0 {
-			lines, rest = append(lines, string(rest[:width])), rest[width:]
-		} else {
-			lines, rest = append(lines, string(rest[:cut])), rest[cut+1:]
+			cut, next = width, width
 		}
+		lines = append(lines, string(rest[:cut]))
+		rest = rest[next:]
 	}
 	return append(lines, string(rest))
 }
@@ -79,7 +80,8 @@ func (t *Table) Row(cells ...any) {
 
 // Note adds a paragraph under the last row, unless text is empty.
 func (t *Table) Note(text string) {
-	if last := &t.rows[len(t.rows)-1]; text != "" {
+	if text != "" {
+		last := &t.rows[len(t.rows)-1]
 		last.notes = append(last.notes, text)
 	}
 }
@@ -91,7 +93,8 @@ func (t *Table) Write(w io.Writer) {
 	}
 	widths := t.widths()
 	for _, r := range t.rows {
-		columns, height := make([][]string, len(widths)), 0
+		columns := make([][]string, len(widths))
+		height := 0
 		for i, cell := range r.cells {
 			columns[i] = wrap(cell, widths[i])
 			height = max(height, len(columns[i]))

@@ -5,6 +5,7 @@
 package strict
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
 	"strings"
@@ -73,7 +74,7 @@ func (d *Decoder) failAt(n *yaml.Node, path, format string, args ...any) {
 
 func (d *Decoder) add(problem string) {
 	if !d.Full() {
-		d.Problems = append(d.Problems, fmt.Errorf("%s", problem))
+		d.Problems = append(d.Problems, errors.New(problem))
 	}
 }
 
@@ -85,14 +86,16 @@ func (d *Decoder) Full() bool { return len(d.Problems) >= maxProblems }
 
 // spend counts one value against the limit and reports whether to go on.
 func (d *Decoder) spend(n *yaml.Node) bool {
-	if d.values++; d.values == maxValues {
+	d.values++
+	if d.values == maxValues {
 		d.failAt(n, "", "aliases expand the file past the limit of %d values; write it out with fewer", maxValues)
 	}
 	return d.values < maxValues && !d.Full()
 }
 
 func (d *Decoder) decode(path string, n *yaml.Node, v reflect.Value, tag reflect.StructTag) {
-	if n = resolved(n); !d.spend(n) {
+	n = resolved(n)
+	if !d.spend(n) {
 		return
 	}
 	switch v.Kind() {
@@ -126,7 +129,8 @@ func resolved(n *yaml.Node) *yaml.Node {
 	return n
 }
 
-// isBlank leaves out NULL, which is a fair name for a queue.
+// isBlank reports whether a value is empty or null. NULL in capitals is not, since a queue may
+// have that name.
 func isBlank(n *yaml.Node) bool {
 	n = resolved(n)
 	return n.Kind == yaml.ScalarNode && (strings.TrimSpace(n.Value) == "" || n.ShortTag() == "!!null" && n.Value != "NULL")
@@ -136,9 +140,10 @@ type pair struct{ key, value *yaml.Node }
 
 // pairs lists a mapping's entries and then those that << merges into it.
 func (d *Decoder) pairs(path string, n *yaml.Node, fold func(string) string, depth int) (pairs []pair) {
-	if n = resolved(n); isBlank(n) {
+	if isBlank(n) {
 		return nil
 	}
+	n = resolved(n)
 	if n.Kind != yaml.MappingNode || depth > maxMerges {
 		d.failAt(n, path, `write "key: value" lines here, with a space after each colon and no leading dash`)
 		return nil
@@ -155,13 +160,15 @@ func (d *Decoder) pairs(path string, n *yaml.Node, fold func(string) string, dep
 		case first != nil:
 			d.failAt(key, path, "%q is already given on line %d; keep one of them", key.Value, first.Line)
 		default:
-			seen[fold(key.Value)], pairs = key, append(pairs, pair{key, value})
+			seen[fold(key.Value)] = key
+			pairs = append(pairs, pair{key, value})
 		}
 	}
 	for _, source := range merged {
 		for _, p := range d.pairs(path, source, fold, depth+1) {
 			if seen[fold(p.key.Value)] == nil {
-				seen[fold(p.key.Value)], pairs = p.key, append(pairs, p)
+				seen[fold(p.key.Value)] = p.key
+				pairs = append(pairs, p)
 			}
 		}
 	}
@@ -172,7 +179,8 @@ func join(path, key string) string { return strings.TrimPrefix(path+"."+key, "."
 
 func (d *Decoder) decodeStruct(path string, n *yaml.Node, v reflect.Value) {
 	l := d.layoutOf(v.Type())
-	given, problems := make([]*yaml.Node, len(l.fields)), len(d.Problems)
+	given := make([]*yaml.Node, len(l.fields))
+	problems := len(d.Problems)
 	for _, p := range d.pairs(path, n, fold, 0) {
 		i, known := l.byKey[fold(p.key.Value)]
 		if !known {
@@ -184,7 +192,8 @@ func (d *Decoder) decodeStruct(path string, n *yaml.Node, v reflect.Value) {
 	}
 	understood := len(d.Problems) == problems // otherwise a missing key is probably just misspelt
 	for i, f := range l.fields {
-		field, key := v.FieldByIndex(f.Index), l.keys[i]
+		key := l.keys[i]
+		field := v.FieldByIndex(f.Index)
 		isSection := f.Type.Kind() == reflect.Pointer && f.Type.Elem().Kind() == reflect.Struct
 		switch value := given[i]; {
 		case value != nil && (!isBlank(value) || isSection):
@@ -211,7 +220,7 @@ func unknownKey(p pair, keys []string) string {
 	case strings.ContainsAny(key, ":=") && isBlank(p.value):
 		name, _, _ := strings.Cut(strings.ReplaceAll(key, "=", ":"), ":")
 		return fmt.Sprintf("%q has no value; put a space after its colon, or quote a list that holds commas", name)
-	case isBlank(p.value) && Nearest(key, keys) == "":
+	case isBlank(p.value) && nearest(key, keys) == "":
 		return fmt.Sprintf("unknown key %q; if it follows a comma inside { }, put the whole value in quotes", key)
 	default:
 		return fmt.Sprintf("unknown key %q; %s", key, Suggest(key, keys))
@@ -222,13 +231,14 @@ func (d *Decoder) decodeMap(path string, n *yaml.Node, v reflect.Value, tag refl
 	pairs := d.pairs(path, n, strings.TrimSpace, 0)
 	v.Set(reflect.MakeMapWithSize(v.Type(), len(pairs)))
 	for _, p := range pairs {
-		key, value := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
+		key := reflect.New(v.Type().Key()).Elem()
 		if err := d.setScalar(key, p.key.Value, tag); err != nil {
 			d.failAt(p.key, path, "%v", err)
 			continue
 		}
 		at := join(path, key.String())
 		d.note(at, p.key)
+		value := reflect.New(v.Type().Elem()).Elem()
 		d.decode(at, p.value, value, "")
 		v.SetMapIndex(key, value)
 	}

@@ -31,12 +31,15 @@ func (d *Decoder) layoutOf(t reflect.Type) *layout {
 	}
 	l := &layout{byKey: map[string]int{}}
 	for i, f := range Fields(t) {
-		key, field := f.Tag.Get("key"), keyedField{StructField: f, required: f.Tag.Get("required")}
+		key := f.Tag.Get("key")
+		field := keyedField{StructField: f, required: f.Tag.Get("required")}
 		if text, has := f.Tag.Lookup("default"); has {
 			field.fallback = reflect.New(f.Type).Elem()
 			d.decode("the default of "+key, &yaml.Node{Kind: yaml.ScalarNode, Value: text}, field.fallback, f.Tag)
 		}
-		l.fields, l.keys, l.byKey[fold(key)] = append(l.fields, field), append(l.keys, key), i
+		l.fields = append(l.fields, field)
+		l.keys = append(l.keys, key)
+		l.byKey[fold(key)] = i
 	}
 	d.layouts[t] = l
 	return l

@@ -26,7 +26,8 @@ func (d *Decoder) setScalar(v reflect.Value, text string, tag reflect.StructTag)
 		return target.UnmarshalText([]byte(text))
 	case *time.Duration:
 		duration, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(text, " ", "")))
-		if *target = duration; err != nil || duration < 0 {
+		*target = duration
+		if err != nil || duration < 0 {
 			return fmt.Errorf("%q is not a time; write it with a unit, such as 500ms, 30s or 5m", text)
 		}
 	case *bool:
@@ -60,7 +61,8 @@ func (d *Decoder) checkText(text string, tag reflect.StructTag) (string, error) 
 	return text, nil
 }
 
-// number is digits, plain or in threes, and a unit. A point could mean thousands or a fraction, so it is refused.
+// number is digits, plain or in threes, and a unit. A point could mean thousands or a fraction, so
+// it is refused.
 var number = regexp.MustCompile(`^\+?(\d+|\d{1,3}(?:[,_'\pZ]\d{3})+)\pZ?([A-Za-z]*)$`)
 
 // byteUnits are binary under every spelling, as in IBM's documents.
@@ -77,7 +79,8 @@ func setNumber(target *int, text string, tag reflect.StructTag) error {
 	if parts := number.FindStringSubmatch(text); parts != nil && (parts[2] == "" || tag.Get("unit") != "") {
 		digits := strings.Join(strings.FieldsFunc(parts[1], func(r rune) bool { return r < '0' || r > '9' }), "")
 		n, err := strconv.ParseInt(digits, 10, 32)
-		if *target = int(n) * byteUnits[strings.ToLower(parts[2])]; err == nil && *target >= least && *target <= most {
+		*target = int(n) * byteUnits[strings.ToLower(parts[2])]
+		if err == nil && *target >= least && *target <= most {
 			return nil
 		}
 	}

@@ -15,9 +15,10 @@ func fold(s string) string {
 	}, strings.ToLower(s))
 }
 
-// Nearest returns the choice that word is probably a slip for, or "".
-func Nearest(word string, choices []string) (nearest string) {
-	if word = fold(word); len(word) > 100 {
+// nearest returns the choice that word is probably a slip for, or "".
+func nearest(word string, choices []string) (found string) {
+	word = fold(word)
+	if len(word) > 100 {
 		return ""
 	}
 	best := len(word)/3 + 2
@@ -28,18 +29,18 @@ func Nearest(word string, choices []string) (nearest string) {
 			cost = min(cost, 2)
 		}
 		if cost < best {
-			nearest, best = choice, cost
+			found, best = choice, cost
 		}
 	}
-	return nearest
+	return found
 }
 
 // Suggest tells the user what to write in place of word.
 func Suggest(word string, choices []string) string {
 	const mostListed = 20
-	switch nearest := Nearest(word, choices); {
-	case nearest != "":
-		return fmt.Sprintf("did you mean %q?", nearest)
+	switch likely := nearest(word, choices); {
+	case likely != "":
+		return fmt.Sprintf("did you mean %q?", likely)
 	case len(choices) == 0 || len(choices) > mostListed:
 		return "define it, or correct the name"
 	default:

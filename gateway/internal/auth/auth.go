@@ -2,7 +2,7 @@
 package auth
 
 import (
-	"cmp"
+	"context"
 	"crypto/x509"
 	"maps"
 	"net/netip"
@@ -28,7 +28,8 @@ type Claim struct {
 	Certificate *x509.Certificate // verified, or nil
 }
 
-// text reads part of the login. IBM's client writes it in the connection's character set, and a gateway's channel in UTF-8.
+// text reads part of the login. IBM's client writes it in the connection's character set, and a
+// gateway's channel in UTF-8.
 func (c *Claim) text(sent string) string {
 	switch {
 	case utf8.ValidString(sent):
@@ -40,24 +41,27 @@ func (c *Claim) text(sent string) string {
 }
 
 // Authenticate returns the user that the application has proved to be, or "" when nothing asks for proof.
-// It gives up when gone is closed. askHome logs in at the home queue manager as the application.
-func (p *Passwords) Authenticate(gone <-chan struct{}, file *conf.File, c *Claim, askHome func() error) (name string, err error) {
+// It gives up when ctx ends. askHome logs in at the home queue manager as the application.
+func (p *Passwords) Authenticate(ctx context.Context, file *conf.File, c *Claim, askHome func() error) (name string, err error) {
 	if len(file.Users) == 0 && !file.Home.VerifiesLogins() {
 		return "", nil
 	}
-	err = p.throttled(gone, c, func() (err error) {
-		if name = c.text(c.Login.User); len(file.Users) > 0 {
-			name, err = p.identify(gone, file, c)
+	err = p.throttled(ctx, c, func() (err error) {
+		name = c.text(c.Login.User)
+		if len(file.Users) > 0 {
+			if name, err = p.identify(ctx, file, c); err != nil {
+				return err
+			}
 		}
-		if err = cmp.Or(err, c.Allowed(file, name)); err == nil && file.Home.VerifiesLogins() {
-			err = p.accepted.verify(c.text(c.Login.User), c.text(c.Login.Password), file.Home.RememberLogins, askHome)
+		if err := c.Allowed(file, name); err != nil || !file.Home.VerifiesLogins() {
+			return err
 		}
-		return err
+		return p.accepted.verify(c.text(c.Login.User), c.text(c.Login.Password), file.Home.RememberLogins, askHome)
 	})
 	return name, err
 }
 
-func (p *Passwords) identify(gone <-chan struct{}, file *conf.File, c *Claim) (string, error) {
+func (p *Passwords) identify(ctx context.Context, file *conf.File, c *Claim) (string, error) {
 	name := c.text(c.Login.User)
 	if user := file.Users[name]; user == nil || user.PasswordHash == "" && !file.Home.VerifiesLogins() {
 		name = c.userByCertificate(file.Users)
@@ -66,15 +70,16 @@ func (p *Passwords) identify(gone <-chan struct{}, file *conf.File, c *Claim) (s
 	case user == nil && c.Login.Password == "":
 		return "", mq.NotAuthorized.Because("no password was given, and no client certificate matches a user's peer")
 	case user == nil:
-		p.check(gone, decoyHash, c) // so that time does not tell which users exist
+		p.check(ctx, decoyHash, c) // so that time does not tell which users exist
 		return "", mq.NotAuthorized.Because("user %q is not under users", c.Login.User)
-	case user.PasswordHash != "" && !p.check(gone, user.PasswordHash, c):
+	case user.PasswordHash != "" && !p.check(ctx, user.PasswordHash, c):
 		return "", mq.NotAuthorized.Because("the password of user %q is wrong or missing", name)
 	}
 	return name, nil
 }
 
-// Allowed applies the rules that need no password. So it can be asked again of an open connection, after a reload.
+// Allowed applies the rules that need no password. So it can be asked again of an open connection,
+// after a reload.
 func (c *Claim) Allowed(file *conf.File, name string) error {
 	switch user := file.Users[name]; {
 	case !c.Secure && file.Inbound.TLS != nil && file.Inbound.TLSChannels.Allow(c.Channel):

@@ -32,14 +32,15 @@ func (a acceptance) isOf(password string) bool {
 
 // verify has home judge a login. ask fails with 2035 if home refuses it, and otherwise if home cannot be asked.
 func (a *accepted) verify(user, password string, keep time.Duration, ask func() error) error {
-	if password == "" { // home would be given the gateway's own login
+	if password == "" {
 		return mq.NotAuthorized.Because("no password was given, and home.login is verify")
 	}
 	err := ask()
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	last, known := a.byUser[user]
-	switch known = known && time.Since(last.at) < keep; {
+	known = known && time.Since(last.at) < keep
+	switch {
 	case err == nil:
 		if len(a.byUser) >= mostAccepted {
 			clear(a.byUser)

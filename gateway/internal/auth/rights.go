@@ -36,6 +36,8 @@ func (r Rights) IsLimited() bool {
 func (r Rights) Open(queue string, options int32) error {
 	var verb string
 	switch {
+	case queue == mq.PolicyQueue && options&(mq.OpenInput|mq.OpenOutput|mq.OpenSet) == 0:
+		return nil // clients read it unasked, and home decides who may
 	case !r.queues.Allow(queue):
 		verb = "open"
 	case options&mq.OpenOutput != 0 && !r.put.Allow(queue):
@@ -63,6 +65,9 @@ func (r Rights) Unchecked(what string) error {
 // commandQueues take messages that act on other objects.
 var commandQueues = conf.Patterns{"SYSTEM.ADMIN.COMMAND.*", "SYSTEM.COMMAND.*", "SYSTEM.BROKER.*", "SYSTEM.DDELAY.*"}
 
+// IsCommandQueue reports whether a message on a queue at home could act on other objects.
+func IsCommandQueue(name string) bool { return commandQueues.Allow(name) }
+
 // OpenAtHome checks the rest of an open whose name has passed [Rights.Open]. home is that queue manager's name.
 func (r Rights) OpenAtHome(o *wire.Object, options int32, home string) error {
 	switch qmgr, dynamic := o.QMgr.String(), o.DynamicName.String(); {
@@ -83,9 +88,12 @@ func (r Rights) OpenAtHome(o *wire.Object, options int32, home string) error {
 	return nil
 }
 
+// OwnReports is the kinds of report that the gateway itself makes.
+const OwnReports = mq.ReportException | mq.ReportExpiration | mq.ReportArrival | mq.ReportDelivery
+
 // Put checks what a message can make home do: run it as a command, or send reports.
 func (r Rights) Put(d *mq.Descriptor, atHome bool, home string) error {
-	reports := d.Report & (mq.ReportException | mq.ReportExpiration) // all that the gateway itself makes
+	reports := d.Report & OwnReports
 	if atHome {
 		reports = d.Report & mq.ReportAny
 	}

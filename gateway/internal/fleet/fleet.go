@@ -11,6 +11,7 @@ import (
 	"github.com/zmqdr/zmqdr/gateway/internal/mqi"
 	"github.com/zmqdr/zmqdr/gateway/internal/transport"
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/routing"
 )
 
 // Member is a conversation that has connected. Its plain fields do not change.
@@ -35,6 +36,9 @@ type Session interface {
 	Handles() []mqi.Shown
 	// MayStore reports whether it may yet store a message though the gateway is quiescing.
 	MayStore() bool
+	// Recall asks its handles on a queue to go home, and counts them. With a transmission queue's name,
+	// it asks only those that use it.
+	Recall(q *routing.Queue, xmitq string) int
 	// Interrupt ends its waiting gets here. It returns the id by which home knows it, or zero.
 	Interrupt(mq.Reason) mq.ID
 }
@@ -83,7 +87,7 @@ func (f *Fleet) Find(id mq.ID) *Member {
 type Family []*Member
 
 // Dismissed reports whether its socket is closing. It may be connected elsewhere already.
-func (f Family) Dismissed() bool { return f[0].Conversation.Socket.Dismissed() }
+func (f Family) Dismissed() bool { return f[0].Conversation.Socket.Departing() }
 
 func (f Family) sockets() (sockets []*transport.Socket) {
 	for _, m := range f {
@@ -104,9 +108,10 @@ func (f *Fleet) Families() (families []Family) {
 	defer f.mu.Unlock()
 	index := map[visit]int{}
 	for _, m := range slices.SortedFunc(maps.Values(f.members), func(a, b *Member) int { return a.Since.Compare(b.Since) }) {
-		v := visit{m.Family, m.Conversation.Socket.Dismissed()}
+		v := visit{m.Family, m.Conversation.Socket.Departing()}
 		if _, known := index[v]; !known {
-			index[v], families = len(families), append(families, nil)
+			index[v] = len(families)
+			families = append(families, nil)
 		}
 		families[index[v]] = append(families[index[v]], m)
 	}

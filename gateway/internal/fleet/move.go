@@ -97,7 +97,8 @@ func (f Family) hasArrived() bool {
 	return time.Since(f[len(f)-1].Since) > arrivalPause || time.Since(f[0].Since) > longestArrival
 }
 
-// Surplus returns the applications that should go, newest first. One stays if anything on its sockets cannot move.
+// Surplus returns the applications that should go, newest first. One stays if anything on its sockets
+// cannot move.
 func (f *Fleet) Surplus(families []Family) (surplus []Family) {
 	most, limited := f.keepAtMost()
 	if !limited {

@@ -9,7 +9,8 @@ import (
 )
 
 // Demand serves a listener's request for a message, and a get on a socket where MQGET is not used.
-// checks is set if the client waits to be told that the demand has been dealt with, which is left to the caller.
+// checks is set if the client waits to be told that the demand has been dealt with, which is left to
+// the caller.
 func (h *Handle) Demand(demand *wire.Demand, checks bool) error {
 	r := h.reader
 	r.cancel(func(w *wait) bool { return w.handle == h })
@@ -43,7 +44,8 @@ func (h *Handle) answerDemand(g *got, err error) error {
 	c := h.reader.conversation
 	if mq.ReasonOf(err) == mq.NoMsgAvailable {
 		return nil // the client keeps its own time
-	} else if err != nil {
+	}
+	if err != nil {
 		return c.FailDemand(h.object.ID, err)
 	}
 	h.index, h.last = h.index+1, c.NextDelivery()

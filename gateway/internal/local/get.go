@@ -49,7 +49,8 @@ func (h *Handle) checkGet(options int32) error {
 func (h *Handle) get(w wanted) (*got, error) {
 	if err := h.checkStillThere(); err != nil {
 		return nil, err
-	} else if !h.object.Resolved.Local.Get {
+	}
+	if !h.object.Resolved.Local.Get {
 		return nil, mq.GetInhibited.Because("get is disabled on the queue")
 	}
 	for {
@@ -100,7 +101,8 @@ func (h *Handle) find(w wanted) (*xmitq.Message, *xmitq.Cursor, error) {
 	return m, cursor, nil
 }
 
-// searchFor keeps the last search if it is for the same ids, so that a get which waits looks only at what is new.
+// searchFor keeps the last search if it is for the same ids, so that a get which waits looks only at
+// what is new.
 func (h *Handle) searchFor(s *wire.Selection) *xmitq.Search {
 	var wanted xmitq.Search
 	if s.Match&mq.MatchMsgID != 0 {
@@ -140,7 +142,8 @@ func matches(s *wire.Selection, m *xmitq.Message) bool {
 func (h *Handle) take(m *xmitq.Message, cursor *xmitq.Cursor, w wanted) (_ *got, err error) {
 	browses := w.has(mq.GetBrowse)
 	if m != h.locked && (!browses || w.has(mq.GetLock)) {
-		if h.unlock(); !h.holder.Claim(m) {
+		h.unlock()
+		if !h.holder.Claim(m) {
 			return nil, nil
 		}
 		h.locked = m
@@ -192,20 +195,25 @@ func (h *Handle) read(m *xmitq.Message, w wanted) (*got, error) {
 // remove takes the held message off its queue.
 func (h *Handle) remove(m *xmitq.Message, w wanted) error {
 	work := h.reader.work
-	syncpoint := w.has(mq.GetSyncpoint) || w.has(mq.GetSyncpointIfPersistent) && m.Descriptor.Persistence == mq.Persistent
+	syncpoint := work.Home.Joins(w.options)
+	if w.has(mq.GetSyncpointIfPersistent) {
+		syncpoint = w.has(mq.GetSyncpoint) || m.Descriptor.Persistence == mq.Persistent
+	}
 	if syncpoint {
 		if err := work.Check(txn.GetsHere); err != nil {
 			return err
 		}
 		work.Follow(h)
 	}
+	h.object.Used(syncpoint)
 	h.object.Context = new(m.Descriptor)
-	return work.Remove(h.holder, syncpoint)
+	return work.Remove(h.holder, m, syncpoint)
 }
 
 // unlock gives the held message back to its queue, and reports whether there was one.
 func (h *Handle) unlock() (held bool) {
 	h.holder.Release()
-	held, h.locked = h.locked != nil, nil
+	held = h.locked != nil
+	h.locked = nil
 	return held
 }

@@ -29,7 +29,8 @@ type Handle struct {
 	index, last int32          // its own count of deliveries, and the conversation's at its last one
 }
 
-// Open opens the queue that o resolves to, or else the temporary queue of its name. With a selector, its gets see only what matches.
+// Open opens the queue that o resolves to, or else the temporary queue of its name. With a selector,
+// its gets see only what matches.
 func (r *Reader) Open(o *mqi.Object, only *selector.Selector) (*Handle, error) {
 	queue, use, err := r.queues.open(o)
 	if err != nil {
@@ -63,12 +64,15 @@ func (h *Handle) checkStillThere() error {
 // Put stores a message.
 func (h *Handle) Put(p *xmitq.Put, syncpoint bool) (xmitq.Address, error) {
 	def := &h.object.Resolved
-	err := cmp.Or(h.checkStillThere(), mqi.CheckSize(p.Size, def.MaxMessageSize))
-	if err == nil {
-		p.To, p.MaxDepth = xmitq.Target{Queue: h.queue}, def.Local.MaxDepth
-		err = h.reader.work.Put(p, nil, syncpoint)
+	if err := h.checkStillThere(); err != nil {
+		return xmitq.Address{}, err
 	}
-	return h.Destination(), err
+	if err := mqi.CheckSize(p.Size, def.MaxMessageSize); err != nil {
+		return xmitq.Address{}, err
+	}
+	p.To, p.MaxDepth = xmitq.Target{Queue: h.queue}, def.Local.MaxDepth
+	p.Arrives = true
+	return h.Destination(), h.reader.work.Put(p, nil, syncpoint)
 }
 
 // UnitBegan is part of [txn.Follower].

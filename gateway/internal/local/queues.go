@@ -2,7 +2,6 @@
 package local
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 	"sync"
@@ -16,17 +15,6 @@ import (
 // TemporaryPrefix starts the stored name of a temporary queue. No MQ name can.
 const TemporaryPrefix = "~"
 
-// defaultModel stands for MQ's own model queues, where there is no home to define them.
-var defaultModel = &conf.ModelQueue{MaxDepth: 1_000_000, MaxMessageSize: mq.MaxMessage}
-
-// Model returns the model queue that a name stands for in the gateway, or nil.
-func Model(file *conf.File, name string) *conf.ModelQueue {
-	if file.Home == nil && (name == "SYSTEM.DEFAULT.MODEL.QUEUE" || name == "SYSTEM.JMS.TEMPQ.MODEL") {
-		return cmp.Or(file.ModelQueues[name], defaultModel)
-	}
-	return file.ModelQueues[name]
-}
-
 // Queues knows who has each local queue open. It is safe for concurrent use.
 type Queues struct {
 	site *mqi.Site
@@ -36,11 +24,12 @@ type Queues struct {
 	doomed []*xmitq.Queue  // temporary ones that are closed, but that a unit of work still had a part in
 }
 
-// use is guarded by Queues.mu, but for temporary, which never changes.
+// use is guarded by Queues.mu, but for temporary and unique, which never change.
 type use struct {
 	handles, readers, writers int
 	exclusive                 bool
 	temporary                 *conf.LocalQueue // its definition, or nil
+	unique                    bool             // the gateway made up its name
 	creator                   *mqi.Object      // of a temporary queue; nil once that is closed
 }
 
@@ -68,6 +57,14 @@ func (qs *Queues) IsTemporary(name string) bool {
 	return u != nil && u.creator != nil
 }
 
+// HasUniqueName reports whether a temporary queue's name was made up, so that no other queue has it.
+func (qs *Queues) HasUniqueName(name string) bool {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	u := qs.uses[TemporaryPrefix+name]
+	return u != nil && u.unique
+}
+
 // Create makes a temporary queue, and gives o its name. A pattern that ends in * is filled up to a unique name.
 func (qs *Queues) Create(o *mqi.Object, model *conf.ModelQueue, pattern string) error {
 	name, generate := strings.CutSuffix(pattern, "*")
@@ -83,7 +80,7 @@ func (qs *Queues) Create(o *mqi.Object, model *conf.ModelQueue, pattern string) 
 	if defined := o.Table.Resolve(name, ""); qs.uses[TemporaryPrefix+name] != nil || defined.Local != nil || defined.Remote != nil {
 		return mq.ObjectInUse.Because("queue %q exists already", name)
 	}
-	qs.uses[TemporaryPrefix+name] = &use{creator: o, temporary: &conf.LocalQueue{
+	qs.uses[TemporaryPrefix+name] = &use{creator: o, unique: generate, temporary: &conf.LocalQueue{
 		Attributes: conf.Attributes{Put: true, MaxMessageSize: model.MaxMessageSize}, MaxDepth: model.MaxDepth, Get: true,
 	}}
 	o.Name, o.Resolved.Name = name, name
@@ -108,14 +105,16 @@ func (qs *Queues) open(o *mqi.Object) (*xmitq.Queue, *use, error) {
 	case reads && (u.exclusive || u.readers > 0 && o.Options&mq.OpenInputExclusive != 0):
 		return nil, nil, mq.ObjectInUse.Because("another handle has it open for input, and one of the two is exclusive")
 	}
-	if u.count(o.Options, 1); temporary {
+	u.count(o.Options, 1)
+	if temporary {
 		o.Resolved.Local, o.Resolved.Attributes = u.temporary, u.temporary.Attributes
 	}
 	return qs.site.Store.Queue(stored), u, nil
 }
 
 func (u *use) count(options int32, by int) {
-	if u.handles += by; options&mq.OpenInput != 0 {
+	u.handles += by
+	if options&mq.OpenInput != 0 {
 		u.readers += by
 		u.exclusive = by > 0 && options&mq.OpenInputExclusive != 0
 	}
@@ -133,7 +132,8 @@ func (qs *Queues) counts(u *use) (readers, writers int) {
 // close deletes a temporary queue once its creator and every other handle have closed it.
 func (qs *Queues) close(h *Handle) {
 	qs.mu.Lock()
-	if h.use.count(h.object.Options, -1); h.use.creator == h.object {
+	h.use.count(h.object.Options, -1)
+	if h.use.creator == h.object {
 		h.use.creator = nil
 	}
 	var doomed []*xmitq.Queue

@@ -64,7 +64,9 @@ func (r *Reader) Poll(pause *transport.Pause) error {
 	}
 	interruption := mq.Reason(r.interruption.Swap(0))
 	for _, w := range slices.Clone(r.waits) {
-		arrival, done, err := w.handle.queue.Arrival(), false, error(nil)
+		arrival := w.handle.queue.Arrival() // before the try, so that none is missed
+		var done bool
+		var err error
 		switch {
 		case interruption != mq.OK && !w.listener:
 			done, err = true, w.answer(nil, interruption)
@@ -73,7 +75,8 @@ func (r *Reader) Poll(pause *transport.Pause) error {
 		}
 		if err != nil {
 			return err
-		} else if done {
+		}
+		if done {
 			r.cancel(func(other *wait) bool { return other == w })
 			continue
 		}
@@ -99,7 +102,8 @@ func (r *Reader) try(w *wait) (done bool, err error) {
 			return false, nil
 		}
 	default:
-		if r.conversation.Refused(err, "call", "MQGET", "object", w.handle.object.Name); w.listener {
+		r.conversation.Refused(err, "call", "MQGET", "object", w.handle.object.Name)
+		if w.listener {
 			w.retryAt = time.Now().Add(recheckEvery / 2)
 			return false, nil
 		}

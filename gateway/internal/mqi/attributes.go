@@ -36,7 +36,8 @@ func (o *Object) QueueAttributes(kind int) Attributes {
 	}
 }
 
-// AsOpened returns a queue's attributes as the handle sees them: one that was opened through an alias is of that type.
+// AsOpened returns a queue's attributes as the handle sees them: one that was opened through an alias
+// is of that type.
 func (o *Object) AsOpened(a Attributes) Attributes {
 	if o.Resolved.Name != o.Name {
 		a[mq.AttrQueueType], a[mq.AttrBaseQueue] = aliasQueue, o.Resolved.Name

@@ -11,7 +11,8 @@ type Object struct {
 	ID         int32  // 0 during an MQPUT1
 	Name, QMgr string // as opened, but QMgr is empty for the gateway's own
 	Options    int32
-	Granted    string // the name that the user's rights were checked for, which for a temporary queue is its model's
+	Request    wire.Segment // the call that opened it, by which it can be opened at home
+	Granted    string       // the name that the user's rights were checked for, which for a temporary queue is its model's
 
 	Table    *routing.Table // that Resolved is from
 	Resolved routing.Resolved
@@ -21,6 +22,26 @@ type Object struct {
 	Writing, Reading Sequence       // where puts and gets stand in their groups
 	Context          *mq.Descriptor // of the last message got, for MQPMO_PASS_*_CONTEXT
 	before           [2]Sequence    // at the start of the unit of work
+	Use              Use
+}
+
+// Use is what is known of how an application uses a handle.
+type Use byte
+
+// A handle's use only moves down this list.
+const (
+	Unused Use = iota
+	UsedOutsideUnits
+	UsedInUnits
+)
+
+// Used records a put or a get.
+func (o *Object) Used(syncpoint bool) {
+	if syncpoint {
+		o.Use = UsedInUnits
+	} else if o.Use == Unused {
+		o.Use = UsedOutsideUnits
+	}
 }
 
 // Follow takes up a reloaded routing file. same says whether a new definition is still that of this object.
@@ -29,7 +50,9 @@ func (o *Object) Follow(table *routing.Table, same func(now *routing.Resolved) b
 		return
 	}
 	now := table.Resolve(o.Name, o.QMgr)
-	if o.Table, o.Dropped = table, !same(&now); !o.Dropped {
+	o.Table = table
+	o.Dropped = !same(&now)
+	if !o.Dropped {
 		o.Resolved = now
 	}
 }

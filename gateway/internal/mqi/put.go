@@ -27,8 +27,8 @@ func CheckPut(o *wire.PutOptions) error {
 	return nil
 }
 
-// Complete fills in what a queue manager decides of a descriptor, and returns the place in its group that follows it.
-// passed is the descriptor that the put's context handle holds, or nil.
+// Complete fills in what a queue manager decides of a descriptor, and returns the place in its group
+// that follows it. passed is the descriptor that the put's context handle holds, or nil.
 func (p *Putter) Complete(o *Object, d *mq.Descriptor, size int, options int32, passed *mq.Descriptor, ids *IDs) (Sequence, error) {
 	if err := d.CheckForPut(); err != nil {
 		return Sequence{}, err

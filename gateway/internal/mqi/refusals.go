@@ -4,7 +4,8 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/zmqdr/zmqdr/internal/mq"
 )
@@ -13,37 +14,36 @@ import (
 type refusalLog struct {
 	mu     sync.Mutex
 	total  map[int]int64
-	recent map[mq.Reason]int
-	since  time.Time
+	limits map[mq.Reason]*rate.Limiter
 }
 
-const (
-	refusalWindow    = 10 * time.Second
-	refusalsInWindow = 20
-)
+// The log takes a burst of each reason, and then a few a second.
+const loggedAtOnce, loggedEachSecond = 20, 2
+
+// count reports whether the refusal is one to log.
+func (l *refusalLog) count(reason mq.Reason) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.limits[reason] == nil {
+		l.limits[reason] = rate.NewLimiter(loggedEachSecond, loggedAtOnce)
+	}
+	l.total[int(reason)]++
+	return l.limits[reason].Allow()
+}
 
 // ofAccess is the refusals that the audit log gets, every one.
 var ofAccess = []mq.Reason{mq.NotAuthorized, mq.UnknownChannelName, mq.SSLInitializationError, mq.QMgrNotAvailable}
 
 // Refused records a refusal, or with no reason code a broken connection.
 func (s *Site) Refused(err error, attributes ...any) {
-	reason, l := mq.ReasonOf(err), &s.refusals
-	l.mu.Lock()
-	if l.total == nil {
-		l.total = map[int]int64{}
-	}
-	if time.Since(l.since) > refusalWindow {
-		l.recent, l.since = map[mq.Reason]int{}, time.Now()
-	}
-	l.recent[reason]++
-	l.total[int(reason)]++
-	n := l.recent[reason]
-	l.mu.Unlock()
-	if attributes = append(attributes, "error", err); slices.Contains(ofAccess, reason) {
+	reason := mq.ReasonOf(err)
+	logged := s.refusals.count(reason)
+	attributes = append(attributes, "error", err)
+	if slices.Contains(ofAccess, reason) {
 		s.Audit.Info("refused", append(attributes, "reason", int(reason))...)
 	}
 	switch {
-	case n > refusalsInWindow:
+	case !logged:
 	case reason == mq.OK:
 		s.Log.Warn("a connection was dropped", attributes...)
 	default:

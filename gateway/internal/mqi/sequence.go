@@ -60,7 +60,8 @@ func (s Sequence) Place(d *mq.Descriptor, size int, logical, syncpoint bool, new
 		if err := s.allows(d, syncpoint); err != nil {
 			return s, err
 		}
-		if d.GroupID, d.MsgSeqNumber, d.Offset = (mq.ID{}), 1, 0; s.IsOpen() {
+		d.GroupID, d.MsgSeqNumber, d.Offset = (mq.ID{}), 1, 0
+		if s.IsOpen() {
 			d.GroupID, d.MsgSeqNumber, d.Offset = s.group, s.number, s.offset
 		}
 	}

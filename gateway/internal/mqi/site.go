@@ -8,6 +8,8 @@ import (
 	"log/slog"
 	"sync/atomic"
 
+	"golang.org/x/time/rate"
+
 	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/internal/audit"
 	"github.com/zmqdr/zmqdr/internal/mq"
@@ -31,6 +33,7 @@ type Site struct {
 // NewSite returns the site of a gateway that applications know as qmgr.
 func NewSite(qmgr string, store *xmitq.Store, table *routing.Table, log *slog.Logger) *Site {
 	s := &Site{QMgr: qmgr, QMgrID: queueManagerID(qmgr, store), Store: store, Log: log, Audit: audit.None, IDs: newIDs(qmgr)}
+	s.refusals = refusalLog{total: map[int]int64{}, limits: map[mq.Reason]*rate.Limiter{}}
 	s.SetTable(table)
 	return s
 }
@@ -61,9 +64,11 @@ func StoreRefusal(err error) error {
 	return err
 }
 
-// CheckSize refuses a message that is longer than a queue's max_message_size, which is 0 where the file gives none.
+// CheckSize refuses a message that is longer than a queue's max_message_size, which is 0 where the
+// file gives none.
 func CheckSize(size, limit int) error {
-	if limit = cmp.Or(limit, mq.DefaultMaxMessage); size > limit {
+	limit = cmp.Or(limit, mq.DefaultMaxMessage)
+	if size > limit {
 		return mq.MsgTooBigForQ.Because("%d bytes are past the limit of %d; raise max_message_size", size, limit)
 	}
 	return nil

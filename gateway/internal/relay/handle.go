@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"maps"
 	"slices"
+	"sync"
+	"time"
 
 	"github.com/zmqdr/zmqdr/gateway/internal/mqi"
 	"github.com/zmqdr/zmqdr/internal/mq"
@@ -19,6 +21,17 @@ const (
 	FirstOwnHandle  = 0x40000000
 )
 
+// Handles is the handles that the client holds at home. It opens them again on a new line.
+type Handles struct {
+	conn *Connection
+
+	mu             sync.Mutex        // held to change byID, and by other goroutines to read it
+	byID           map[int32]*handle // by the client's number
+	lastSubstitute int32
+	// reconnectingUntil is set while the client opens again what it had before a reconnection.
+	reconnectingUntil time.Time
+}
+
 // handle is one that the client holds, whether or not it is open on the present line.
 type handle struct {
 	id      int32 // the client's number
@@ -30,6 +43,8 @@ type handle struct {
 	group   groupState
 	demands demandState
 }
+
+func (h *handle) isOpenOn(c *Connection) bool { return c.line != nil && h.line == c.line }
 
 // opening is the call that made one handle, or a subscription's two, kept for making them again.
 type opening struct {
@@ -48,36 +63,34 @@ var (
 	errTooLong    = mq.QDeleted.Because("the connection to the home queue manager broke, and the open was too long to be repeated")
 )
 
-func (r *Relay) isOpen(h *handle) bool { return r.line != nil && h.line == r.line }
-
 // Holds reports whether a handle is one at home.
-func (r *Relay) Holds(id int32) bool { return r.handles[id] != nil }
+func (hs *Handles) Holds(id int32) bool { return hs.byID[id] != nil }
 
 // Len counts the handles.
-func (r *Relay) Len() int { return len(r.handles) }
+func (hs *Handles) Len() int { return len(hs.byID) }
 
 // Name returns the queue's name as the application opened it, or "".
-func (r *Relay) Name(id int32) string {
-	if h := r.handles[id]; h != nil {
+func (hs *Handles) Name(id int32) string {
+	if h := hs.byID[id]; h != nil {
 		return h.opening.name
 	}
 	return ""
 }
 
 // Context returns the descriptor of the last message got through a handle, or nil.
-func (r *Relay) Context(id int32) *mq.Descriptor {
-	if h := r.handles[id]; h != nil {
+func (hs *Handles) Context(id int32) *mq.Descriptor {
+	if h := hs.byID[id]; h != nil {
 		return h.context
 	}
 	return nil
 }
 
 // Shown lists the open queues. Any goroutine may call it.
-func (r *Relay) Shown() (shown []mqi.Shown) {
-	r.handlesMu.Lock()
-	defer r.handlesMu.Unlock()
-	for _, id := range slices.Sorted(maps.Keys(r.handles)) {
-		if name := r.handles[id].opening.name; name != "" {
+func (hs *Handles) Shown() (shown []mqi.Shown) {
+	hs.mu.Lock()
+	defer hs.mu.Unlock()
+	for _, id := range slices.Sorted(maps.Keys(hs.byID)) {
+		if name := hs.byID[id].opening.name; name != "" {
 			shown = append(shown, mqi.Shown{Queue: name, Home: true})
 		}
 	}
@@ -85,56 +98,77 @@ func (r *Relay) Shown() (shown []mqi.Shown) {
 }
 
 // add gives the client a handle, under the wanted number if it can.
-func (r *Relay) add(o *opening, wanted int32) *handle {
+func (hs *Handles) add(o *opening, wanted int32) *handle {
 	h := &handle{id: wanted, opening: o}
-	for taken := wanted <= 0 || wanted >= firstSubstitute || r.Holds(wanted); taken; taken = r.Holds(h.id) {
-		r.lastSubstitute = (r.lastSubstitute + 1) % (FirstOwnHandle - firstSubstitute)
-		h.id = firstSubstitute + r.lastSubstitute
+	if wanted >= firstSubstitute {
+		h.id = 0
 	}
-	r.handlesMu.Lock()
-	defer r.handlesMu.Unlock()
-	r.handles[h.id] = h
+	for h.id <= 0 || hs.Holds(h.id) {
+		hs.lastSubstitute = (hs.lastSubstitute + 1) % (FirstOwnHandle - firstSubstitute)
+		h.id = firstSubstitute + hs.lastSubstitute
+	}
+	hs.keep(h)
 	return h
 }
 
-func (r *Relay) remove(h *handle) {
-	if r.isOpen(h) {
-		delete(r.line.handles, h.atHome)
+func (hs *Handles) keep(h *handle) {
+	hs.mu.Lock()
+	defer hs.mu.Unlock()
+	hs.byID[h.id] = h
+}
+
+func (hs *Handles) remove(h *handle) {
+	if h.isOpenOn(hs.conn) {
+		delete(hs.conn.line.handles, h.atHome)
 	}
-	r.handlesMu.Lock()
-	defer r.handlesMu.Unlock()
-	delete(r.handles, h.id)
+	hs.mu.Lock()
+	defer hs.mu.Unlock()
+	delete(hs.byID, h.id)
 }
 
 // attach records the numbers that home has given an opening's handles.
-func (r *Relay) attach(o *opening, p *reply) {
+func (hs *Handles) attach(o *opening, p *reply) {
 	o.made = true
 	at, _ := p.Subscription()
 	for h, atHome := range map[*handle]int32{o.object: p.call.Handle, o.subscription: p.IntAt(at)} {
-		if h != nil && r.handles[h.id] == h {
-			h.line, h.atHome, r.line.handles[atHome] = r.line, atHome, h
+		if h != nil && hs.byID[h.id] == h {
+			h.line, h.atHome = hs.conn.line, atHome
+			h.line.handles[atHome] = h
 			h.demands.restart()
 		}
 	}
 }
 
-// reachHandle makes sure of a line, and that h is open on it.
-func (r *Relay) reachHandle(h *handle) error {
-	if err := r.drain(); err != nil || r.isOpen(h) {
+// prepare makes sure of a line. If h is not nil, it opens that, and writes home's number in a call.
+func (hs *Handles) prepare(h *handle, first *wire.Segment) error {
+	if h == nil {
+		return hs.conn.reach()
+	}
+	err := hs.reach(h)
+	if err == nil {
+		first.SetIntAt(wire.HandlePlace, h.atHome)
+	}
+	return err
+}
+
+// reach makes sure of a line, and that h is open on it.
+func (hs *Handles) reach(h *handle) error {
+	if err := hs.conn.Drain(); err != nil || h.isOpenOn(hs.conn) {
 		return err
 	}
 	o := h.opening
 	if o.made && o.lost != nil {
 		return o.lost
-	} else if err := r.reach(); err != nil {
+	}
+	if err := hs.conn.reach(); err != nil {
 		return err
 	}
-	p, err := r.askToOpen(o, o.request, nil)
+	p, err := hs.askToOpen(o, o.request, nil)
 	switch reason := p.call.Reason; {
 	case err != nil:
 		return beforeTheCall(err)
 	case !p.failed():
-		r.attach(o, &p)
+		hs.attach(o, &p)
 		o.prepareToRepeat(&p)
 		return nil
 	case reason == mq.UnknownObjectName || reason == mq.NoSubscription:
@@ -145,17 +179,18 @@ func (r *Relay) reachHandle(h *handle) error {
 	}
 }
 
-func (r *Relay) askToOpen(o *opening, request wire.Segment, later *link.Data) (reply, error) {
+func (hs *Handles) askToOpen(o *opening, request wire.Segment, later *link.Data) (reply, error) {
 	if o.destination != nil {
-		if r.handles[o.destination.id] != o.destination {
+		if hs.byID[o.destination.id] != o.destination {
 			return reply{}, mq.QDeleted.Because("the connection to the home queue manager broke, and the subscription's queue has been closed")
-		} else if err := r.reachHandle(o.destination); err != nil {
+		}
+		if err := hs.reach(o.destination); err != nil {
 			return reply{}, err
 		}
 		request.Body = bytes.Clone(request.Body)
 		request.SetIntAt(wire.HandlePlace, o.destination.atHome)
 	}
-	return r.ask(request, later, client.OpenExtra)
+	return hs.conn.ask(request, later, client.OpenExtra)
 }
 
 func isDurable(s *wire.Segment) bool {
@@ -163,8 +198,9 @@ func isDurable(s *wire.Segment) bool {
 	return s.Subscribes() && at != 0 && s.IntAt(at)&mq.SubDurable != 0
 }
 
-// prepareToRepeat changes the request so that repeating it after a break opens the queue or subscription that it made.
-// If that has gone, the repeat must fail: making a new, empty one would hide the loss of its messages.
+// prepareToRepeat changes the request so that repeating it after a break opens the queue or
+// subscription that it made. If that has gone, the repeat must fail: making a new, empty one would
+// hide the loss of its messages.
 func (o *opening) prepareToRepeat(p *reply) {
 	request := &o.request
 	request.Body = bytes.Clone(request.Body)

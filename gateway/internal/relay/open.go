@@ -7,11 +7,11 @@ import (
 
 	"github.com/zmqdr/zmqdr/gateway/internal/transport"
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/protocol/client"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 )
 
-// Target is the name at home of the queue that a call names: after any alias, and with no mention of the gateway.
+// Target is the name at home of the queue that a call names: after any alias, and with no mention of
+// the gateway.
 type Target struct{ Name, QMgr string }
 
 // retarget rewrites a call's MQOD if need be, and returns how to undo that in its reply.
@@ -32,11 +32,12 @@ func retarget(s *wire.Segment, to Target) (undo func(*reply)) {
 	}
 }
 
-// Open carries an MQOPEN or an SPI open. name is the queue's for the operator, or "" for another kind of object.
-func (r *Relay) Open(call *transport.Call, name string, to Target) error {
+// Open carries an MQOPEN or an SPI open. name is the queue's for the operator, or "" for another kind
+// of object.
+func (hs *Handles) Open(call *transport.Call, name string, to Target) error {
 	o := &opening{request: call.First, name: name}
 	undo := retarget(&o.request, to)
-	return r.open(call, o, func(p *reply) {
+	return hs.open(call, o, func(p *reply) {
 		if made, _, err := p.Object(); err == nil && name != "" && made.Name.String() != to.Name {
 			o.name = made.Name.String()
 		}
@@ -45,67 +46,77 @@ func (r *Relay) Open(call *transport.Call, name string, to Target) error {
 }
 
 // Subscribe carries an MQSUB, or IBM's private form of it.
-func (r *Relay) Subscribe(call *transport.Call) error {
-	return r.open(call, &opening{request: call.First, destination: r.handles[call.Handle]}, func(*reply) {})
+func (hs *Handles) Subscribe(call *transport.Call) error {
+	return hs.open(call, &opening{request: call.First, destination: hs.byID[call.Handle]}, func(*reply) {})
 }
 
-func (r *Relay) open(call *transport.Call, o *opening, see func(*reply)) error {
+func (hs *Handles) open(call *transport.Call, o *opening, see func(*reply)) error {
 	var p reply
-	err := r.reach()
+	err := hs.conn.reach()
 	if err == nil {
-		p, err = r.askToOpen(o, o.request, &call.Data)
+		p, err = hs.askToOpen(o, o.request, &call.Data)
 	}
-	if r.mayPutOff(call, refusal(err, false)) {
-		r.putOff(call, o)
+	if hs.mayPutOff(call, refusal(err, false)) {
+		call.Reply = call.First.Opened(hs.addHandles(call, o, 0, 0))
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return refusal(err, isDurable(&o.request))
 	}
 	if p.failed() {
 		see(&p)
-		return r.answer(call, p)
+		return hs.conn.answer(call, p)
 	}
 	o.prepareToRepeat(&p)
 	see(&p)
 	at, _ := p.Subscription()
-	r.addHandles(call, o, p.call.Handle, p.IntAt(at))
-	if r.attach(o, &p); o.subscription != nil {
-		p.SetIntAt(at, o.subscription.id)
+	subscription := hs.addHandles(call, o, p.call.Handle, p.IntAt(at))
+	hs.attach(o, &p)
+	if subscription != 0 {
+		p.SetIntAt(at, subscription)
 	}
-	return r.answer(call, p)
+	return hs.conn.answer(call, p)
 }
 
-func (r *Relay) addHandles(call *transport.Call, o *opening, object, subscription int32) {
+// addHandles gives the client an opening's handles, and returns its number for the subscription, or 0.
+func (hs *Handles) addHandles(call *transport.Call, o *opening, object, subscription int32) int32 {
 	if o.destination == nil {
-		o.object = r.add(o, object)
+		o.object = hs.add(o, object)
 		call.Handle = o.object.id
 	}
-	if o.request.Subscribes() {
-		o.subscription = r.add(o, subscription)
+	if !o.request.Subscribes() {
+		return 0
 	}
+	o.subscription = hs.add(o, subscription)
+	return o.subscription.id
 }
 
 // mayPutOff reports whether an open that failed for want of home is part of a reconnection.
-// IBM's client gives up the whole connection if it cannot have one of its old handles back.
-func (r *Relay) mayPutOff(call *transport.Call, err error) bool {
-	return mq.ReasonOf(err) == mq.ResourceProblem && time.Now().Before(r.reconnectingUntil) && call.First.Flags&wire.FlagLast != 0
-}
-
-// putOff answers an open at once. It is made at home when its handle is first used.
-func (r *Relay) putOff(call *transport.Call, o *opening) {
-	var subscription int32
-	if r.addHandles(call, o, 0, 0); o.subscription != nil {
-		subscription = o.subscription.id
-	}
-	call.Reply = call.First.Opened(subscription)
+// IBM's client gives up the whole connection if it cannot have one of its old handles back, so
+// such an open is answered at once, and made at home when its handle is first used.
+func (hs *Handles) mayPutOff(call *transport.Call, err error) bool {
+	return mq.ReasonOf(err) == mq.ResourceProblem && time.Now().Before(hs.reconnectingUntil) && call.First.Flags&wire.FlagLast != 0
 }
 
 // Reserve returns a handle on home's queue manager object, which is opened when it is first used.
-func (r *Relay) Reserve(open wire.Segment) int32 {
+func (hs *Handles) Reserve(open wire.Segment) int32 {
 	o := &opening{request: open}
 	retarget(&o.request, Target{})
-	o.object = r.add(o, 0)
+	o.object = hs.add(o, 0)
 	return o.object.id
+}
+
+// Reopen makes at home an open that the gateway has served, and gives it the number that the client knows.
+func (hs *Handles) Reopen(id int32, open wire.Segment, name string, to Target) error {
+	h := &handle{id: id, opening: &opening{request: open, name: name}}
+	h.opening.object = h
+	retarget(&h.opening.request, to)
+	hs.keep(h)
+	err := hs.reach(h)
+	if err != nil {
+		hs.remove(h)
+	}
+	return refusal(err, false)
 }
 
 // ErrNotAtHome means that home does not define a queue that yields to it.
@@ -113,47 +124,48 @@ var ErrNotAtHome = errors.New("home does not define the queue")
 
 // WhileDefined runs carry with a queue held open at home, where it then cannot be deleted. So a call for
 // a name that is being handed over to the gateway is served on one side or the other, and is never refused.
-func (r *Relay) WhileDefined(call *transport.Call, to Target, carry func() error) error {
+func (hs *Handles) WhileDefined(call *transport.Call, to Target, carry func() error) error {
 	var p reply
-	err := r.reach()
+	err := hs.conn.reach()
 	if err == nil {
-		open := wire.NewOpen(wire.NewObject(mq.ObjectQueue, to.Name, to.QMgr), mq.OpenOutput)
-		p, err = r.askForOurselves(wire.TypeOpen, wire.Call{Length: wire.PolicyRoom}, open, client.OpenExtra)
+		p, err = hs.conn.openOwn(to, mq.OpenOutput)
 	}
-	switch err = refusal(err, false); {
-	case r.mayPutOff(call, err) && !call.First.IsPut():
+	err = refusal(err, false)
+	switch {
+	case hs.mayPutOff(call, err) && !call.First.IsPut():
 		return carry()
 	case err != nil:
 		return err
 	case p.call.Reason == mq.UnknownObjectName:
 		return ErrNotAtHome
 	}
-	held := r.line
-	if err = carry(); !p.failed() && r.line == held {
-		_, _ = r.askForOurselves(wire.TypeClose, wire.Call{Handle: p.call.Handle}, &wire.Close{}, 0) // a lost line closes it too
+	held := hs.conn.line
+	err = carry()
+	if !p.failed() && hs.conn.line == held {
+		hs.conn.closeOwn(p.call.Handle)
 	}
 	return err
 }
 
-// CloseHandle carries an MQCLOSE. It needs home only if the handle is open there, or the options ask for a deletion.
-func (r *Relay) CloseHandle(call *transport.Call) error {
-	h, deletes := r.handles[call.Handle], call.First.IntAt(wire.CallLength) != 0
-	err := r.drain()
+// Close carries an MQCLOSE. It needs home only if the handle is open there, or the options ask for a deletion.
+func (hs *Handles) Close(call *transport.Call) error {
+	h, deletes := hs.byID[call.Handle], call.First.IntAt(wire.CallLength) != 0
+	err := hs.conn.Drain()
 	if err == nil && deletes {
-		err = r.reachHandle(h)
+		err = hs.reach(h)
 	}
-	if err == nil && r.isOpen(h) {
+	if err == nil && h.isOpenOn(hs.conn) {
 		var p reply
 		h.demands.standing = nil
-		if p, err = r.ask(h.closing(call.First), &call.Data, 0); err == nil {
+		if p, err = hs.conn.ask(h.closing(call.First), &call.Data, 0); err == nil {
 			if !p.failed() {
-				r.remove(h)
+				hs.remove(h)
 			}
-			return r.answer(call, p)
+			return hs.conn.answer(call, p)
 		}
 	}
 	if err == nil || errors.Is(err, h.opening.lost) || isTrouble(err) && !deletes {
-		r.remove(h)
+		hs.remove(h)
 		call.Handle = -1
 		return nil
 	}
@@ -168,13 +180,14 @@ func (h *handle) closing(s wire.Segment) wire.Segment {
 	return s
 }
 
-// Release closes a handle from [Relay.Reserve].
-func (r *Relay) Release(id int32) {
-	h := r.handles[id]
+// Release closes a handle from [Handles.Reserve] or [Handles.Reopen].
+func (hs *Handles) Release(id int32) {
+	h := hs.byID[id]
 	if h == nil {
 		return // the relay has been closed
-	} else if r.isOpen(h) {
-		_, _ = r.askForOurselves(wire.TypeClose, wire.Call{Handle: h.atHome}, &wire.Close{}, 0) // a lost line closes it too
 	}
-	r.remove(h)
+	if h.isOpenOn(hs.conn) {
+		hs.conn.closeOwn(h.atHome)
+	}
+	hs.remove(h)
 }

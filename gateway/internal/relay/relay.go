@@ -1,227 +1,205 @@
+// Package relay owns the handles at the home queue manager. A call goes there as the client wrote it,
+// and the answer returns as home wrote it. Only numbers and names that would mean something else on
+// the other side are rewritten.
+//
+// Home's trouble never breaks the application's connection. It fails the calls for home, and dooms a unit
+// of work that has a part there. Handles open again when home returns, unless what they stood for is gone.
 package relay
 
 import (
-	"cmp"
-	"context"
-	"errors"
+	"bytes"
 	"fmt"
-	"io"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/zmqdr/zmqdr/gateway/internal/auth"
+	"github.com/zmqdr/zmqdr/gateway/internal/home"
 	"github.com/zmqdr/zmqdr/gateway/internal/transport"
 	"github.com/zmqdr/zmqdr/gateway/internal/txn"
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/protocol/client"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 )
 
-// retryEvery is how often a listener's relay tries to reach home again.
-const retryEvery = time.Second
-
-// Application is whom a relay connects for.
-type Application struct {
-	Login   auth.Login
-	Connect wire.Connect
-}
-
-// Relay is one conversation's way to home. The conversation's goroutine uses it, unless a method says otherwise.
+// Relay is one conversation's way to home. Its own methods carry the calls that need several parts.
+// The conversation's goroutine uses it and its parts, unless a method says otherwise.
 type Relay struct {
-	home        *Home
-	client      *transport.Conversation
-	work        *txn.Work
-	application Application
-
-	line      *line                 // or nil
-	dialling  *attempt              // or nil
-	retryAt   time.Time             // when to dial next for a listener, or after a refusal
-	refused   bool                  // home refused the last login
-	atHomeID  atomic.Pointer[mq.ID] // the line's connection id
-	midAnswer bool                  // part of a long answer has been passed on
-	asked     bool                  // for home's name
-
-	handlesMu      sync.Mutex        // held to change handles, and by others to read it
-	handles        map[int32]*handle // by the client's number
-	lastSubstitute int32
-	// reconnectingUntil is set while the client opens again what it had before a reconnection.
-	reconnectingUntil time.Time
-
-	// The last that the client has said of the whole conversation, for telling a new line.
-	state, transactionAllowed *wire.Segment
-	// Asynchronous puts that no MQSTAT has covered, in and outside the unit of work; and those that a break has made unknowable.
-	asyncInUnit, asyncOutside, asyncLost int32
-	owesStat                             bool // home has had any since the last MQSTAT
+	Conn    *Connection
+	Handles *Handles
+	Unit    *Unit
+	Async   *AsyncPuts
+	Demands *Demands
 }
 
-// New returns a relay that connects when it is first needed.
-func New(home *Home, c *transport.Conversation, work *txn.Work, a Application) *Relay {
-	r := &Relay{home: home, client: c, work: work, application: a, handles: map[int32]*handle{}}
-	if a.Connect.IsReconnection() {
-		r.reconnectingUntil = time.Now().Add(time.Minute)
+// New returns a relay that connects, as an application, when it is first needed.
+func New(at *home.QMgr, gateway string, c *transport.Conversation, work *txn.Work, login auth.Login, connect wire.Connect) *Relay {
+	conn := &Connection{home: at, gateway: gateway, client: c, login: login, connect: connect}
+	r := &Relay{Conn: conn, Handles: &Handles{conn: conn, byID: map[int32]*handle{}}, Unit: &Unit{conn: conn, work: work}, Async: &AsyncPuts{conn: conn}}
+	r.Demands = &Demands{conn: conn, handles: r.Handles, unit: r.Unit}
+	conn.demands, conn.lost = r.Demands, r.lineLost
+	if connect.IsReconnection() {
+		r.Handles.reconnectingUntil = time.Now().Add(time.Minute)
 	}
 	return r
 }
 
-// attempt is a connection being made. It has a goroutine of its own, so that a silent home holds up only the calls that need it.
-type attempt struct {
-	done   chan struct{}
-	cancel context.CancelFunc
-	line   *line
-	err    error
+// lineLost makes sure that the application hears of all that went with a line.
+func (r *Relay) lineLost(l *line, cause error) {
+	if work := r.Unit.work; work.Has(txn.AtHome) {
+		work.Doom(fmt.Errorf("the connection to the home queue manager broke during the unit of work: %s", cause.Error()))
+	}
+	r.Async.lost += r.Async.inUnit + r.Async.outside
+	r.Async.inUnit, r.Async.outside = 0, 0
+	if !r.Conn.midAnswer {
+		for _, h := range l.handles {
+			r.Demands.failWaitingGet(h, cause)
+		}
+	}
 }
 
-func (r *Relay) startDialling() {
-	ctx, cancel := context.WithCancel(r.client.Context())
-	a := &attempt{done: make(chan struct{}), cancel: cancel}
-	like := &client.Likeness{Header: r.client.Header(0, 0), Proposal: *r.client.Agreed(), Connect: r.application.Connect}
-	r.dialling = a
-	go func() { // finishDialling waits for it
-		defer r.client.Wake()
-		defer close(a.done)
-		a.err = r.home.dial(r.application.Login, "", func(o client.Options) (string, error) {
-			bare, err := client.DialBare(ctx, o, like)
-			if err != nil {
-				return "", err
-			}
-			a.line = startLine(bare, o.Timeout, r.client.Wake)
-			return bare.QMgr, nil
-		})
-	}()
+// Close ends the line, which backs out at home.
+func (r *Relay) Close() {
+	r.Conn.close()
+	r.Handles.mu.Lock()
+	defer r.Handles.mu.Unlock()
+	clear(r.Handles.byID)
 }
 
-// LogIn makes the line at once, so that home judges the application's login. It fails with 2035 if home refuses that.
-func (r *Relay) LogIn(patience time.Duration) error {
-	r.startDialling()
-	defer time.AfterFunc(patience, r.dialling.cancel).Stop()
-	if err := r.finishDialling(); r.line == nil {
+// carry makes a call at home, with h's number there if h is not nil, and returns the answer.
+func (r *Relay) carry(call *transport.Call, h *handle, first wire.Segment, extra time.Duration) (reply, error) {
+	if err := r.Handles.prepare(h, &first); err != nil {
+		return reply{}, err
+	}
+	return r.Conn.ask(first, &call.Data, extra)
+}
+
+// Call carries one that needs no more than its handle translated: MQINQ, MQSET, MQSUBRQ, or one that
+// the gateway does not know.
+func (r *Relay) Call(call *transport.Call, id int32) error {
+	t := call.First.Type
+	if t == wire.TypeSPI { // for all we know, it takes part in the unit of work
+		if err := r.Unit.admit(txn.PutsAtHome); err != nil {
+			return refusal(err, false)
+		}
+	}
+	p, err := r.carry(call, r.Handles.byID[id], call.First, 0)
+	if err == nil {
+		if t == wire.TypeSPI {
+			r.Unit.work.Join(txn.PutsAtHome)
+		}
+		err = r.Conn.answer(call, p)
+	}
+	return refusal(err, t != wire.TypeInquire)
+}
+
+// Interrupt carries the call that ends another conversation's waiting get, which home knows by id.
+// If home is out of reach, that get has ended anyway.
+func (r *Relay) Interrupt(call *transport.Call, id mq.ID) error {
+	var interruption wire.Interruption
+	first := wire.Segment{Header: call.First.Header, Body: bytes.Clone(call.First.Body)}
+	if first.ReadAt(wire.SPIContentPlace, &interruption) == nil {
+		interruption.Connection = id
+		first.WriteAt(wire.SPIContentPlace, &interruption)
+	}
+	_, err := r.carry(call, nil, first, 0)
+	if mq.ReasonOf(refusal(err, false)) == mq.OK {
 		return err
 	}
 	return nil
 }
 
-func (r *Relay) finishDialling() error {
-	a := r.dialling
-	<-a.done
-	a.cancel()
-	r.dialling, r.retryAt = nil, time.Now().Add(retryEvery)
-	if reason := mq.ReasonOf(a.err); reason == mq.NotAuthorized || reason == mq.QDeleted {
-		return a.err
-	} else if a.err != nil {
-		return beforeTheCall(&trouble{cause: a.err})
+// Put carries a call for which [wire.Segment.IsPut] is true. to is an MQPUT1's queue.
+func (r *Relay) Put(call *transport.Call, to Target) error {
+	first, h, undo := call.First, r.Handles.byID[call.Handle], func(*reply) {}
+	if first.Type == wire.TypePut1 {
+		h, undo = nil, retarget(&first, to)
 	}
-	r.line = a.line
-	if ours, theirs := r.client.Agreed(), &r.line.Agreed; ours.MaxTransmission > theirs.MaxTransmission || ours.Sharing > 0 && theirs.Sharing == 0 {
-		return beforeTheCall(r.lose(errors.New("it takes shorter segments than this connection agreed to before home was seen, or shares no conversations; reconnect"), true))
+	put, at, _ := first.Put() // the caller has read it
+	options := put.Options.Options
+	if err := r.preparePut(h, &first, &put, at); err != nil {
+		return refusal(err, false)
 	}
-	r.atHomeID.Store(&r.line.ConnectionID)
-	return beforeTheCall(r.repeat(r.state))
+	var p reply
+	var err error
+	async, joins := options&mq.PutAsyncResponse != 0, r.Unit.Joins(options)
+	if async {
+		err = r.Conn.sendCall(first, &call.Data)
+	} else {
+		p, err = r.Conn.ask(first, &call.Data, 0)
+	}
+	if err != nil {
+		return refusal(err, !joins)
+	}
+	if !p.failed() {
+		r.Unit.took(h, &put.Descriptor, options&mq.PutLogicalOrder != 0, joins, txn.PutsAtHome)
+	}
+	if !async {
+		undo(&p)
+		return refusal(r.Conn.answer(call, p), !joins)
+	}
+	r.Async.owesStat = true
+	if joins {
+		r.Async.inUnit++
+		r.Unit.work.Follow(r.Async)
+	} else {
+		r.Async.outside++
+	}
+	return nil
 }
 
-// reach makes sure of a line. It first takes what home has sent, which may be the end of the old one.
-func (r *Relay) reach() error {
-	if err := r.drain(); err != nil || r.line != nil {
+// preparePut checks a put, and rewrites what names the gateway or one of its handles.
+func (r *Relay) preparePut(h *handle, first *wire.Segment, put *wire.Put, at wire.Place) error {
+	before, options := *put, put.Options.Options
+	err := r.Handles.prepare(h, first)
+	if err == nil && r.Unit.Joins(options) {
+		err = r.Unit.admit(txn.PutsAtHome)
+	}
+	if err != nil {
 		return err
 	}
-	if r.dialling == nil {
-		r.startDialling()
-	}
-	return r.finishDialling()
-}
-
-// trouble is home being out of reach, or its line breaking. Any other error without a reason code is of the client's own socket.
-type trouble struct {
-	cause   error
-	certain bool // the call is known to have had no effect
-	unsent  bool // because home never had it
-}
-
-func (t *trouble) Error() string { return t.cause.Error() }
-
-func isTrouble(err error) bool {
-	_, is := errors.AsType[*trouble](err)
-	return is
-}
-
-// beforeTheCall marks trouble that came before the application's own call was sent.
-func beforeTheCall(err error) error {
-	if t, is := errors.AsType[*trouble](err); is {
-		t.certain, t.unsent = true, true
-	}
-	return err
-}
-
-// refusal gives trouble its reason code. Those for a broken connection would make the application give up
-// the gateway, and its routed puts with it. lasting says that the call's effect would outlast the line.
-func refusal(err error, lasting bool) error {
-	switch t, is := errors.AsType[*trouble](err); {
-	case !is:
-		return err
-	case lasting && !t.certain:
-		return mq.CallInterrupted.Because("the home queue manager did not answer: %s", t.Error())
-	}
-	return mq.ResourceProblem.Because("the home queue manager cannot be reached: %s", err.Error())
-}
-
-// lose drops the line, and makes sure that the application hears of all that went with it.
-func (r *Relay) lose(cause error, certain bool) error {
-	if errors.Is(cause, io.EOF) {
-		cause = errors.New("it closed the connection")
-	}
-	lost := r.line
-	r.hangUp()
-	if r.work.Has(txn.AtHome) {
-		r.work.Doom(fmt.Errorf("the connection to the home queue manager broke during the unit of work: %s", cause.Error()))
-	}
-	r.asyncLost, r.asyncInUnit, r.asyncOutside = r.asyncLost+r.asyncInUnit+r.asyncOutside, 0, 0
-	for _, h := range lost.handles {
-		if !r.midAnswer {
-			r.failWaitingGet(h, cause)
+	if options&(mq.PutPassIdentity|mq.PutPassAll) != 0 {
+		from := r.Handles.byID[put.Options.Context]
+		if from == nil || !from.isOpenOn(r.Conn) {
+			return mq.ContextHandleError.Because("the context handle is not open at the home queue manager")
 		}
+		put.Options.Context = from.atHome
 	}
-	return &trouble{cause: cause, certain: certain}
+	if put.Descriptor.ReplyToQMgr.String() == r.Conn.gateway {
+		put.Descriptor.ReplyToQMgr = mq.NameOf("")
+	}
+	if *put != before {
+		first.WriteAt(at, put)
+	}
+	if limit := r.Conn.line.Agreed.MaxMessage; first.Type != wire.TypeSPI && put.Length > limit {
+		return mq.DataLengthError.Because("%d bytes are more than the MAXMSGL of the channel to home, %d", put.Length, limit)
+	}
+	return r.Unit.checkGroup(h, options&mq.PutLogicalOrder != 0)
 }
 
-func (r *Relay) hangUp() {
-	r.line.close()
-	r.line = nil
-	r.atHomeID.Store(nil)
-}
-
-// Close ends the line, which backs out at home.
-func (r *Relay) Close() {
-	if a := r.dialling; a != nil {
-		a.cancel()
-		<-a.done
-		r.line, r.dialling = a.line, nil
+// Get carries an MQGET, which does its waiting at home.
+func (r *Relay) Get(call *transport.Call) error {
+	var get wire.Get
+	if err := call.First.ReadAt(wire.CallLength, &get); err != nil {
+		return mq.MDError.Because("%w", err)
 	}
-	if r.line != nil {
-		r.hangUp()
+	h, first, options := r.Handles.byID[call.Handle], call.First, get.Options.Options
+	patience := time.Duration(get.Options.Wait) * time.Millisecond
+	if options&mq.GetWait == 0 {
+		patience = 0
+	} else if patience < 0 {
+		patience = forever
 	}
-	r.handlesMu.Lock()
-	defer r.handlesMu.Unlock()
-	clear(r.handles)
-}
-
-// ConnectionID returns the id by which home knows the conversation, or zero. Any goroutine may call it.
-func (r *Relay) ConnectionID() mq.ID { return *cmp.Or(r.atHomeID.Load(), &mq.ID{}) }
-
-// HomeName returns home's name, or "". It waits for the gateway's first look at home, and
-// then tries the application's own login once, which may work where the gateway's does not.
-func (r *Relay) HomeName() string {
-	name, _ := r.home.Name()
-	if name != "" {
-		return name
+	err := r.Handles.prepare(h, &first)
+	if err == nil {
+		err = r.Unit.admitGet(h, options)
 	}
-	select {
-	case <-r.home.tried:
-	case <-r.client.Context().Done():
+	if err != nil {
+		return refusal(err, false)
 	}
-	if name, _ = r.home.Name(); name == "" && r.application.Login.Password != "" && !r.asked {
-		r.asked = true
-		_ = r.reach() // the name stays unknown
-		name, _ = r.home.Name()
+	p, err := r.Conn.ask(first, &call.Data, patience)
+	if err == nil {
+		err = r.Conn.answer(call, p)
 	}
-	return name
+	if err == nil && !p.failed() && p.ReadAt(wire.CallLength, &get) == nil {
+		r.Unit.got(h, &get.Descriptor, options, p.call.Reason)
+	}
+	return refusal(err, r.Unit.getLasts(options))
 }

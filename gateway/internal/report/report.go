@@ -1,4 +1,4 @@
-// Package report makes the expiry and exception reports that messages ask for, and takes those for home there.
+// Package report makes the reports that messages ask for.
 package report
 
 import (
@@ -6,12 +6,15 @@ import (
 	"io"
 	"time"
 
+	"github.com/zmqdr/zmqdr/gateway/internal/auth"
 	"github.com/zmqdr/zmqdr/gateway/internal/local"
 	"github.com/zmqdr/zmqdr/gateway/internal/mqi"
+	"github.com/zmqdr/zmqdr/gateway/internal/resolve"
 	"github.com/zmqdr/zmqdr/gateway/internal/routed"
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/mq/content"
 	"github.com/zmqdr/zmqdr/internal/mq/rfh2"
+	"github.com/zmqdr/zmqdr/internal/transfer"
 	"github.com/zmqdr/zmqdr/routing"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
@@ -20,7 +23,7 @@ import (
 type Maker struct {
 	Site   *mqi.Site
 	Router *routed.Router
-	Locals *local.Queues
+	Names  *resolve.Names
 }
 
 // Add is an [xmitq.Reporter]. A report that has no way to go becomes a dead letter.
@@ -37,7 +40,7 @@ func (r *Maker) Add(u *xmitq.Unit, m *xmitq.Message, feedback int32) error {
 		if err != nil {
 			return err
 		}
-		if _, payload, err := rfh2.Strip(new(m.Descriptor), start); err == nil {
+		if payload, readable := rfh2.Skip(new(m.Descriptor), start); readable {
 			p.Size = min(len(start)-len(payload)+data, len(start))
 		}
 		p.Body = bytes.NewReader(start)
@@ -48,7 +51,8 @@ func (r *Maker) Add(u *xmitq.Unit, m *xmitq.Message, feedback int32) error {
 		err = u.Put(p)
 	}
 	if reason := mq.ReasonOf(mqi.StoreRefusal(err)); reason != mq.OK && reason != mq.QSpaceNotAvailable {
-		return u.Put(deadLetter(r.Site.Store, p, to, reason))
+		p.Origin = routing.Origin(to.Queue, to.QMgr)
+		return u.Put(transfer.DeadLetter(r.Site.Store, *p, to, reason))
 	}
 	return err
 }
@@ -58,39 +62,30 @@ const maxHeaders = 1 << 20
 // address finds the way to a reply queue, as an open of it would.
 func (r *Maker) address(p *xmitq.Put, to xmitq.Address) error {
 	table, store := r.Site.Table(), r.Site.Store
-	if to.QMgr == r.Site.QMgr {
-		to.QMgr = ""
-	}
-	switch def := table.Resolve(to.Queue, to.QMgr); {
-	case !def.Put:
+	q, err := r.Names.Find(table, to.Queue, to.QMgr)
+	switch {
+	case err != nil:
+		return err
+	case !q.Put:
 		return mq.PutInhibited
-	case def.Remote != nil:
-		among := def.Remote.Candidates(content.WithProperties(&p.Descriptor, nil))
-		var err error
-		if p.To, _, err = r.Router.Choose(table.File, &def, among, p.Size); err != nil {
+	case q.Kind.IsRouted():
+		among := q.Remote.Candidates(content.WithProperties(&p.Descriptor, nil))
+		if p.To, _, err = r.Router.Choose(table.File, &q.Resolved, among, p.Size); err != nil {
 			return err
 		}
-		p.Origin = among.Narrow(routing.Origin(def.Name, to.QMgr))
-		return routed.Check(table.File, &def, p)
-	case def.Local != nil:
-		p.To.Queue, p.MaxDepth = store.Queue(def.Name), def.Local.MaxDepth
-		return mqi.CheckSize(p.Size, def.MaxMessageSize)
-	case to.QMgr == "" && r.Locals.IsTemporary(to.Queue):
-		p.To.Queue = store.Queue(local.TemporaryPrefix + to.Queue)
-	case table.File.Home != nil:
-		p.To = xmitq.Target{Queue: store.Queue(mq.HomeReportsQueue), Address: xmitq.Address{Queue: def.Name, QMgr: to.QMgr}}
-	case to.QMgr != "":
-		return mq.UnknownRemoteQMgr
-	default:
+		p.Origin = among.Narrow(routing.Origin(q.Name, q.QMgr))
+		return routed.Check(table.File, &q.Resolved, p)
+	case q.Kind == resolve.Local:
+		p.To.Queue, p.MaxDepth = store.Queue(q.Name), q.Local.MaxDepth
+		return mqi.CheckSize(p.Size, q.MaxMessageSize)
+	case q.Kind == resolve.Temporary:
+		p.To.Queue = store.Queue(local.TemporaryPrefix + q.Name)
+	case q.Kind == resolve.Model:
 		return mq.UnknownObjectName
+	case auth.IsCommandQueue(q.Name) && !table.File.Home.LendLogin:
+		return mq.NotAuthorized // its data would run as a command, under the gateway's login
+	default:
+		p.To = xmitq.Target{Queue: store.Queue(mq.HomeReportsQueue), Address: xmitq.Address{Queue: q.Name, QMgr: q.QMgr}}
 	}
 	return nil
-}
-
-// deadLetter returns the put of a report that could not go to its address.
-func deadLetter(store *xmitq.Store, p *xmitq.Put, to xmitq.Address, reason mq.Reason) *xmitq.Put {
-	letter := &xmitq.Put{To: xmitq.Target{Queue: store.Queue(mq.DeadLetterQueue)}, Descriptor: p.Descriptor, Origin: routing.Origin(to.Queue, to.QMgr)}
-	header := letter.Descriptor.Bury(reason, to.Queue, to.QMgr, time.Now())
-	letter.Body, letter.Size = io.MultiReader(bytes.NewReader(header), p.Body), len(header)+p.Size
-	return letter
 }

@@ -16,7 +16,8 @@ const maxOpenGroups = 1000
 // ownChoice is the key of the handle's own choice of route. The other keys are group ids.
 var ownChoice mq.ID
 
-// affinity decides which of a handle's messages share a choice of route, and when a choice is over. It does no I/O.
+// affinity decides which of a handle's messages share a choice of route, and when a choice is over. It
+// does no I/O.
 type affinity struct {
 	bind   conf.Bind
 	groups map[mq.ID]*xmitq.Binding
@@ -28,7 +29,8 @@ type affinity struct {
 
 func (a *affinity) keepsGroups() bool { return a.bind != conf.BindPut && a.bind != conf.BindKey }
 
-// startsAfresh is true of a message that follows a segmented one in its group, where the group itself is not kept together.
+// startsAfresh is true of a message that follows a segmented one in its group, where the group itself
+// is not kept together.
 func (a *affinity) startsAfresh(d *mq.Descriptor) bool {
 	if a.keepsGroups() || d.Offset > 0 || a.groups[d.GroupID] == nil {
 		return false
@@ -51,7 +53,8 @@ func (a *affinity) keyFor(d *mq.Descriptor, syncpoint bool) (key mq.ID, bound bo
 		return ownChoice, false
 	}
 	// Segments stay together whatever the bind, since nobody could read them apart.
-	if a.crowded = a.crowded && a.bind != conf.BindKey || len(a.groups)-len(a.ended) >= maxOpenGroups; a.crowded {
+	a.crowded = a.crowded && a.bind != conf.BindKey || len(a.groups)-len(a.ended) >= maxOpenGroups
+	if a.crowded {
 		return ownChoice, true
 	}
 	return d.GroupID, true
@@ -60,7 +63,8 @@ func (a *affinity) keyFor(d *mq.Descriptor, syncpoint bool) (key mq.ID, bound bo
 // stored notes where a message leaves its group, and reports whether the group's choice is over at once.
 func (a *affinity) stored(key mq.ID, d *mq.Descriptor, first, syncpoint bool) (over bool) {
 	last := mqi.EndsGroup(d) || !a.keepsGroups() && d.MsgFlags&mq.FlagLastSegment != 0
-	switch a.inUnit = a.inUnit || syncpoint; {
+	a.inUnit = a.inUnit || syncpoint
+	switch {
 	case key == ownChoice:
 	case syncpoint:
 		if first {
@@ -77,19 +81,23 @@ func (a *affinity) stored(key mq.ID, d *mq.Descriptor, first, syncpoint bool) (o
 	return false
 }
 
-// unitEnded returns the choices that are over. A handle that binds on commit chooses again, unless it is in the middle of a group.
+// unitEnded returns the choices that are over. A handle that binds on commit chooses again, unless it
+// is in the middle of a group.
 func (a *affinity) unitEnded(committed, midGroup bool) (over []mq.ID) {
-	if over = a.begun; committed {
+	over = a.begun
+	if committed {
 		over = a.ended
 	}
-	if a.begun, a.ended, a.inUnit = nil, nil, false; a.bind == conf.BindCommit && !midGroup && !a.crowded {
+	a.begun, a.ended = nil, nil
+	a.inUnit = false
+	if a.bind == conf.BindCommit && !midGroup && !a.crowded {
 		over = append(over, ownChoice)
 	}
 	return over
 }
 
-// beginnings remembers the origin that the first message of each recent group got, since later ones may have no properties.
-// It is not undone by a backout: a group that starts again chooses again.
+// beginnings remembers the origin that the first message of each recent group got, since later ones
+// may have no properties. It is not undone by a backout: a group that starts again chooses again.
 type beginnings struct{ recent, older map[mq.ID]string }
 
 // of returns the origin of a message that goes on from an earlier one.
@@ -104,7 +112,8 @@ func (b *beginnings) of(d *mq.Descriptor, keepsGroups bool) (origin string, foun
 func (b *beginnings) note(d *mq.Descriptor, origin string) {
 	if d.MsgFlags&(mq.FlagInGroup|mq.FlagSegment) == 0 {
 		return
-	} else if b.recent == nil || len(b.recent) >= maxOpenGroups {
+	}
+	if b.recent == nil || len(b.recent) >= maxOpenGroups {
 		b.recent, b.older = map[mq.ID]string{}, b.recent
 	}
 	b.recent[d.GroupID] = origin

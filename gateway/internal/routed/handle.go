@@ -16,6 +16,8 @@ import (
 
 // Handle is an open routed or remote queue.
 type Handle struct {
+	Recalled atomic.Bool // it is to go home
+
 	object      *mqi.Object
 	router      *Router
 	work        *txn.Work
@@ -40,7 +42,9 @@ func (r *Router) Open(ctx context.Context, o *mqi.Object, work *txn.Work, applic
 		return nil, mq.OptionNotValidForType.Because("it is a remote queue, so it can only be put to")
 	}
 	h := &Handle{object: o, router: r, work: work, application: application, origin: routing.Origin(o.Resolved.Name, o.QMgr)}
-	switch h.affinity.bind = o.Resolved.Remote.Bind; {
+	h.affinity.bind = o.Resolved.Remote.Bind
+	switch {
+	case h.affinity.bind == conf.BindKey: // which no option turns off, since other applications rely on its order too
 	case single || o.Options&mq.OpenBindNotFixed != 0:
 		h.affinity.bind = conf.BindPut
 	case o.Options&mq.OpenBindOnOpen != 0:
@@ -73,7 +77,8 @@ func (h *Handle) ownFor(origin string) *xmitq.Binding {
 }
 
 func (h *Handle) hold(key mq.ID, b *xmitq.Binding) {
-	switch h.latest.Store(b); {
+	h.latest.Store(b)
+	switch {
 	case key == ownChoice:
 		h.own = append(h.own, b)
 	case h.affinity.groups == nil:
@@ -116,7 +121,8 @@ func (h *Handle) Close() {
 	}
 }
 
-// isLoose is true of a choice whose queue has left the file or a discovered list, or that an operator has asked to end.
+// isLoose is true of a choice whose queue has left the file or a discovered list, or that an operator
+// has asked to end.
 func (h *Handle) isLoose(b *xmitq.Binding) bool {
 	o, log, name := h.object, h.router.Site.Log, b.Target().Queue.Name()
 	switch x := o.Table.File.Xmitqs[name]; {
@@ -132,7 +138,8 @@ func (h *Handle) isLoose(b *xmitq.Binding) bool {
 	return true
 }
 
-// vetted is the choices that one table is known to allow. A handle can hold one for each when, and each put asks about them all.
+// vetted is the choices that one table is known to allow. A handle can hold one for each when, and
+// each put asks about them all.
 type vetted struct {
 	table   *routing.Table
 	choices map[choice]bool
@@ -155,7 +162,8 @@ func (h *Handle) isAmongCandidates(b *xmitq.Binding) bool {
 	return v.choices[c]
 }
 
-// Put stores a message on the transmission queue that the handle holds or chooses, and returns where it is going.
+// Put stores a message on the transmission queue that the handle holds or chooses, and returns where
+// it is going.
 func (h *Handle) Put(p *xmitq.Put, syncpoint bool) (xmitq.Address, error) {
 	o := h.object
 	if !h.affinity.inUnit && !o.Writing.IsOpen() {
@@ -185,16 +193,20 @@ func (h *Handle) Put(p *xmitq.Put, syncpoint bool) (xmitq.Address, error) {
 	return p.To.Address, err
 }
 
-// address gives a put its origin, its target and any binding. It reports whether that binding is one that the handle does not hold yet.
+// address gives a put its origin, its target and any binding. It reports whether that binding is one
+// that the handle does not hold yet.
 func (h *Handle) address(p *xmitq.Put, key mq.ID, bound bool) (fresh bool, err error) {
 	o, d := h.object, &p.Descriptor
-	if p.Binding = h.affinity.groups[key]; p.Binding != nil {
+	p.Binding = h.affinity.groups[key]
+	if p.Binding != nil {
 		p.To, p.Origin = p.Binding.Target(), p.Binding.Origin()
 		return false, nil
 	}
-	among, byKey := o.Resolved.Remote, o.Resolved.Remote.Bind == conf.BindKey && !h.affinity.keepsGroups()
+	among := o.Resolved.Remote
+	byKey := among.Bind == conf.BindKey && !h.affinity.keepsGroups()
 	var message *content.Message
-	if p.Origin = h.origin; byKey || among.ChoosesByContent() {
+	p.Origin = h.origin
+	if byKey || among.ChoosesByContent() {
 		message = content.Of(new(*d), p.Body, p.Size)
 		among, p.Origin = h.candidates(d, message)
 	}
@@ -213,8 +225,12 @@ func (h *Handle) address(p *xmitq.Put, key mq.ID, bound bool) (fresh bool, err e
 	}
 	if p.Binding != nil {
 		p.To, p.Origin = p.Binding.Target(), p.Binding.Origin()
-	} else if p.To, _, err = h.router.Choose(o.Table.File, &o.Resolved, among, p.Size); err == nil && bound {
-		p.Binding, fresh = h.router.Site.Store.Bind(p.To, p.Origin), true
+	} else {
+		p.To, _, err = h.router.Choose(o.Table.File, &o.Resolved, among, p.Size)
+		fresh = err == nil && bound
+		if fresh {
+			p.Binding = h.router.Site.Store.Bind(p.To, p.Origin)
+		}
 	}
 	if message != nil && err == nil {
 		p.Body, err = message.Body()

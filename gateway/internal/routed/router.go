@@ -1,4 +1,5 @@
-// Package routed owns the handles on routed and remote queues: it chooses a route for each put, and keeps the choice as long as it must hold.
+// Package routed owns the handles on routed and remote queues: it chooses a route for each put, and
+// keeps the choice as long as it must hold.
 package routed
 
 import (
@@ -18,7 +19,8 @@ type Router struct {
 	Ready <-chan struct{} // closed when routes may be chosen
 }
 
-// Choose returns where among some candidates a message of size bytes should go. A route that cannot carry it is taken only if none can.
+// Choose returns where among some candidates a message of size bytes should go. A route that cannot
+// carry it is taken only if none can.
 func (r *Router) Choose(file *conf.File, def *routing.Resolved, among *routing.Queue, size int) (xmitq.Target, *routing.Route, error) {
 	if len(among.Routes) == 0 {
 		return xmitq.Target{}, nil, errNoRoutes
@@ -47,7 +49,8 @@ func isOutsideCandidates(q *routing.Queue, b *xmitq.Binding) bool {
 	return q.CandidatesOf(b.Origin()).Route(to) == nil && q.Route(to) != nil
 }
 
-// bindKey returns the binding of a message's slot, which the caller closes, or nil if it has no key.
+// bindKey returns the binding of a message's slot, which the caller closes, or nil if it has no key
+// and is to be spread.
 func (r *Router) bindKey(def *routing.Resolved, among *routing.Queue, origin string, m routing.Message) *xmitq.Binding {
 	var room [16]*routing.Route
 	continues := func(b *xmitq.Binding) bool {
@@ -57,12 +60,13 @@ func (r *Router) bindKey(def *routing.Resolved, among *routing.Queue, origin str
 		slot, has := key.Slot(m)
 		var b *xmitq.Binding
 		var inForce string
-		if has {
-			b, inForce = r.Site.Store.BindKeySlot(xmitq.KeyClass{Queue: def.Name, Key: key.Name(), Origin: origin}, slot, r.targetOf(def, routing.ForSlot(slot, eligible)), continues)
+		if has || !among.SpreadsWithoutKey() {
+			b, inForce = r.Site.Store.Slots.Bind(xmitq.KeyClass{Queue: def.Name, Key: key.Name(), Origin: origin}, slot, r.targetOf(def, routing.ForSlot(slot, eligible)), continues)
 		} else {
-			inForce = cmp.Or(r.Site.Store.KeyInUse(def.Name), key.Name())
+			inForce = cmp.Or(r.Site.Store.Slots.KeyInUse(def.Name), key.Name())
 		}
 		if inForce == key.Name() {
+			among.CountKey(has)
 			return b
 		}
 		key = routing.KeyNamed(conf.Key(inForce)) // the file's key waits for the backlog to drain
@@ -82,7 +86,8 @@ func sizeLimit(x *conf.Xmitq, def *routing.Resolved) int {
 func Check(file *conf.File, def *routing.Resolved, p *xmitq.Put) error {
 	x := file.Xmitqs[p.To.Queue.Name()]
 	if x != nil {
-		if p.MaxDepth = x.MaxDepth; !x.Put {
+		p.MaxDepth = x.MaxDepth
+		if !x.Put {
 			return mq.PutInhibited.Because("put is disabled on transmission queue %s", p.To.Queue.Name())
 		}
 	}

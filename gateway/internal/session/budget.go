@@ -1,8 +1,10 @@
 package session
 
 import (
-	"sync"
+	"context"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/zmqdr/zmqdr/internal/mq"
 )
@@ -11,45 +13,26 @@ const (
 	// callMemory is the most that the store holds of one message while it arrives.
 	callMemory = 1280 << 10
 	budgetWait = time.Second
+	// wholeBudget is the weight of limits.receiving. Calls take shares of it, since a reload can change the limit.
+	wholeBudget = 1 << 40
 )
 
-// budget shares out memory for calls that span segments. Calls of one segment need none, so they never wait.
-type budget struct {
-	mu    sync.Mutex
-	used  int
-	freed chan struct{}
-}
+// Budget shares out memory for calls that span segments. Calls of one segment need none, so they never wait.
+type Budget struct{ shares *semaphore.Weighted }
 
-func (b *budget) take(n, limit int) error {
-	var timeout <-chan time.Time
-	for {
-		b.mu.Lock()
-		if b.used+n <= limit {
-			b.used += n
-			b.mu.Unlock()
-			return nil
-		}
-		if b.freed == nil {
-			b.freed = make(chan struct{})
-		}
-		freed := b.freed
-		b.mu.Unlock()
-		if timeout == nil {
-			timeout = time.After(budgetWait)
-		}
-		select {
-		case <-freed:
-		case <-timeout:
-			return mq.ResourceProblem.Because("large messages being received hold all of limits.receiving, %d MiB", limit>>20)
-		}
-	}
-}
+// NewBudget returns one of which nothing is taken.
+func NewBudget() Budget { return Budget{semaphore.NewWeighted(wholeBudget)} }
 
-func (b *budget) give(n int) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.used -= n; b.freed != nil {
-		close(b.freed)
-		b.freed = nil
+// take returns the share that the caller must release.
+func (b Budget) take(size, limit int) (share int64, err error) {
+	share = int64(min(size, callMemory)) * wholeBudget / int64(max(limit, 1))
+	if b.shares.TryAcquire(share) {
+		return share, nil
 	}
+	ctx, cancel := context.WithTimeout(context.Background(), budgetWait)
+	defer cancel()
+	if b.shares.Acquire(ctx, share) != nil {
+		return 0, mq.ResourceProblem.Because("large messages being received hold all of limits.receiving, %d MiB", limit>>20)
+	}
+	return share, nil
 }

@@ -2,9 +2,9 @@ package session
 
 import (
 	"cmp"
-	"maps"
+	"crypto/sha256"
+	"fmt"
 	"net/netip"
-	"slices"
 	"strings"
 	"time"
 
@@ -24,7 +24,7 @@ func (s *Session) takeCredentials(segment wire.Segment) error {
 		return err
 	}
 	if s.member == nil {
-		s.login = auth.Login{User: string(credentials.User), Password: string(credentials.Password)}
+		s.access.claim.Login = auth.Login{User: string(credentials.User), Password: string(credentials.Password)}
 	}
 	// They are judged at MQCONN, whose reply can carry 2035.
 	return s.client.Send(link.Out{Header: segment.With(wire.TypeStatus, wire.FlagAccepted)})
@@ -40,19 +40,21 @@ func (s *Session) connect(call *transport.Call) error {
 		return nil
 	}
 	s.client.Introduce(mq.Trim(request.ApplName[:]))
-	if id := s.client.UserID(); s.login.User == "" {
-		s.login = auth.Login{User: cmp.Or(mq.Trim(id.LongUser[:]), mq.Trim(id.User[:])), Password: mq.Trim(id.Password[:])}
+	claim := &s.access.claim
+	if claim.Login.User == "" {
+		id := s.client.UserID()
+		claim.Login = auth.Login{User: cmp.Or(mq.Trim(id.LongUser[:]), mq.Trim(id.User[:])), Password: mq.Trim(id.Password[:])}
 	}
 	if name := request.QMgr.String(); name != "" && name[0] != '*' && name != s.site.QMgr {
 		return mq.QMgrNameError.Because("the application asked for %q and this is %q; use that name, or serve with --qmgr", name, s.site.QMgr)
 	}
 	agreed, file := s.client.Agreed(), s.site.File()
 	address, _ := netip.ParseAddrPort(s.client.Address()) // one that is not IP is in no range
-	s.claim = auth.Claim{
-		Login: s.login, CCSID: int32(agreed.CCSID), Channel: mq.Trim(agreed.Channel[:]), Certificate: s.client.Certificate(), Address: address.Addr(), Secure: s.client.IsSecure(),
+	*claim = auth.Claim{
+		Login: claim.Login, CCSID: int32(agreed.CCSID), Channel: mq.Trim(agreed.Channel[:]), Certificate: s.client.Certificate(), Address: address.Addr(), Secure: s.client.IsSecure(),
 	}
-	toHome := relay.New(s.shared.Home, s.client, s.work, relay.Application{Login: s.login, Connect: request})
-	user, err := s.shared.Passwords.Authenticate(s.client.Context().Done(), file, &s.claim, func() error { return toHome.LogIn(file.Limits.Handshake / 2) })
+	toHome := relay.New(s.shared.Home, s.site.QMgr, s.client, s.work, claim.Login, request)
+	user, err := s.shared.Passwords.Authenticate(s.client.Context(), file, claim, func() error { return toHome.Conn.LogIn(file.Limits.Handshake / 2) })
 	if err == nil {
 		err = s.join(&request, user, toHome)
 	}
@@ -60,35 +62,46 @@ func (s *Session) connect(call *transport.Call) error {
 		toHome.Close()
 		return err
 	}
-	s.checked, s.wasLimited = file, auth.RightsOf(file, user).IsLimited()
-	s.site.Audit.Info("login", "user", s.member.User, "proved", user != "", "application", s.client.Application, "address", s.client.Address(), "channel", s.claim.Channel, "tls", s.claim.Secure)
-	s.client.Connected()
+	s.access.grant(file, user)
+	s.site.Audit.Info("login", "user", s.member.User, "proved", user != "", "application", s.client.Application, "address", s.client.Address(), "channel", claim.Channel, "tls", claim.Secure)
+	s.client.Connected(s.member.Movable)
 	request.Accept(s.member.ID, s.member.Family)
 	return nil
 }
 
 func (s *Session) join(request *wire.Connect, user string, toHome *relay.Relay) error {
-	s.user, s.putter = user, mqi.Putter{
+	s.relay = toHome
+	s.relay.Conn.Proved(user)
+	s.work.Home = s.relay.Unit
+	putter := mqi.Putter{
 		Identity: mq.Identity{AccountingToken: request.AccountingToken}, CCSID: int32(s.client.Agreed().CCSID),
 		Origin: mq.Origin{ApplType: request.ApplType, ApplName: request.ApplName},
 	}
-	mq.Pad(s.putter.Identity.User[:], cmp.Or(user, strings.TrimSpace(s.login.User)))
-	mq.Pad(s.putter.Identity.ApplData[:], "")
-	mq.Pad(s.putter.Origin.ApplData[:], "")
-	s.handlesMu.Lock()
-	s.relay = toHome
-	s.handlesMu.Unlock()
-	s.work.Home = s.relay
+	mq.Pad(putter.Identity.User[:], cmp.Or(user, strings.TrimSpace(s.access.claim.Login.User)))
+	mq.Pad(putter.Identity.ApplData[:], "")
+	mq.Pad(putter.Origin.ApplData[:], "")
+	s.puts = &ownPuts{shared: s.shared, client: s.client, work: s.work, access: &s.access, handles: &s.handles, relay: toHome, putter: putter}
 	id := s.site.IDs.ConnectionID()
 	member := &fleet.Member{
-		ID: id, Family: cmp.Or(request.Family(), id), Application: s.client.Application, User: cmp.Or(user, mq.Trim(s.putter.Identity.User[:])),
-		Movable: request.Options&mq.ConnectReconnect != 0, Since: time.Now(), Conversation: s.client, Session: s,
+		ID: id, Family: s.familyOf(request, id), Application: s.client.Application, User: cmp.Or(user, mq.Trim(putter.Identity.User[:])),
+		Movable: request.Options&mq.ConnectReconnect != 0, Since: time.Now(), Conversation: s.client,
+		Session: outside{handles: &s.handles, recalls: &s.recalls, relay: toHome, reader: s.reader, work: s.work},
 	}
 	if err := s.shared.Fleet.Join(member); err != nil {
 		return err
 	}
 	s.member = member
 	return nil
+}
+
+// familyOf says which connections move together. At a level too low for tags, those of one process do,
+// since any may be another's JMS session.
+func (s *Session) familyOf(request *wire.Connect, id mq.ID) mq.ID {
+	if request.HasTag() || request.Options&mq.ConnectReconnect == 0 {
+		return cmp.Or(request.Family(), id)
+	}
+	sum := sha256.Sum256(fmt.Append(nil, s.access.claim.Address, s.client.Agreed().Process, s.client.Application))
+	return mq.ID(sum[:])
 }
 
 // disconnect commits, as MQDISC does.
@@ -103,7 +116,7 @@ func (s *Session) disconnect(call *transport.Call) error {
 		call.Warning, err = reason, nil
 	}
 	if err == nil {
-		s.relay.Disconnect()
+		s.relay.Conn.Disconnect()
 	}
 	return err
 }
@@ -113,7 +126,8 @@ var errInBranch = mq.EnvironmentError.Because("the work is an XA branch's, which
 func (s *Session) commit(call *transport.Call) error {
 	if s.work.InBranch() {
 		return errInBranch
-	} else if decided, err := s.relay.Decide(call); decided {
+	}
+	if decided, err := s.relay.Unit.Decide(call); decided {
 		return err
 	}
 	return s.work.Commit()
@@ -122,7 +136,8 @@ func (s *Session) commit(call *transport.Call) error {
 func (s *Session) backOut(call *transport.Call) error {
 	if s.work.InBranch() {
 		return errInBranch
-	} else if decided, err := s.relay.Decide(call); decided {
+	}
+	if decided, err := s.relay.Unit.Decide(call); decided {
 		return err
 	}
 	s.work.BackOut()
@@ -136,32 +151,8 @@ func (s *Session) Close() {
 	}
 	s.relay.Close()
 	s.work.Close()
-	for _, h := range s.handles {
-		s.closeHandle(h)
-	}
+	s.handles.closeAll()
 	s.shared.Fleet.Leave(s.member)
-	s.member, s.login, s.claim, s.atHome, s.revoked = nil, auth.Login{}, auth.Claim{}, nil, nil
-}
-
-// Handles is part of [fleet.Session].
-func (s *Session) Handles() (shown []mqi.Shown) {
-	s.handlesMu.Lock()
-	defer s.handlesMu.Unlock()
-	for _, id := range slices.Sorted(maps.Keys(s.handles)) {
-		if h := s.handles[id].Shown(); h.Queue != "" {
-			shown = append(shown, h)
-		}
-	}
-	return append(shown, s.relay.Shown()...)
-}
-
-// MayStore is part of [fleet.Session].
-func (s *Session) MayStore() bool { return s.work.Admitted() }
-
-// Interrupt is part of [fleet.Session].
-func (s *Session) Interrupt(reason mq.Reason) mq.ID {
-	s.reader.Interrupt(reason)
-	s.handlesMu.Lock()
-	defer s.handlesMu.Unlock()
-	return s.relay.ConnectionID()
+	s.member = nil
+	s.access = access{shared: s.shared}
 }

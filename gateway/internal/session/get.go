@@ -38,8 +38,8 @@ func (s *Session) takeDemand(segment wire.Segment) error {
 	var checked bool
 	var err error
 	checks := segment.Flags&wire.FlagConfirm != 0
-	if s.relay.Holds(demand.Handle) {
-		checked, err = s.relay.Demand(segment, &demand)
+	if s.relay.Handles.Holds(demand.Handle) {
+		checked, err = s.relay.Demands.Take(segment, &demand)
 	} else if h, refusal := s.readable(demand.Handle); refusal != nil {
 		err = refusal
 	} else {
@@ -65,8 +65,8 @@ func (s *Session) takeNotification(segment wire.Segment) error {
 	if confirms {
 		s.reader.Notified(&note)
 	}
-	if s.relay.Holds(note.Handle) || note.Handle <= 0 {
-		if answered, err := s.relay.Notify(segment, &note); answered || err != nil {
+	if s.relay.Handles.Holds(note.Handle) || note.Handle <= 0 {
+		if answered, err := s.relay.Demands.Notify(segment, &note); answered || err != nil {
 			return err
 		}
 	}

@@ -29,7 +29,8 @@ func (s *Session) inquire(call *transport.Call) error {
 	attributes := h.Attributes()
 	unknown := slices.DeleteFunc(slices.Clone(asked.Selectors), func(n int32) bool { return attributes[n] != nil })
 	if q, is := h.(*queueManager); is && s.site.File().Home != nil && len(unknown) > 0 {
-		// A client that we have not met may ask for more as it connects. With home down, part of an answer lets it go on.
+		// A client that we have not met may ask for more as it connects. With home down, part of an answer
+		// lets it go on.
 		if err := s.relay.Call(call, q.atHome()); mq.ReasonOf(err) != mq.ResourceProblem || len(unknown) == len(asked.Selectors) {
 			return err
 		}
@@ -47,13 +48,12 @@ func (s *Session) inquire(call *transport.Call) error {
 type queueManager struct {
 	session *Session
 	object  *mqi.Object
-	open    wire.Segment
 	twin    int32 // the relay's handle, or 0
 }
 
 func (q *queueManager) atHome() int32 {
 	if q.twin == 0 {
-		q.twin = q.session.relay.Reserve(q.open)
+		q.twin = q.session.relay.Handles.Reserve(q.object.Request)
 	}
 	return q.twin
 }
@@ -70,6 +70,7 @@ func (q *queueManager) Attributes() mqi.Attributes {
 	if site.File().Home == nil {
 		a[mq.AttrCommandQueue], a[mq.AttrMaxHandles], a[mq.AttrDefaultXmitQ] = "SYSTEM.ADMIN.COMMAND.QUEUE", limits.Handles, ""
 	} else if terms := q.session.shared.Home.Terms(); terms != nil && terms.Platform != 0 {
+		a[mq.AttrAdvancedCapability] = int(terms.Advanced)
 		// PCF's format goes by the platform, and JMS sets a bad message aside on the dead-letter queue.
 		a[mq.AttrPlatform], a[mq.AttrDeadLetterQ] = int(terms.Platform), cmp.Or(terms.DeadLetters, mq.DeadLetterQueue)
 	}
@@ -78,7 +79,7 @@ func (q *queueManager) Attributes() mqi.Attributes {
 
 func (q *queueManager) Close() {
 	if q.twin != 0 {
-		q.session.relay.Release(q.twin)
+		q.session.relay.Handles.Release(q.twin)
 	}
 }
 

@@ -7,9 +7,10 @@ import (
 	"strings"
 
 	"github.com/zmqdr/zmqdr/conf"
-	"github.com/zmqdr/zmqdr/gateway/internal/local"
+	"github.com/zmqdr/zmqdr/gateway/internal/home"
 	"github.com/zmqdr/zmqdr/gateway/internal/mqi"
 	"github.com/zmqdr/zmqdr/gateway/internal/relay"
+	"github.com/zmqdr/zmqdr/gateway/internal/resolve"
 	"github.com/zmqdr/zmqdr/gateway/internal/transport"
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/mq/convert"
@@ -18,62 +19,43 @@ import (
 	"github.com/zmqdr/zmqdr/routing"
 )
 
-// policyQueue is opened by older JMS clients to look for Advanced Message Security, which the gateway has not.
-const policyQueue = "SYSTEM.PROTECTION.POLICY.QUEUE"
-
-// owner is who serves a name.
-type owner int
-
-const (
-	byGateway owner = iota // its queue manager object
-	byRouted
-	byLocal
-	byModel
-	byHome
-	byHomeWhileDefined // a routed queue that yields to home
-)
-
-// resolve finds the owner of the object that a call names. options are an open's.
-func (s *Session) resolve(call *transport.Call, object *wire.Object, options int32) (*mqi.Object, owner, error) {
+// resolve finds the object that a call names, and who serves it. options are an open's.
+// The queue manager object is the gateway's own, and has no kind.
+func (s *Session) resolve(call *transport.Call, object *wire.Object, options int32) (*mqi.Object, resolve.Queue, error) {
 	table := s.site.Table()
-	o := &mqi.Object{Name: object.Name.String(), QMgr: object.QMgr.String(), Options: options, Table: table}
-	if call.Object = o.Name; o.QMgr == s.site.QMgr {
-		o.QMgr = ""
-	}
+	o := &mqi.Object{Name: object.Name.String(), Options: options, Request: call.First, Table: table}
+	call.Object = o.Name
+	q, unknown := s.shared.Names.Find(table, o.Name, object.QMgr.String())
+	o.QMgr = q.QMgr
 	o.Resolved = routing.Resolved{Name: o.Name, Attributes: conf.Attributes{Put: true}}
-	hasHome, here := table.File.Home != nil, o.QMgr == ""
+	hasHome := table.File.Home != nil
 	switch {
 	case object.Type == mq.ObjectQMgr:
-		return o, byGateway, nil
+		return o, resolve.Queue{}, nil
 	case object.Type != mq.ObjectQueue || object.Records != 0:
-		return o, byHome, s.checkOtherObject(call, object, hasHome)
-	case o.Name == policyQueue:
-		return o, 0, mq.UnknownObjectName
+		return o, resolve.Queue{Kind: resolve.Home}, s.checkOtherObject(call, object, hasHome)
+	case o.Name == mq.PolicyQueue && hasHome && s.openedOwn:
+		// A client at level 12 follows each open with a look for a policy. After an open of one of the
+		// gateway's own queues, that must not need home unless home has policies, or may have and is up.
+		_, problem := s.shared.Home.Name()
+		known := s.shared.Home.Policies()
+		if known == home.NoPolicyQueue {
+			return o, q, mq.UnknownObjectName
+		}
+		if options&mq.OpenOutput == 0 && (known == home.NoPolicies || known == "" && problem != "") {
+			o.Resolved.Local, o.QMgr = &conf.LocalQueue{Get: true}, "" // an empty one
+			return o, resolve.Queue{Kind: resolve.Local}, nil
+		}
 	}
-	o.Granted = o.Name
-	if err := s.rights().Open(o.Name, options); err != nil {
-		return o, 0, err
+	o.Granted, o.Resolved = o.Name, q.Resolved
+	if err := s.access.rights().Open(o.Name, options); err != nil {
+		return o, q, err
 	}
-	switch o.Resolved = table.Resolve(o.Name, o.QMgr); {
-	case o.Resolved.Remote != nil && !s.shared.Home.Active(o.Resolved.Remote):
-		return o, byHomeWhileDefined, nil
-	case o.Resolved.Remote != nil:
-		return o, byRouted, nil
-	case o.Resolved.Local != nil, here && s.shared.Locals.IsTemporary(o.Name):
-		return o, byLocal, nil
-	case here && local.Model(table.File, o.Name) != nil:
-		return o, byModel, nil
-	case here && table.File.Xmitqs[o.Name] != nil:
-		return o, 0, mq.XmitQUsageError.Because("it is a transmission queue; open a routed queue, or use zmqdr browse")
-	case hasHome:
-		return o, byHome, nil
-	case !here:
-		return o, 0, mq.UnknownRemoteQMgr.Because("no route or transmission queue leads to %q", o.QMgr)
-	}
-	return o, 0, mq.UnknownObjectName.Because("the routing file does not define it; names are case-sensitive")
+	return o, q, unknown
 }
 
-// checkOtherObject lets what is not one queue go home, unless it is a distribution list with a name of the gateway's in it.
+// checkOtherObject lets what is not one queue go home, unless it is a distribution list with a name of
+// the gateway's in it.
 func (s *Session) checkOtherObject(call *transport.Call, object *wire.Object, hasHome bool) error {
 	switch {
 	case !hasHome && object.Type == mq.ObjectTopic:
@@ -86,8 +68,8 @@ func (s *Session) checkOtherObject(call *transport.Call, object *wire.Object, ha
 	_, at, _ := call.First.Object()
 	names, err := call.First.Listed(object, at)
 	if !hasHome || err != nil || slices.ContainsFunc(names, func(n [2]mq.Name) bool {
-		def := s.site.Table().Resolve(n[0].String(), n[1].String())
-		return def.Remote != nil || def.Local != nil || def.Name != n[0].String() || n[1].String() == s.site.QMgr
+		q, _ := s.shared.Names.Find(s.site.Table(), n[0].String(), n[1].String())
+		return q.Kind != resolve.Home || q.Name != n[0].String() || q.QMgr != n[1].String()
 	}) {
 		return mq.FunctionNotSupported.Because("a distribution list can hold only queues at the home queue manager")
 	}
@@ -98,44 +80,58 @@ var errNoTopics = mq.FunctionNotSupported.Because("the gateway has no publish/su
 
 // serve has the owner of an object serve a call: carry at home, or else own here.
 func (s *Session) serve(call *transport.Call, object *wire.Object, options int32, carry func(*mqi.Object, relay.Target) error, own func(owned) error) error {
-	o, by, err := s.resolve(call, object, options)
+	o, q, err := s.resolve(call, object, options)
 	if err != nil {
 		return err
 	}
-	if by == byHome || by == byHomeWhileDefined {
-		home, _ := s.shared.Home.Name()
-		to, checked := relay.Target{Name: o.Resolved.Name, QMgr: o.QMgr}, *object
-		checked.QMgr = mq.NameOf(to.QMgr)
-		if err := s.rights().OpenAtHome(&checked, options, home); err != nil {
+	if o.Name != mq.PolicyQueue {
+		s.openedOwn = !q.Kind.IsAtHome()
+	}
+	if q.Kind.IsAtHome() {
+		to := relay.Target{Name: o.Resolved.Name, QMgr: o.QMgr}
+		if err := s.access.checkOpenAtHome(object, o); err != nil {
 			return err
-		} else if by == byHome {
+		}
+		if q.Kind == resolve.Home {
 			return carry(o, to)
 		}
-		if err := s.relay.WhileDefined(call, to, func() error { return carry(o, to) }); !errors.Is(err, relay.ErrNotAtHome) {
+		if err := s.relay.Handles.WhileDefined(call, to, func() error { return carry(o, to) }); !errors.Is(err, relay.ErrNotAtHome) {
 			return err
 		}
 		s.shared.Home.Learn(o.Resolved.Remote.Name, false)
-		by = byRouted
+		q.Kind = resolve.Routed
+		s.openedOwn = true
 	}
-	h, err := s.openOwn(call, o, by, object)
+	h, err := s.openOwn(call, o, &q, object)
 	if err != nil {
 		return err
 	}
 	return own(h)
 }
 
-func (s *Session) openOwn(call *transport.Call, o *mqi.Object, by owner, object *wire.Object) (owned, error) {
-	wanted, err := s.selectorOf(call, object)
-	if err = cmp.Or(mqi.CheckOpen(object, o.Options), err); err != nil {
+func (s *Session) openOwn(call *transport.Call, o *mqi.Object, q *resolve.Queue, object *wire.Object) (owned, error) {
+	if err := mqi.CheckOpen(object, o.Options); err != nil {
 		return nil, err
 	}
-	switch by {
-	case byGateway:
-		return &queueManager{session: s, object: o, open: call.First}, nil
-	case byRouted:
-		return s.shared.Router.Open(s.client.Context(), o, s.work, s.client.Application, call.First.Type == wire.TypePut1)
-	case byModel:
-		if err := s.shared.Locals.Create(o, local.Model(o.Table.File, o.Name), object.DynamicName.String()); err != nil {
+	wanted, err := s.selectorOf(call, object)
+	if err != nil {
+		return nil, err
+	}
+	if o.Options&mq.OpenOutput != 0 && (s.shared.Home.Protects(o.Name) || s.shared.Home.Protects(o.Resolved.Name)) {
+		return nil, mq.SecurityError.Because("home has a policy of Advanced Message Security for it, and the gateway can neither sign nor encrypt; take the name out of the routing file")
+	}
+	switch {
+	case object.Type == mq.ObjectQMgr:
+		return &queueManager{session: s, object: o}, nil
+	case q.Kind.IsRouted():
+		single := call.First.Type == wire.TypePut1
+		h, err := s.shared.Router.Open(s.client.Context(), o, s.work, s.client.Application, single)
+		if err == nil && !single && q.Kind == resolve.Draining {
+			s.recalls.ask(h) // it is routed only until the keyed messages have gone
+		}
+		return h, err
+	case q.Kind == resolve.Model:
+		if err := s.shared.Locals.Create(o, q.Model, object.DynamicName.String()); err != nil {
 			return nil, err
 		}
 		object.Name, object.QMgr = mq.NameOf(o.Name), mq.NameOf(s.site.QMgr)
@@ -150,7 +146,7 @@ func (s *Session) selectorOf(call *transport.Call, object *wire.Object) (*select
 	}
 	_, at, _ := call.First.Object()
 	text, ccsid := call.First.Selector(object, at)
-	source := convert.Text(text, cmp.Or(ccsid, s.putter.CCSID))
+	source := convert.Text(text, cmp.Or(ccsid, s.puts.putter.CCSID))
 	if text != nil && strings.TrimSpace(source) == "" {
 		return nil, nil
 	}
@@ -182,8 +178,8 @@ func (s *Session) openHandle(call *transport.Call, object *wire.Object, options 
 		if object.Type != mq.ObjectQueue {
 			name = ""
 		}
-		s.noteOpenAtHome(name, options)
-		return s.relay.Open(call, name, to)
+		s.access.noteOpenAtHome(name, options, s.relay.Handles)
+		return s.relay.Handles.Open(call, name, to)
 	}
 	err := s.serve(call, object, options, carry, func(h owned) error {
 		if object.Type == mq.ObjectQueue {
@@ -192,63 +188,49 @@ func (s *Session) openHandle(call *transport.Call, object *wire.Object, options 
 		}
 		to := h.Destination()
 		object.Known, object.ResolvedType, object.ResolvedQueue, object.ResolvedQMgr = 1, object.Type, mq.NameOf(to.Queue), mq.NameOf(to.QMgr)
-		call.Handle = s.add(h)
+		call.Handle = s.handles.add(h, s.relay.Handles)
 		return nil
 	})
 	return defaults, err
 }
 
 func (s *Session) checkRoomForHandle() error {
-	if limit := s.site.File().Limits.Handles; len(s.handles)+s.relay.Len() >= limit {
+	if limit := s.site.File().Limits.Handles; len(s.handles.byID)+s.relay.Handles.Len() >= limit {
 		return mq.HandleNotAvailable.Because("the connection has limits.handles open, %d; close some", limit)
 	}
 	return nil
 }
 
-func (s *Session) add(h owned) int32 {
-	o := h.Object()
-	for o.ID == 0 || s.handles[o.ID] != nil {
-		s.lastHandle = (s.lastHandle + 1) % relay.FirstOwnHandle
-		o.ID = relay.FirstOwnHandle + s.lastHandle
-	}
-	s.handlesMu.Lock()
-	defer s.handlesMu.Unlock()
-	s.handles[o.ID] = h
-	return o.ID
-}
-
 func (s *Session) subscribe(call *transport.Call) error {
 	if s.site.File().Home == nil {
 		return errNoTopics
-	} else if s.handles[call.Handle] != nil {
+	}
+	if s.handles.byID[call.Handle] != nil {
 		return mq.FunctionNotSupported.Because("home cannot send publications to one of the gateway's own queues")
 	}
-	if err := cmp.Or(s.rights().Unchecked("a subscription"), s.checkRoomForHandle()); err != nil {
+	if err := s.access.rights().Unchecked("a subscription"); err != nil {
 		return err
 	}
-	return s.relay.Subscribe(call)
+	if err := s.checkRoomForHandle(); err != nil {
+		return err
+	}
+	return s.relay.Handles.Subscribe(call)
 }
 
 func (s *Session) close(call *transport.Call) error {
 	if s.isAtHome(call) {
-		return s.relay.CloseHandle(call)
+		return s.relay.Handles.Close(call)
 	}
-	if s.revoked[call.Handle] != nil {
-		delete(s.revoked, call.Handle)
+	if s.handles.revoked[call.Handle] != nil {
+		delete(s.handles.revoked, call.Handle)
 		call.Handle = -1
 		return nil
 	}
 	h, err := s.handle(call.Handle)
 	if err == nil {
-		call.Warning, call.Handle = h.Object().Writing.Unfinished(), -1
-		s.closeHandle(h)
+		call.Warning = h.Object().Writing.Unfinished()
+		call.Handle = -1
+		s.handles.close(h)
 	}
 	return err
-}
-
-func (s *Session) closeHandle(h owned) {
-	s.handlesMu.Lock()
-	delete(s.handles, h.Object().ID)
-	s.handlesMu.Unlock()
-	h.Close()
 }

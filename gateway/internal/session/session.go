@@ -3,21 +3,22 @@
 package session
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
-	"sync"
 
 	"github.com/zmqdr/zmqdr/gateway/internal/auth"
 	"github.com/zmqdr/zmqdr/gateway/internal/fleet"
+	"github.com/zmqdr/zmqdr/gateway/internal/home"
 	"github.com/zmqdr/zmqdr/gateway/internal/local"
 	"github.com/zmqdr/zmqdr/gateway/internal/mqi"
 	"github.com/zmqdr/zmqdr/gateway/internal/relay"
+	"github.com/zmqdr/zmqdr/gateway/internal/resolve"
 	"github.com/zmqdr/zmqdr/gateway/internal/routed"
 	"github.com/zmqdr/zmqdr/gateway/internal/transport"
 	"github.com/zmqdr/zmqdr/gateway/internal/txn"
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
-	"github.com/zmqdr/zmqdr/xmitq"
 )
 
 // Shared is the parts of the gateway that every session uses.
@@ -25,23 +26,12 @@ type Shared struct {
 	Site      *mqi.Site
 	Fleet     *fleet.Fleet
 	Passwords *auth.Passwords
+	Names     *resolve.Names
 	Router    *routed.Router
 	Locals    *local.Queues
-	Home      *relay.Home
+	Home      *home.QMgr
 	Work      *txn.Coordinator
-
-	receiving budget
-}
-
-// owned is a handle of the gateway's own. Those at home are the relay's.
-type owned interface {
-	txn.Follower
-	Object() *mqi.Object
-	Put(p *xmitq.Put, syncpoint bool) (xmitq.Address, error)
-	Destination() xmitq.Address
-	Attributes() mqi.Attributes
-	Shown() mqi.Shown // any goroutine may call it
-	Close()
+	Receiving Budget
 }
 
 // Session is one conversation's [transport.Handler].
@@ -49,33 +39,30 @@ type Session struct {
 	shared *Shared
 	site   *mqi.Site
 	client *transport.Conversation
-	login  auth.Login
-	call   transport.Call // the one being served
-	// putting is the put being served. It is kept here so that a put allocates nothing but its message.
-	putting struct {
-		request wire.Put1
-		stored  xmitq.Put
-	}
 	work   *txn.Work
 	reader *local.Reader
-	async  wire.Stat // what became of the asynchronous puts that were not carried home
+
+	call transport.Call // the one being served
+	put1 wire.Put1      // its request if it is a put, kept here so that it is not allocated
+
+	access    access
+	handles   handles
+	recalls   recalls
+	async     wire.Stat // what became of the asynchronous puts that were not carried home
+	openedOwn bool      // the last object that it opened is one of the gateway's
 
 	// From MQCONN to MQDISC.
 	member *fleet.Member
-	user   string // who it has proved to be, or ""
-	claim  auth.Claim
-	grants
-	putter mqi.Putter
 	relay  *relay.Relay
-
-	handlesMu  sync.Mutex // held to change handles or relay, and by others to read them
-	handles    map[int32]owned
-	lastHandle int32
+	puts   *ownPuts
 }
 
 // Accept returns the session of a new conversation.
 func (shared *Shared) Accept(c *transport.Conversation) transport.Handler {
-	s := &Session{shared: shared, site: shared.Site, client: c, work: shared.Work.NewWork(c.Context(), c.Wake), handles: map[int32]owned{}}
+	s := &Session{shared: shared, site: shared.Site, client: c, work: shared.Work.NewWork(c.Context(), c.Wake)}
+	s.access = access{shared: shared}
+	s.recalls.waits.Interval = recallWaitEvery
+	s.handles.byID = map[int32]owned{}
 	s.reader = local.NewReader(shared.Locals, c, s.work)
 	return s
 }
@@ -86,7 +73,12 @@ func (s *Session) Take(segment wire.Segment) error {
 	if err := s.recheck(); err != nil {
 		return err
 	}
-	switch t := segment.Type; {
+	t := segment.Type
+	if s.recalls.pending.Load() && s.member != nil && (segment.IsPut() || t == wire.TypeGet || t == wire.TypeDemand) {
+		s.followRecalls()
+		segment.Body = bytes.Clone(segment.Body) // the relay may keep it, and it may have been taken for a quick put
+	}
+	switch {
 	case t == wire.TypeCredentials:
 		return s.takeCredentials(segment)
 	case t.IsCall():
@@ -105,13 +97,13 @@ func (s *Session) Take(segment wire.Segment) error {
 
 // IsQuick is true for a whole put that cannot be for home.
 func (s *Session) IsQuick(segment wire.Segment) bool {
-	return segment.Flags&wire.FlagWhole == wire.FlagWhole &&
+	return segment.Flags&wire.FlagWhole == wire.FlagWhole && !s.recalls.ever.Load() &&
 		(segment.Type == wire.TypePut && segment.IntAt(wire.HandlePlace) >= relay.FirstOwnHandle || segment.Type == wire.TypePut1 && s.site.File().Home == nil)
 }
 
 // Waits is part of [transport.Handler].
 func (s *Session) Waits() bool {
-	return s.mustRecheck() || s.reader.Waits() || s.work.Waits() || s.relay != nil && s.relay.Waits()
+	return s.access.isStale() || s.reader.Waits() || s.work.Waits() || s.relay != nil && s.relay.Demands.Waits()
 }
 
 // Poll is part of [transport.Handler].
@@ -119,16 +111,17 @@ func (s *Session) Poll() (pause transport.Pause, err error) {
 	s.work.Poll()
 	if err := s.recheck(); err != nil {
 		return pause, err
-	} else if err := s.reader.Poll(&pause); err != nil {
+	}
+	if err := s.reader.Poll(&pause); err != nil {
 		return pause, err
 	}
-	err = s.relay.Poll(&pause)
+	err = s.relay.Demands.Poll(&pause)
 	return pause, err
 }
 
 // Busy is part of [transport.Handler].
 func (s *Session) Busy() bool {
-	return s.work.IsOpen() || s.work.HasBranches() || s.member != nil && (s.member.PutsAsync.Load() || s.member.Movable && s.relay.Busy())
+	return s.work.IsOpen() || s.work.HasBranches() || s.member != nil && (s.member.PutsAsync.Load() || s.member.Movable && s.relay.Demands.Busy())
 }
 
 // calls has the server of each. One that returns an error with a reason code has refused the call.
@@ -164,19 +157,20 @@ func (s *Session) takeCall(first wire.Segment) error {
 	default:
 		err = calls[first.Type](s, call)
 	}
-	if reason := mq.ReasonOf(err); reason != mq.OK && reason != mq.NoMsgAvailable && call.Object != policyQueue {
-		s.client.Refused(err, "call", first.Type.String(), "object", call.Object, "user", cmp.Or(s.user, s.login.User))
+	if reason := mq.ReasonOf(err); reason != mq.OK && reason != mq.NoMsgAvailable && call.Object != mq.PolicyQueue {
+		s.client.Refused(err, "call", first.Type.String(), "object", call.Object, "user", cmp.Or(s.access.user, s.access.claim.Login.User))
 	}
 	return call.Answer(err)
 }
 
-func (s *Session) rights() auth.Rights { return auth.RightsOf(s.site.File(), s.user) }
-
 // handle returns the gateway's own handle that a call names.
 func (s *Session) handle(id int32) (owned, error) {
-	h := s.handles[id]
+	h := s.handles.byID[id]
+	if cause := s.handles.revoked[id]; h == nil && cause != nil {
+		return nil, cause
+	}
 	if h == nil {
-		return nil, cmp.Or(s.revoked[id], mq.HobjError.Because("handle %d is not open", id))
+		return nil, mq.HobjError.Because("handle %d is not open", id)
 	}
 	s.call.Object = h.Object().Name
 	return h, nil
@@ -184,11 +178,11 @@ func (s *Session) handle(id int32) (owned, error) {
 
 // isAtHome reports whether a call's handle is the relay's.
 func (s *Session) isAtHome(call *transport.Call) bool {
-	if call.Handle >= relay.FirstOwnHandle {
+	if call.Handle >= relay.FirstOwnHandle && !s.recalls.ever.Load() {
 		return false
 	}
-	call.Object = s.relay.Name(call.Handle)
-	return s.relay.Holds(call.Handle)
+	call.Object = s.relay.Handles.Name(call.Handle)
+	return s.relay.Handles.Holds(call.Handle)
 }
 
 // onlyAtHome serves the calls that the gateway's own queues do not have.
@@ -206,8 +200,9 @@ func (s *Session) takeXA(segment wire.Segment) error {
 	case s.member == nil:
 		call = wire.XA{Type: call.Type.Reply(), Return: mq.XAOutOfOrder}
 	default:
-		if err = s.relay.Notice(); err == nil {
-			err = s.work.XA(&call, s.user)
+		err = s.relay.Conn.Drain() // which may show that the line has ended
+		if err == nil {
+			err = s.work.XA(&call, s.access.user)
 		}
 	}
 	if err != nil {

@@ -16,12 +16,12 @@ func (s *Session) spi(call *transport.Call) error {
 		return s.subscribe(call)
 	case verb == wire.VerbQuery || verb == wire.VerbReserve || verb == wire.VerbNotify || verb == wire.VerbOpen:
 		return s.knownSPI(call)
-	case s.site.File().Home == nil || s.handles[call.Handle] != nil:
+	case s.site.File().Home == nil || s.handles.byID[call.Handle] != nil:
 		return mq.FunctionNotSupported.Because("the gateway does not know SPI verb %d", verb)
 	case call.Handle > 0 && !s.isAtHome(call):
 		return mq.HobjError.Because("handle %d is not open", call.Handle)
 	}
-	if err := s.rights().Unchecked("a private call"); err != nil {
+	if err := s.access.rights().Unchecked("a private call"); err != nil {
 		return err
 	}
 	return s.relay.Call(call, call.Handle)
@@ -33,7 +33,8 @@ func (s *Session) knownSPI(call *transport.Call) (err error) {
 		return err
 	}
 	var answer field.Record = &wire.Raw{}
-	switch format := call.First.Format(); request.Verb {
+	format := call.First.Format()
+	switch request.Verb {
 	case wire.VerbQuery:
 		answer = &wire.KnownVerbs
 	case wire.VerbReserve:
@@ -62,7 +63,8 @@ func (s *Session) interruptGet(call *transport.Call, i *wire.Interruption) error
 	other := s.shared.Fleet.Find(i.Connection)
 	if i.Reason == mq.OK {
 		return mq.OptionsError.Because("an interruption needs a reason code")
-	} else if other == nil {
+	}
+	if other == nil {
 		return mq.HconnError.Because("the connection to interrupt has gone")
 	}
 	if atHome := other.Session.Interrupt(i.Reason); atHome != (mq.ID{}) {

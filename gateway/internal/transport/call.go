@@ -60,6 +60,9 @@ func (call *Call) Answer(failure error) error {
 	case call.Reply == nil:
 		call.Reply = call.First.Echo()
 	}
+	if call.First.Type == wire.TypeCommit {
+		call.conversation.holdCommit()
+	}
 	call.outcome = *wire.Outcome(call.Handle, reason, call.Warning)
 	return call.conversation.Send(link.Out{Header: call.First.With(call.First.Type.Reply(), wire.FlagWhole), Call: &call.outcome, Body: call.Reply})
 }

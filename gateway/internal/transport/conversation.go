@@ -13,16 +13,18 @@ import (
 // inboxSize lets a socket's reader run ahead of one conversation. Past it, that socket alone waits.
 const inboxSize = 16
 
-// Handler gives one conversation's segments their meaning. Its methods are called one at a time, but for IsQuick.
-// An error closes the socket.
+// Handler gives one conversation's segments their meaning. Its methods are called one at a time, but
+// for IsQuick. An error closes the socket.
 type Handler interface {
 	// Take serves a segment. On a socket that is dismissed it is given only calls, and must refuse them.
 	Take(wire.Segment) error
-	// IsQuick reports whether a segment is a whole put that waits for nothing but the store. Take must keep no part of such a segment.
+	// IsQuick reports whether a segment is a whole put that waits for nothing but the store. Take must
+	// keep no part of such a segment.
 	IsQuick(wire.Segment) bool
 	// Waits reports whether Poll has anything to look at.
 	Waits() bool
-	// Poll answers what was waiting and now can be answered. It is called after each segment, and when its pause ends.
+	// Poll answers what was waiting and now can be answered. It is called after each segment, and when
+	// its pause ends.
 	Poll() (Pause, error)
 	// Busy reports whether closing the socket now could undo work, or lose a message unseen.
 	Busy() bool
@@ -49,14 +51,15 @@ type Conversation struct {
 	// Application is its name in the log.
 	Application string
 
-	id       int32
-	handler  Handler
-	inbox    chan wire.Segment // closed by the socket's reader
-	posted   atomic.Int32      // segments sent to the inbox that the goroutine has not begun to serve
-	turn     chan struct{}     // holds a value while nobody is running the handler
-	wake     chan struct{}
-	userID   atomic.Pointer[wire.UserID]
-	activity atomic.Int32
+	id        int32
+	handler   Handler
+	inbox     chan wire.Segment // closed by the socket's reader
+	posted    atomic.Int32      // segments sent to the inbox that the goroutine has not begun to serve
+	turn      chan struct{}     // holds a value while nobody is running the handler
+	wake      chan struct{}
+	userID    atomic.Pointer[wire.UserID]
+	activity  atomic.Int32
+	committed moment
 
 	next      func() (wire.Segment, error) // nextOfCall, bound once
 	delivered int32
@@ -70,7 +73,8 @@ func newConversation(s *Socket, id int32) *Conversation {
 	return c
 }
 
-// serve returns nil when the conversation is ended, and otherwise why its socket must close. It holds the turn except while it rests.
+// serve returns nil when the conversation is ended, and otherwise why its socket must close. It holds
+// the turn except while it rests.
 func (c *Conversation) serve() error {
 	defer c.handler.Close()
 	for {
@@ -83,7 +87,8 @@ func (c *Conversation) serve() error {
 		<-c.turn
 		if !open {
 			return nil
-		} else if !arrived {
+		}
+		if !arrived {
 			continue
 		}
 		c.posted.Add(-1)
@@ -169,7 +174,8 @@ func (c *Conversation) post(segment wire.Segment) error {
 func (c *Conversation) nextOfCall() (wire.Segment, error) {
 	select {
 	case segment, open := <-c.inbox:
-		if c.posted.Add(-1); !open {
+		c.posted.Add(-1)
+		if !open {
 			return segment, io.EOF
 		}
 		return segment, nil

@@ -20,10 +20,12 @@ const maxRounds = 5
 func (s *Socket) handshake(conn net.Conn) (err error) {
 	site := s.server.Site
 	file := site.File()
-	if s.admitted = s.server.sockets.Add(1) <= int64(file.Limits.Connections); !s.admitted {
+	s.admitted = s.server.sockets.Add(1) <= int64(file.Limits.Connections)
+	if !s.admitted {
 		s.server.sockets.Add(-1)
 	}
-	if s.isSecure = file.Inbound.TLS != nil; file.Inbound.TLSChannels != nil {
+	s.isSecure = file.Inbound.TLS != nil
+	if file.Inbound.TLSChannels != nil {
 		conn, s.isSecure = sniff(conn)
 	}
 	if s.isSecure {
@@ -36,7 +38,7 @@ func (s *Socket) handshake(conn net.Conn) (err error) {
 	s.link = link.New(conn, s.server.Meter, ioTimeout)
 	t := terms{
 		qmgr: site.QMgr, qmgrID: site.QMgrID, heartbeat: int32(file.Inbound.Heartbeat.Seconds()), sharing: int32(file.Limits.Conversations),
-		compression: file.Inbound.Compression, secure: s.isSecure, needsPassword: len(file.Users) > 0 || file.Home != nil,
+		compression: file.Inbound.Compression, secure: s.isSecure, needsPassword: file.AsksForPasswords(),
 		home: s.server.Home(),
 	}
 	for range maxRounds {
@@ -71,10 +73,10 @@ func (s *Socket) negotiate(t *terms, file *conf.File) (agreed bool, err error) {
 	if err := s.link.Control(header, &answer); err != nil || answer.Objects() {
 		return false, err
 	}
-	if s.header, s.agreed = header, answer; answer.Sharing > 0 {
+	s.header, s.agreed = header, answer
+	s.header.Framing = wire.Plain
+	if answer.Sharing > 0 {
 		s.header.Framing = wire.Multiplexed
-	} else {
-		s.header.Framing = wire.Plain
 	}
 	s.link.Transmission, s.link.Compression = int(answer.MaxTransmission), answer.MessageCompression[0]
 	s.start(firstConversation)

@@ -29,8 +29,9 @@ type Manner struct {
 	Shares       bool    `json:"shares"` // conversations on a socket
 }
 
-// readable is the capabilities whose calls the gateway can read: those that IBM's Java client proposes.
-// MQGET on a shared socket is left out because the captured queue manager refuses it, and clients should take the same paths with both.
+// readable is the capabilities whose calls the gateway can read: those that IBM's Java client
+// proposes. MQGET on a shared socket is left out because the captured queue manager refuses it, and
+// clients should take the same paths with both.
 var readable = [3]byte{0x26, 0x51, wire.CapConnectionTag}
 
 // answer turns a client's proposal into the reply. Each value that it must replace, it flags.
@@ -38,7 +39,8 @@ func (t *terms) answer(id wire.Initial) wire.Initial {
 	id.Errors, id.Refused = [2]byte{}, [3]byte{}
 	replace := func(value *int32, ours int32, index int, bit byte) {
 		if *value != ours {
-			*value, id.Errors[index] = ours, id.Errors[index]|bit
+			*value = ours
+			id.Errors[index] |= bit
 		}
 	}
 	// We do not know MQ's password protection. TLS turns it off, and so does a lower level.
@@ -58,7 +60,8 @@ func (t *terms) answer(id wire.Initial) wire.Initial {
 		replace(&id.Heartbeat, max(id.Heartbeat, t.heartbeat), 0, wire.ErrHeartbeat)
 	}
 	replace(&id.KeyReset, 0, 1, wire.ErrKeyReset) // Go's TLS does not renegotiate
-	if id.Sharing = min(id.Sharing, t.sharing); !home.Shares {
+	id.Sharing = min(id.Sharing, t.sharing)
+	if !home.Shares {
 		id.Sharing = 0
 	}
 	for i, ours := range readable {

@@ -36,8 +36,12 @@ func (c *Conversation) Introduce(application string) {
 	c.Socket.link.SetName(application)
 }
 
-// Connected says that MQCONN has succeeded, so limits.handshake is met.
-func (c *Conversation) Connected() { c.Socket.connected() }
+// Connected says that MQCONN has succeeded, so limits.handshake is met, and whether the client
+// reconnects by itself.
+func (c *Conversation) Connected(movable bool) {
+	c.Socket.connected()
+	c.Socket.movable.CompareAndSwap(false, movable)
+}
 
 // Refused logs and counts a refusal.
 func (c *Conversation) Refused(err error, attributes ...any) {

@@ -1,4 +1,5 @@
-// Package transport is the gateway's side of sockets: TLS, negotiation, heartbeats, and the conversations that share one.
+// Package transport is the gateway's side of sockets: TLS, negotiation, heartbeats, and the
+// conversations that share one.
 //
 // Each socket has a goroutine that reads, and each conversation one that runs its [Handler].
 // [Server.Serve] owns the first kind, and they own the second.

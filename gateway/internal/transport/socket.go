@@ -33,7 +33,11 @@ type Socket struct {
 	admitted    bool        // it counts towards limits.connections
 	connected   func() bool // stops the handshake's clock
 
-	leaving, stopping, dismissed atomic.Bool // see gate.go
+	// See gate.go.
+	leaving, stopping, dismissed atomic.Bool
+	movable                      atomic.Bool // its client reconnects by itself
+	carries                      atomic.Bool // it has had a put or a get
+	nudged                       moment
 
 	serving sync.WaitGroup
 	openMu  sync.Mutex // guards open, which only the reader changes
@@ -54,7 +58,10 @@ func (server *Server) serveSocket(ctx context.Context, conn net.Conn) {
 	defer handshake.Stop()
 
 	stopped := make(chan struct{})
-	cancelStop := context.AfterFunc(ctx, func() { defer close(stopped); s.stop() })
+	cancelStop := context.AfterFunc(ctx, func() {
+		s.stop()
+		close(stopped)
+	})
 	if err := s.serve(conn); s.isNews(err) {
 		site.Refused(err, "address", conn.RemoteAddr())
 	}
@@ -117,6 +124,9 @@ func (s *Socket) dispatch(segment wire.Segment) error {
 	}
 	if segment.Type == wire.TypeConnect {
 		c.userID.Store(new(s.userID))
+	}
+	if t := segment.Type; !s.carries.Load() && (segment.IsPut() || t == wire.TypeGet || t == wire.TypeDemand || t.IsXA()) {
+		s.carries.Store(true)
 	}
 	s.link.ReadAhead()
 	if len(s.open) == 1 {

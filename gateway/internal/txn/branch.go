@@ -35,9 +35,10 @@ func (p *part) count() {
 	}
 }
 
-// branch is an XA branch, or another unit of work that is prepared. It belongs to the gateway, not to a connection.
-// Its turn is a lock that may be held across I/O, and guards the fields that are not atomic. While the branch is active,
-// its holder, the connection whose calls join it, also uses part, home and atHome without taking the turn.
+// branch is an XA branch, or another unit of work that is prepared. It belongs to the gateway, not
+// to a connection. Its turn is a lock that may be held across I/O, and guards the fields that are
+// not atomic. While the branch is active, its holder, the connection whose calls join it, also uses
+// part, home and atHome without taking the turn.
 type branch struct {
 	turn         chan struct{}
 	xid          *wire.XID       // or nil

@@ -3,7 +3,6 @@ package txn
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,31 +12,35 @@ import (
 
 	"github.com/zmqdr/zmqdr/gateway/internal/mqi"
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/plant"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 	"github.com/zmqdr/zmqdr/xmitq"
+	"github.com/zmqdr/zmqdr/xmitq/note"
 )
 
-// Coordinator holds the gateway's XA branches and other prepared units, and sees each through to its end. It is safe for concurrent use.
+// Coordinator holds the gateway's XA branches and other prepared units, and sees each through to
+// its end. It is safe for concurrent use.
 type Coordinator struct {
 	site   *mqi.Site
 	own    OwnConnection
 	chains *chains
 	pool   *xmitq.PoolBranches // or nil
+	// spentRestsUntil follows a failure to remove a spent marker. It is [Coordinator.Run]'s.
+	spentRestsUntil time.Time
 
-	mu          sync.Mutex // is taken after a branch's turn, and is never held across I/O
-	byXID       map[wire.XID]*branch
-	twins       map[wire.XID][]*branch // other stores' branches with an XID that is in use here; each is decided in its turn
+	mu          sync.Mutex             // is taken after a branch's turn, and is never held across I/O
+	byXID       map[wire.XID][]*branch // several only if stores that were taken over had the same; each is decided in its turn
 	stored      map[*branch]struct{}
 	holding     atomic.Pointer[[]*branch] // those that hold slots back; replaced under mu
 	behindSpans int                       // how many of stored are committed, and only wait so as not to overtake a span in doubt
-	strays      chan *homeBranch          // unprepared branches at home that could not be rolled back on an application's connection
+	toRollBack  chan *homeBranch          // unprepared branches at home that could not be rolled back on an application's connection
 }
 
 // NewCoordinator takes up what the store holds.
 func NewCoordinator(site *mqi.Site, own OwnConnection) *Coordinator {
 	c := &Coordinator{
 		site: site, own: own, chains: loadChains(site), pool: site.Store.PoolBranches(),
-		byXID: map[wire.XID]*branch{}, twins: map[wire.XID][]*branch{}, stored: map[*branch]struct{}{}, strays: make(chan *homeBranch, maxTouched),
+		byXID: map[wire.XID][]*branch{}, stored: map[*branch]struct{}{}, toRollBack: make(chan *homeBranch, maxTouched),
 	}
 	c.holding.Store(new([]*branch))
 	c.takeUp()
@@ -48,16 +51,21 @@ func NewCoordinator(site *mqi.Site, own OwnConnection) *Coordinator {
 func (c *Coordinator) takeUp() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, p := range c.site.Store.ClaimPrepared() {
+	for _, p := range c.site.Store.Prepared.Claim() {
+		if plant.Is(plant.ForgottenBranch) && p.Decide(false, nil, nil) == nil {
+			continue
+		}
 		b := newBranch(nil)
 		err := json.Unmarshal(p.Note(), &b.record)
-		b.found, b.state, b.prepared, b.xid, c.stored[b] = true, stored, p, b.record.XID, struct{}{}
-		if b.show(err); b.xid != nil && c.byXID[*b.xid] != nil {
-			c.twins[*b.xid] = append(c.twins[*b.xid], b)
-		} else if b.xid != nil {
-			c.byXID[*b.xid] = b
+		b.found, b.state = true, stored
+		b.prepared, b.xid = p, b.record.XID
+		b.show(err)
+		c.stored[b] = struct{}{}
+		if b.xid != nil {
+			c.byXID[*b.xid] = append(c.byXID[*b.xid], b)
 		}
-		if b.isBehindSpan = b.record.Follows != ""; b.isBehindSpan {
+		b.isBehindSpan = b.record.Follows != ""
+		if b.isBehindSpan {
 			c.behindSpans++
 		}
 		if b.isBehindSpan || b.record.Span != nil {
@@ -94,16 +102,18 @@ func (c *Coordinator) Waiting() (waiting []Waiting) {
 // find returns a branch whose turn the caller then has, or else the code to answer with.
 func (c *Coordinator) find(xid wire.XID) (*branch, mq.XACode) {
 	for _, thorough := range []bool{false, true} {
-		// Whether a takeover is unfinished is asked first, so that one which ends meanwhile is seen by takeUp.
+		// Whether a takeover is unfinished is asked first, so that one which ends meanwhile is seen
+		// by takeUp.
 		unsure := thorough && c.isUnsure()
 		if thorough {
 			c.takeUp()
 		}
 		c.mu.Lock()
-		b := c.byXID[xid]
+		branches := slices.Clone(c.byXID[xid])
 		c.mu.Unlock()
-		if b != nil {
-			if b.lock(); b.state != gone {
+		for _, b := range branches {
+			b.lock()
+			if b.state != gone {
 				return b, mq.XAOK
 			}
 			b.unlock()
@@ -117,7 +127,7 @@ func (c *Coordinator) find(xid wire.XID) (*branch, mq.XACode) {
 
 // isUnsure reports whether a store that is being taken over may hold branches that are not here yet.
 func (c *Coordinator) isUnsure() bool {
-	awaited := c.site.Store.AwaitsPrepared()
+	awaited := c.site.Store.Takeovers.Awaited()
 	if len(awaited) > 0 {
 		c.site.Refused(mq.ResourceProblem.Because("store %s may hold prepared branches; finish its movemsgs, or if it is lost, run zmqdr resolve %[1]s --forget", awaited[0]))
 	}
@@ -131,7 +141,7 @@ func (c *Coordinator) add(b *branch) bool {
 	if c.byXID[*b.xid] != nil {
 		return false
 	}
-	c.byXID[*b.xid] = b
+	c.byXID[*b.xid] = []*branch{b}
 	return true
 }
 
@@ -139,13 +149,15 @@ func (c *Coordinator) remove(b *branch) {
 	b.state = gone
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if delete(c.stored, b); b.xid != nil && c.byXID[*b.xid] == b {
-		delete(c.byXID, *b.xid)
-		if twins := c.twins[*b.xid]; len(twins) > 0 {
-			c.byXID[*b.xid], c.twins[*b.xid] = twins[0], twins[1:]
+	delete(c.stored, b)
+	if b.xid != nil {
+		c.byXID[*b.xid] = slices.DeleteFunc(c.byXID[*b.xid], func(other *branch) bool { return other == b })
+		if len(c.byXID[*b.xid]) == 0 {
+			delete(c.byXID, *b.xid)
 		}
 	}
-	if c.freeSlots(b); b.isBehindSpan {
+	c.freeSlots(b)
+	if b.isBehindSpan {
 		c.behindSpans--
 	}
 }
@@ -154,13 +166,15 @@ func (c *Coordinator) remove(b *branch) {
 func (c *Coordinator) store(b *branch, u *xmitq.Unit) (err error) {
 	limit := c.site.File().Limits.Prepared
 	c.mu.Lock()
-	// The units behind spans have a limit of their own, so that one connection's doubt cannot stop every prepare.
+	// The units behind spans have a limit of their own, so that one connection's doubt cannot stop
+	// every prepare.
 	follows := b.record.Follows != ""
 	full := follows && c.behindSpans >= limit || !follows && len(c.stored)-c.behindSpans >= limit
 	if !full {
 		c.stored[b] = struct{}{}
 	}
-	if b.isBehindSpan = follows && !full; b.isBehindSpan {
+	b.isBehindSpan = follows && !full
+	if b.isBehindSpan {
 		c.behindSpans++
 	}
 	c.mu.Unlock()
@@ -168,10 +182,11 @@ func (c *Coordinator) store(b *branch, u *xmitq.Unit) (err error) {
 		return mq.SyncpointLimitReached.Because("limits.prepared, %d units of work, wait for a decision; zmqdr disp lists them", limit)
 	}
 	b.record.Since = time.Now()
-	if b.prepared, err = c.site.Store.Prepare(u, b.record.note()); err != nil {
+	if b.prepared, err = c.site.Store.Prepared.Add(u, b.record.note()); err != nil {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if delete(c.stored, b); b.isBehindSpan {
+		delete(c.stored, b)
+		if b.isBehindSpan {
 			c.behindSpans--
 		}
 		return mqi.StoreRefusal(err)
@@ -182,7 +197,7 @@ func (c *Coordinator) store(b *branch, u *xmitq.Unit) (err error) {
 }
 
 // decide stores a decision and carries it out here. After an error the store has failed.
-func (c *Coordinator) decide(b *branch, commit bool, notes map[string][]byte) error {
+func (c *Coordinator) decide(b *branch, commit bool, notes note.Changes) error {
 	b.record.Decision = decisionOf(commit)
 	if err := b.prepared.Decide(commit, b.record.note(), notes); err != nil {
 		return err
@@ -191,7 +206,8 @@ func (c *Coordinator) decide(b *branch, commit bool, notes map[string][]byte) er
 		b.part.count()
 	}
 	b.announce(b.record.Decision)
-	if b.show(nil); b.record.isFinished() {
+	b.show(nil)
+	if b.record.isFinished() {
 		c.remove(b)
 	}
 	return nil
@@ -208,15 +224,24 @@ func (c *Coordinator) update(b *branch) error {
 	return b.prepared.Decide(true, b.record.note(), nil)
 }
 
+func (c *Coordinator) updateDurably(b *branch) error {
+	if err := c.update(b); err != nil {
+		return err
+	}
+	return c.site.Store.Sync()
+}
+
 // xaCaller makes XA calls at home, on an application's connection or on the gateway's own.
 type xaCaller func(at Place, t wire.Type, flags int32, xid wire.XID) (mq.XACode, error)
 
-// tellHome applies a stored decision at home. If that fails, it is left for the next try. After an error the store has failed.
+// tellHome applies a stored decision at home. If that fails, it is left for the next try. After an
+// error the store has failed.
 func (c *Coordinator) tellHome(b *branch, call xaCaller) error {
 	home, commit, t := b.record.Home, b.record.Decision == committed, wire.TypeXARollback
 	if home == nil {
 		return nil
-	} else if commit {
+	}
+	if commit {
 		t = wire.TypeXACommit
 	}
 	first := b.untold
@@ -230,7 +255,8 @@ func (c *Coordinator) tellHome(b *branch, call xaCaller) error {
 	case agrees, code == mq.XANoBranch && (!first || !commit): // on a repeat, that means done
 	case code.IsHeuristic() || code.IsRollback() || code == mq.XANoBranch || commit && code == mq.XAError: // XAER_RMERR from a commit means that it rolled back
 		c.site.Log.Error("the home queue manager has decided its half of a branch otherwise", "branch", b.record.ID, "decision", b.record.Decision, "xa_code", code)
-		if b.record.Heuristic = mq.XAHeuristicMixed; code == mq.XANoBranch || code == mq.XAHeuristicHazard {
+		b.record.Heuristic = mq.XAHeuristicMixed
+		if code == mq.XANoBranch || code == mq.XAHeuristicHazard {
 			b.record.Heuristic = mq.XAHeuristicHazard
 		}
 	default:
@@ -256,7 +282,10 @@ func (c *Coordinator) Resolve(id string, commit bool) error {
 		case b.record.XID == nil:
 			return c.decide(b, commit, nil)
 		}
-		heuristic := map[bool]mq.XACode{true: mq.XAHeuristicCommit, false: mq.XAHeuristicRollback}[commit]
+		heuristic := mq.XAHeuristicRollback
+		if commit {
+			heuristic = mq.XAHeuristicCommit
+		}
 		if err := c.propose(b, commit, heuristic); err != nil || b.record.Heuristic == heuristic {
 			return err
 		}
@@ -271,7 +300,7 @@ func (c *Coordinator) Forget(id string) error {
 			return fmt.Errorf("%s is not decided yet; give --commit or --backout first", id)
 		}
 		b.record.Heuristic, b.record.Home = 0, nil
-		return errors.Join(c.update(b), c.site.Store.Sync())
+		return c.updateDurably(b)
 	})
 }
 

@@ -8,7 +8,8 @@ import (
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 )
 
-// Place is a queue manager, and where it was reached. What was begun at one is finished there, whatever a reload says.
+// Place is a queue manager, and where it was reached. What was begun at one is finished there,
+// whatever a reload says.
 type Place struct {
 	QMgrID  string `json:"qmgr_id"`
 	Address string `json:"address"`
@@ -18,10 +19,13 @@ type Place struct {
 type Home interface {
 	// Place connects if need be.
 	Place() (Place, error)
+	// Joins reports whether a put or a get with these options is part of the unit of work.
+	Joins(options int32) bool
 	// Commit fails with 2003 only if the unit is known to be backed out.
 	Commit() error
 	BackOut()
-	// SwapMarker gets one marker and puts another, in the unit of work. It fails with 2033 if it could not get the first.
+	// SwapMarker gets one marker and puts another, in the unit of work. It fails with 2033 if it
+	// could not get the first.
 	SwapMarker(syncQueue string, previous, next mq.ID, text string) error
 	// XA makes a call if the connection is to that place. After an error the outcome is unknown.
 	XA(at Place, t wire.Type, flags int32, xid wire.XID) (mq.XACode, error)

@@ -1,7 +1,6 @@
 package txn
 
 import (
-	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -11,8 +10,9 @@ import (
 	"github.com/zmqdr/zmqdr/xmitq"
 )
 
-// In a pool, every prepared branch also has a row in a table, through which any gateway can list and decide it.
-// The row is written before the branch is prepared, a decision is written there before it is applied here, and the row is removed last.
+// In a pool, every prepared branch also has a row in a table, through which any gateway can list
+// and decide it. The row is written before the branch is prepared, a decision is written there
+// before it is applied here, and the row is removed last.
 
 func rowOf(r *record) xmitq.PoolBranch {
 	xid, _ := r.XID.MarshalText() // it cannot fail
@@ -32,7 +32,8 @@ func (c *Coordinator) propose(b *branch, commit bool, heuristic mq.XACode) error
 		row, err := c.pool.Decide(rowOf(&b.record).XID, b.record.User, string(decisionOf(commit)), int32(heuristic))
 		if err != nil {
 			return err
-		} else if row != nil && row.ID == b.record.ID && row.Decision != "" {
+		}
+		if row != nil && row.ID == b.record.ID && row.Decision != "" {
 			commit, heuristic = row.Decision == string(committed), mq.XACode(row.Heuristic)
 		}
 	}
@@ -63,17 +64,18 @@ func (c *Coordinator) decideElsewhere(t wire.Type, xid wire.XID, user string) (m
 	return mq.XAOK, nil
 }
 
-// undecided is what xa_recover shows a user.
-func (c *Coordinator) undecided(user string) (xids []wire.XID, err error) {
+// undecided is what xa_recover shows. It lists every user's branches, so that a transaction
+// manager which logs in as another user sees its own, and is refused aloud when it decides one.
+func (c *Coordinator) undecided() (xids []wire.XID, err error) {
 	if c.pool == nil {
 		for _, b := range c.all() {
-			if shown := b.shown.Load(); shown.listed && mayDecide(user, shown.User) {
+			if b.shown.Load().listed {
 				xids = append(xids, *b.xid)
 			}
 		}
 		return xids, nil
 	}
-	rows, err := c.pool.Recover(user)
+	rows, err := c.pool.Recover()
 	xids = make([]wire.XID, len(rows))
 	for i, row := range rows {
 		err = errors.Join(err, xids[i].UnmarshalText([]byte(row.XID)))
@@ -97,14 +99,18 @@ func (c *Coordinator) Share() error {
 	}
 	c.takeUp()
 	c.mu.Lock()
-	branches := slices.AppendSeq(slices.Collect(maps.Values(c.byXID)), maps.Keys(c.stored))
+	branches := slices.Collect(maps.Keys(c.stored))
+	for _, same := range c.byXID {
+		branches = append(branches, same...)
+	}
 	c.mu.Unlock()
 	finished := maps.Clone(rows)
 	for _, b := range branches {
 		needed, err := c.follow(b, rows[b.record.ID])
 		if err != nil {
 			return err
-		} else if needed {
+		}
+		if needed {
 			delete(finished, b.record.ID)
 		}
 	}
@@ -131,9 +137,10 @@ func (c *Coordinator) follow(b *branch, row xmitq.PoolBranch) (needed bool, err 
 		err = c.decide(b, row.Decision == string(committed), nil)
 	case row.Forgotten && r.Heuristic != 0:
 		r.Heuristic = 0
-		err = cmp.Or(c.update(b), c.site.Store.Sync())
+		err = c.updateDurably(b)
 	}
-	if needed = r.Decision == "" || r.Heuristic != 0; err == nil && needed && (row.ID == "" || row.Heuristic != int32(r.Heuristic)) {
+	needed = r.Decision == "" || r.Heuristic != 0
+	if err == nil && needed && (row.ID == "" || row.Heuristic != int32(r.Heuristic)) {
 		err = c.list(b)
 	}
 	return needed, err

@@ -21,7 +21,8 @@ type record struct {
 	Home *homeBranch `json:"home,omitempty"`
 	// Span is set for a plain unit of work that home's commit decides.
 	Span *span `json:"span,omitempty"`
-	// Follows is the ID of a span in doubt. This unit is committed, and only waits so as not to overtake that one.
+	// Follows is the ID of a span in doubt. This unit is committed, and only waits so as not to
+	// overtake that one.
 	Follows string `json:"follows,omitempty"`
 	Order   int    `json:"order,omitempty"`
 

@@ -38,7 +38,10 @@ func (c *Coordinator) settleAll(ctx context.Context) error {
 			return unreached[at]
 		}
 		reached := false
-		err := c.own(ctx, at, func(conn *client.Conn) error { reached = true; return use(conn) })
+		err := c.own(ctx, at, func(conn *client.Conn) error {
+			reached = true
+			return use(conn)
+		})
 		if !reached {
 			unreached[at] = err
 		}
@@ -49,21 +52,28 @@ func (c *Coordinator) settleAll(ctx context.Context) error {
 	}
 	viaOwn := func(at Place, t wire.Type, flags int32, xid wire.XID) (code mq.XACode, err error) {
 		err = own(ctx, at, func(conn *client.Conn) (err error) {
-			if code, err = conn.XA(t, flags, xid); code == mq.XAUnavailable { // after which the connection must be opened anew
+			code, err = conn.XA(t, flags, xid)
+			if code == mq.XAUnavailable { // after which the connection must be opened anew
 				return cmp.Or(err, errors.New("the home queue manager answered XAER_RMFAIL"))
 			}
 			return err
 		})
 		return code, err
 	}
-	for range len(c.strays) {
-		stray := <-c.strays
-		_, _ = viaOwn(stray.Place, wire.TypeXARollback, 0, stray.XID) // a home that cannot be reached has lost the connection that held it
+	for range len(c.toRollBack) {
+		left := <-c.toRollBack
+		_, _ = viaOwn(left.Place, wire.TypeXARollback, 0, left.XID) // a home that cannot be reached has lost the connection that held it
 	}
 	for _, b := range c.all() {
-		if err := cmp.Or(ctx.Err(), c.settle(ctx, b, own, viaOwn)); err != nil {
+		if err := ctx.Err(); err != nil {
 			return err
 		}
+		if err := c.settle(ctx, b, own, viaOwn); err != nil {
+			return err
+		}
+	}
+	if time.Now().After(c.spentRestsUntil) && c.removeSpent(ctx, own) != nil { // a spent marker does no harm meanwhile
+		c.spentRestsUntil = time.Now().Add(time.Minute)
 	}
 	return c.releaseOrphans()
 }
@@ -95,9 +105,10 @@ func (c *Coordinator) settle(ctx context.Context, b *branch, own OwnConnection, 
 	return c.tellHome(b, viaOwn)
 }
 
-// releaseOrphans commits, in order, the units that waited behind a span before a restart, once that span is settled.
+// releaseOrphans commits, in order, the units that waited behind a span before a restart, once that
+// span is settled.
 func (c *Coordinator) releaseOrphans() error {
-	if len(c.site.Store.AwaitsPrepared()) > 0 {
+	if len(c.site.Store.Takeovers.Awaited()) > 0 {
 		return nil // their span may be yet to come
 	}
 	all, waiting := c.all(), map[string]bool{}
@@ -111,7 +122,8 @@ func (c *Coordinator) releaseOrphans() error {
 
 func (c *Coordinator) release(units []*branch) (err error) {
 	for _, b := range units {
-		if b.lock(); b.state == stored && err == nil {
+		b.lock()
+		if b.state == stored && err == nil {
 			err = c.decide(b, true, nil)
 		}
 		b.unlock()

@@ -8,8 +8,8 @@ import (
 	"github.com/zmqdr/zmqdr/xmitq"
 )
 
-// A span in doubt may have been committed at home, and its application may have gone on, on another connection.
-// So until it is settled, nothing else is committed to the slots of its keys.
+// A span in doubt may have been committed at home, and its application may have gone on, on another
+// connection. So until it is settled, nothing else is committed to the slots of its keys.
 
 // holdSlots needs Coordinator.mu, and the branch's turn.
 func (c *Coordinator) holdSlots(b *branch) {

@@ -6,21 +6,21 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
+	"strconv"
 	"time"
 
 	"github.com/zmqdr/zmqdr/gateway/internal/mqi"
+	"github.com/zmqdr/zmqdr/internal/marker"
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/protocol/client"
-	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
 
-// A plain unit of work that spans home and the gateway is committed in four steps: swap a marker in home's unit, prepare here,
-// commit at home, commit here. If home's answer is lost, the marker that is on its sync queue says what it did.
+// A plain unit of work that spans home and the gateway is committed as package marker says.
+// Our half is a prepared unit, which follows home's.
 
 const (
-	// askFor is how long a commit whose answer was lost keeps asking for the markers, before it tells the application 2549.
+	// askFor is how long a commit whose answer was lost keeps asking for the markers, before it
+	// tells the application 2549.
 	askFor, askEvery = 5 * time.Second, 100 * time.Millisecond
 	// chainWait is how long a commit waits for a chain.
 	chainWait = 5 * time.Second
@@ -34,29 +34,27 @@ func (w *Work) commitSpanning(syncQueue string) error {
 	if err := w.awaitSlots(w.part.unit); err != nil {
 		return w.backOutBecause(err)
 	}
-	s, err := w.swapMarker(syncQueue)
-	if err != nil {
-		return w.backOutBecause(err)
-	}
 	b := newBranch(nil)
-	b.record.Span, b.part.routes, w.behind = s, slices.Clone(w.part.routes), nil
-	if err := c.store(b, w.part.unit); mq.ReasonOf(err) != mq.OK {
-		defer c.chains.give(s.Number, s.before())
-		return w.backOutBecause(err)
-	} else if err != nil {
-		return err
-	}
-	err = w.Home.Commit()
-	known := err == nil || mq.ReasonOf(err) == mq.BackedOut
-	if known {
-		if err := c.settleSpan(b, err == nil, true); err != nil {
-			b.unlock()
-			return err
+	result := marker.Send(func(step marker.Step) error { return w.performSpan(step, b, syncQueue) })
+	err := result.Err
+	switch result.End {
+	case marker.Abandoned:
+		if result.At == marker.Record && mq.ReasonOf(err) == mq.OK {
+			return err // the store has failed
 		}
-	} else {
+		if s := b.record.Span; s != nil {
+			defer c.chains.give(s.Number, s.before()) // once the backout has let its marker go
+		}
+		return w.backOutBecause(err)
+	case marker.InDoubt:
 		w.Home.BackOut() // in case home has refused the commit and kept the unit
 		b.show(err)
 		c.putInDoubt(b)
+	default:
+		if err := c.settleSpan(b, result.End == marker.Committed, true); err != nil {
+			b.unlock()
+			return err
+		}
 	}
 	b.unlock()
 	switch {
@@ -72,13 +70,33 @@ func (w *Work) commitSpanning(syncQueue string) error {
 	return nil
 }
 
+// performSpan has nothing to do for [marker.Work], which the application has done.
+func (w *Work) performSpan(step marker.Step, b *branch, syncQueue string) (err error) {
+	switch step {
+	case marker.Swap:
+		b.record.Span, err = w.swapMarker(syncQueue)
+	case marker.Record:
+		b.part.routes = slices.Clone(w.part.routes)
+		w.behind = nil
+		err = w.coordinator.store(b, w.part.unit)
+	case marker.Commit:
+		if err = w.Home.Commit(); mq.ReasonOf(err) == mq.BackedOut {
+			err = fmt.Errorf("%w: %w", marker.ErrBackedOut, err)
+		}
+	}
+	return err
+}
+
 // before returns the chain as it stands if the unit is backed out.
 func (s *span) before() chain { return chain{s.Place, s.SyncQueue, s.Previous} }
 
 func (w *Work) awaitSettled(b *branch) bool {
 	ctx, cancel := context.WithTimeout(w.life, askFor)
 	defer cancel()
-	for b.outcome.Load() == nil && ctx.Err() == nil && w.coordinator.askAbout(ctx, b, w.coordinator.own) == nil && b.outcome.Load() == nil {
+	for b.outcome.Load() == nil && ctx.Err() == nil {
+		if err := w.coordinator.askAbout(ctx, b, w.coordinator.own); err != nil || b.outcome.Load() != nil {
+			break
+		}
 		select {
 		case <-ctx.Done():
 		case <-time.After(askEvery):
@@ -97,22 +115,24 @@ func (w *Work) swapMarker(syncQueue string) (*span, error) {
 		number, links, found := c.chains.take(at, syncQueue)
 		if !found && time.Now().After(deadline) {
 			return nil, fmt.Errorf("all %d chains of markers are in use or in doubt", maxChains)
-		} else if !found {
+		}
+		if !found {
 			time.Sleep(askEvery)
 			continue
 		}
 		first := links.Marker == mq.ID{}
 		if first {
-			err = c.beginChain(w.life, number, &links)
+			// On the application's connection, its commit would commit their work too.
+			err = links.onSyncQueue(w.life, c.own, func(q marker.Queue) error { return c.chains.begin(q, number, &links) })
 		}
 		s := &span{chain: chain{at, syncQueue, mq.RandomID()}, Store: c.site.Store.ID(), Number: number, Previous: links.Marker}
 		if err == nil {
-			err = w.Home.SwapMarker(syncQueue, s.Previous, s.Marker, c.markerText(number))
+			err = w.Home.SwapMarker(syncQueue, s.Previous, s.Marker, c.chains.text(number))
 		}
 		switch {
 		case err == nil && w.part.doomed == nil:
 			return s, nil
-		case mq.ReasonOf(err) == mq.NoMsgAvailable && !first:
+		case marker.IsAbsent(err) && !first:
 			c.chains.giveMissing(number, links)
 			err = nil
 		default:
@@ -125,46 +145,18 @@ func (w *Work) swapMarker(syncQueue string) (*span, error) {
 	return nil, err
 }
 
-func (c *Coordinator) markerText(chain int) string {
-	return fmt.Sprintf("zmqdr marker %d of store %s on %s. Do not remove it.", chain, c.site.Store.ID(), c.site.QMgr)
-}
-
-// beginChain commits a first marker, alone. On the application's connection, that would commit its work too.
-func (c *Coordinator) beginChain(ctx context.Context, number int, links *chain) error {
-	first, text := chain{links.Place, links.SyncQueue, mq.RandomID()}, c.markerText(number)
-	err := c.own(ctx, first.Place, func(conn *client.Conn) error {
-		put := client.NewPut(client.MarkerDescriptor(first.Marker), mq.PutSyncpoint|mq.PutSyncResponse|mq.PutFailIfQuiescing, len(text))
-		if _, err := conn.Put1(&wire.Put1{Object: wire.NewObject(mq.ObjectQueue, first.SyncQueue, ""), Put: *put}, strings.NewReader(text)); err != nil {
-			return err
-		}
-		return conn.Commit()
-	})
-	if err == nil {
-		err = c.site.Store.SetNote(chainKey(number), first.note())
-	}
-	if err == nil {
-		*links = first
-	}
-	return err
-}
-
-// askAbout settles a span if either of its markers can be got. It does not have the branch's turn while it waits for home.
+// askAbout settles a span if either of its markers can be got. It does not have the branch's turn
+// while it waits for home.
 func (c *Coordinator) askAbout(ctx context.Context, b *branch, own OwnConnection) error {
-	s, commit := b.record.Span, false // the span never changes, so it can be read without the turn
-	problem := own(ctx, s.Place, func(conn *client.Conn) error {
-		queue, err := conn.Open(s.SyncQueue, "", mq.OpenInputShared|mq.OpenFailIfQuiescing)
-		if err != nil {
-			return err
+	s := b.record.Span // which never changes, so it can be read without the turn
+	var result marker.Result
+	problem := s.onSyncQueue(ctx, own, func(q marker.Queue) error {
+		result = marker.Settle(q, s.Previous, s.Marker)
+		if marker.IsAbsent(result.Err) {
+			return mq.NoMsgAvailable.Because("%s holds neither marker %s, which means committed, nor %s; home may not have noticed the old connection's end",
+				s.SyncQueue, s.Marker, s.Previous)
 		}
-		if _, err = queue.GetMarker(s.Marker, client.MarkerBuffer); mq.ReasonOf(err) == mq.NoMsgAvailable {
-			_, err = queue.GetMarker(s.Previous, client.MarkerBuffer)
-		} else {
-			commit = true
-		}
-		if mq.ReasonOf(err) == mq.NoMsgAvailable {
-			err = mq.NoMsgAvailable.Because("%s holds neither marker %s, which means committed, nor %s; home may not have noticed the old connection's end", s.SyncQueue, s.Marker, s.Previous)
-		}
-		return cmp.Or(conn.Backout(), queue.Close(0), err)
+		return result.Err
 	})
 	b.lock()
 	defer b.unlock()
@@ -173,27 +165,30 @@ func (c *Coordinator) askAbout(ctx context.Context, b *branch, own OwnConnection
 	case problem != nil:
 		b.show(problem)
 	default:
-		return c.settleSpan(b, commit, true)
+		return c.settleSpan(b, result.End == marker.Committed, true)
 	}
 	return nil
 }
 
-// settleSpan decides a span, and then the units that wait behind it. proven says that home has said so, and not an operator.
+// settleSpan decides a span, and then the units that wait behind it. proven says that home has said
+// so, and not an operator.
 func (c *Coordinator) settleSpan(b *branch, commit, proven bool) error {
 	s := b.record.Span
-	links, notes := s.before(), map[string][]byte{}
+	links := s.before()
 	if !proven {
 		links = chain{}
 	} else if commit {
 		links = s.chain
 	}
 	ours := s.Store == c.site.Store.ID()
+	notes := spentNote.Is(spentName(s.Store, s.Number), links)
 	if ours {
-		notes[chainKey(s.Number)] = links.note()
+		notes = chainNote.Is(strconv.Itoa(s.Number), links)
 	}
 	if err := c.decide(b, commit, notes); err != nil {
 		return err
-	} else if ours {
+	}
+	if ours {
 		c.chains.give(s.Number, links)
 	}
 	return c.release(b.behind)

@@ -1,8 +1,10 @@
-// Package txn is units of work, whose participants are the store and the home queue manager: plain ones, XA branches, and those that span both sides.
+// Package txn is units of work, whose participants are the store and the home queue manager: plain
+// ones, XA branches, and those that span both sides.
 //
-// A [Work] is one connection's current unit. A unit that must outlast its connection is a branch, and belongs to the [Coordinator].
-// A span is a plain unit with work on both sides, which home's commit decides; span.go says how. It is in doubt while home's answer is unknown.
-// A chain is the markers that one span after another leaves at home.
+// A [Work] is one connection's current unit. A unit that must outlast its connection is a branch,
+// and belongs to the [Coordinator]. A span is a plain unit with work on both sides, which home's
+// commit decides; span.go says how. It is in doubt while home's answer is unknown. A chain is the
+// markers that one span after another leaves at home.
 package txn
 
 import (
@@ -55,7 +57,8 @@ type Work struct {
 	single    *xmitq.Unit // for a call outside syncpoint
 	followers map[Follower]struct{}
 	behind    *branch // a span of its own that was in doubt when it was last seen, or nil
-	// admitted is set while the conversation has a put or a unit of work that began before the gateway was told to quiesce.
+	// admitted is set while the conversation has a put or a unit of work that began before the
+	// gateway was told to quiesce.
 	admitted atomic.Bool
 
 	xaOpen, closed bool
@@ -65,7 +68,8 @@ type Work struct {
 	scan           []wire.XID // what xa_recover has yet to return
 }
 
-// NewWork returns an empty unit of work. life ends with the conversation, and wake asks it to call [Work.Poll].
+// NewWork returns an empty unit of work. life ends with the conversation, and wake asks it to call
+// [Work.Poll].
 func (c *Coordinator) NewWork(life context.Context, wake func()) *Work {
 	w := &Work{site: c.site, coordinator: c, life: life, wake: wake, single: c.site.Store.Begin(), followers: map[Follower]struct{}{}, touched: map[*branch]struct{}{}}
 	w.plain.unit, w.part = c.site.Store.Begin(), &w.plain
@@ -111,8 +115,9 @@ func (w *Work) Poll() {
 	maps.DeleteFunc(w.touched, func(b *branch, _ struct{}) bool { return b.outcome.Load() != nil })
 }
 
-// catchUp tells the handles how the conversation's last branch ended. Another connection may decide that branch much later,
-// so if a handle is used again before the outcome is known, it goes on as if the branch had committed.
+// catchUp tells the handles how the conversation's last branch ended. Another connection may decide
+// that branch much later, so if a handle is used again before the outcome is known, it goes on as
+// if the branch had committed.
 func (w *Work) catchUp() {
 	if w.last != nil {
 		outcome := w.last.outcome.Load()
@@ -121,10 +126,12 @@ func (w *Work) catchUp() {
 	}
 }
 
-// Admit reports whether the conversation may store a message. While the gateway quiesces, only a unit that was already open may.
-// Admit sets admitted and then reads Quiescing, and quiesce sets Quiescing and then reads admitted, so one of them always sees the other.
+// Admit reports whether the conversation may store a message. While the gateway quiesces, only a
+// unit that was already open may. Admit sets admitted and then reads Quiescing, and quiesce sets
+// Quiescing and then reads admitted, so one of them always sees the other.
 func (w *Work) Admit() bool {
-	if w.catchUp(); !w.admitted.Swap(true) && w.site.Quiescing.Load() {
+	w.catchUp()
+	if !w.admitted.Swap(true) && w.site.Quiescing.Load() {
 		w.admitted.Store(false)
 	}
 	return w.admitted.Load()
@@ -193,26 +200,31 @@ func (w *Work) Put(p *xmitq.Put, route *routing.Route, syncpoint bool) error {
 	if err := w.part.unit.Put(p); err != nil {
 		return mqi.StoreRefusal(err)
 	}
-	if w.Join(PutsHere); route != nil {
+	w.Join(PutsHere)
+	if route != nil {
 		w.part.routes = append(w.part.routes, route)
 	}
 	w.part.bound = w.part.bound || p.Binding != nil
 	return nil
 }
 
-// Remove takes over the message that holder has claimed: into the unit, or for good.
-func (w *Work) Remove(holder *xmitq.Unit, syncpoint bool) error {
+// Remove takes over m, which holder has claimed: into the unit, or for good. A report of its
+// delivery goes with it.
+func (w *Work) Remove(holder *xmitq.Unit, m *xmitq.Message, syncpoint bool) error {
 	if !syncpoint {
+		holder.Report(m, mq.FeedbackDelivery)
 		return mqi.StoreRefusal(holder.Commit())
 	}
 	w.part.unit.Absorb(holder)
+	w.part.unit.Report(m, mq.FeedbackDelivery)
 	w.Join(GetsHere)
 	return nil
 }
 
 // Commit commits the plain unit.
 func (w *Work) Commit() error {
-	// A listener's message joins the unit unasked, and the file may have changed, so the rules are checked once more.
+	// A listener's message joins the unit unasked, and the file may have changed, so the rules are
+	// checked once more.
 	if cause := cmp.Or(w.part.doomed, w.Check(0)); cause != nil {
 		return w.backOutBecause(cause)
 	}
@@ -222,7 +234,8 @@ func (w *Work) Commit() error {
 	return w.commitInTurn()
 }
 
-// commitInTurn takes a mixed unit's sides in the order that can repeat a message but not lose one: puts before gets.
+// commitInTurn takes a mixed unit's sides in the order that can repeat a message but not lose one:
+// puts before gets.
 func (w *Work) commitInTurn() error {
 	first, second, mixed := w.commitHomesPart, w.commitOurPart, w.part.kinds.isMixed()
 	if w.Has(GetsAtHome) && w.Has(PutsHere) {
@@ -230,7 +243,8 @@ func (w *Work) commitInTurn() error {
 	}
 	err := first()
 	if err == nil {
-		if err = second(); mixed && mq.ReasonOf(err) != mq.OK {
+		err = second()
+		if mixed && mq.ReasonOf(err) != mq.OK {
 			err = mq.OutcomeMixed.Because("one side committed and the other may not have: %s", err.Error())
 		}
 	}
@@ -250,9 +264,11 @@ func (w *Work) commitHomesPart() error {
 }
 
 func (w *Work) commitOurPart() error {
-	if err := w.commitHere(w.part.unit, w.part.bound); mq.ReasonOf(err) != mq.OK {
+	err := w.commitHere(w.part.unit, w.part.bound)
+	if mq.ReasonOf(err) != mq.OK {
 		return mq.BackedOut.Because("%s", err.Error())
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	w.part.count()
@@ -266,7 +282,8 @@ func (w *Work) backOutBecause(cause error) error {
 
 // BackOut undoes the plain unit on both sides.
 func (w *Work) BackOut() {
-	if w.part.unit.Backout(); w.Has(AtHome) {
+	w.part.unit.Backout()
+	if w.Has(AtHome) {
 		w.Home.BackOut()
 	}
 	w.End(false)

@@ -11,10 +11,12 @@ import (
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 )
 
-// This file is the XA calls of one connection. The branches are the coordinator's, so any connection can finish one.
+// This file is the XA calls of one connection. The branches are the coordinator's, so any
+// connection can finish one.
 
 const (
-	// maxTouched bounds the undecided branches that one connection has begun or joined beyond those that may be prepared.
+	// maxTouched bounds the undecided branches that one connection has begun or joined beyond those
+	// that may be prepared.
 	maxTouched = 1000
 	// maxRecovered is how many of the longest XIDs fit in a segment.
 	maxRecovered = 200
@@ -34,7 +36,7 @@ func (w *Work) XA(call *wire.XA, user string) (err error) {
 	case !w.xaOpen || t == wire.TypeXAClose || t == wire.TypeXAComplete:
 		call.Return = mq.XAOutOfOrder
 	case t == wire.TypeXARecover:
-		call.Found, call.Return, err = w.recover(flags, int(call.Count), user)
+		call.Found, call.Return, err = w.recover(flags, int(call.Count))
 	case xid.Format == -1 || xid.Global == "" || max(len(xid.Global), len(xid.Branch)) > wire.MaxXIDPart || flags&^allowedFlags[t] != 0:
 		call.Return = mq.XAInvalid
 	case t == wire.TypeXAStart && flags&(mq.XAJoin|mq.XAResume) == 0:
@@ -53,14 +55,16 @@ var allowedFlags = map[wire.Type]int32{
 	wire.TypeXACommit: mq.XAOnePhase | mq.XANoWait,
 }
 
-// mayDecide is true of the user who made the branch. One that was made when there were no users is anyone's.
+// mayDecide is true of the user who made the branch. One that was made when there were no users is
+// anyone's.
 func mayDecide(user, maker string) bool { return maker == "" || user == maker }
 
 func (w *Work) onBranch(t wire.Type, flags int32, xid wire.XID, user string) (mq.XACode, error) {
 	b, code := w.coordinator.find(xid)
 	if b == nil && code == mq.XANoBranch && flags&mq.XAOnePhase == 0 {
 		return w.coordinator.decideElsewhere(t, xid, user)
-	} else if b == nil {
+	}
+	if b == nil {
 		return code, nil
 	}
 	defer b.unlock()
@@ -74,7 +78,7 @@ func (w *Work) onBranch(t wire.Type, flags int32, xid wire.XID, user string) (mq
 		return w.end(b, flags), nil
 	case t == wire.TypeXAForget && b.record.Heuristic != 0:
 		b.record.Heuristic = 0
-		return mq.XAOK, cmp.Or(w.coordinator.update(b), w.site.Store.Sync())
+		return mq.XAOK, w.coordinator.updateDurably(b)
 	case t == wire.TypeXAForget, b.state == active, w.branch != nil && b.home != nil && b.state != stored:
 		return mq.XAOutOfOrder, nil
 	case b.state == stored && t != wire.TypeXAPrepare && flags&mq.XAOnePhase == 0:
@@ -103,12 +107,14 @@ func (w *Work) mayAssociate() mq.XACode {
 func (w *Work) start(xid wire.XID, user string) mq.XACode {
 	if code := w.mayAssociate(); code != mq.XAOK {
 		return code
-	} else if len(w.touched) >= maxTouched+w.site.File().Limits.Prepared {
+	}
+	if len(w.touched) >= maxTouched+w.site.File().Limits.Prepared {
 		return mq.XAError
 	}
 	b := newBranch(&xid)
 	defer b.unlock()
-	if b.record.User, b.part.unit = user, w.site.Store.Begin(); !w.coordinator.add(b) {
+	b.record.User, b.part.unit = user, w.site.Store.Begin()
+	if !w.coordinator.add(b) {
 		return mq.XADuplicate
 	}
 	w.associate(b)
@@ -144,7 +150,8 @@ func (w *Work) associate(b *branch) {
 
 func (w *Work) watch(b *branch) { b.watchers[w], w.touched[b] = struct{}{}, struct{}{} }
 
-// end always ends the association at home, also for a suspension. The next call for home then joins that branch again.
+// end always ends the association at home, also for a suspension. The next call for home then joins
+// that branch again.
 func (w *Work) end(b *branch, flags int32) mq.XACode {
 	switch {
 	case bits.OnesCount32(uint32(flags)) != 1:
@@ -159,7 +166,8 @@ func (w *Work) end(b *branch, flags int32) mq.XACode {
 	} else if b.atHome {
 		_, _ = w.Home.XA(b.home.Place, wire.TypeXAEnd, mq.XAFail, b.home.XID) // it is rolled back either way
 	}
-	if b.atHome = false; b == w.branch {
+	b.atHome = false
+	if b == w.branch {
 		w.branch, w.part, w.last = nil, &w.plain, b
 	}
 	if b.part.bound {
@@ -168,7 +176,8 @@ func (w *Work) end(b *branch, flags int32) mq.XACode {
 	if b.abandoned {
 		b.part.doomed = cmp.Or(b.part.doomed, errors.New("a connection that had worked on the branch broke"))
 	}
-	switch b.state, b.holder = ended, nil; {
+	b.state, b.holder = ended, nil
+	switch {
 	case b.part.doomed != nil:
 		return mq.XARolledBack
 	case flags == mq.XAFail:
@@ -179,7 +188,8 @@ func (w *Work) end(b *branch, flags int32) mq.XACode {
 	return mq.XAOK
 }
 
-// EnterHome comes before each call that may join the work at home. In an XA branch, it makes that connection part of the gateway's branch there.
+// EnterHome comes before each call that may join the work at home. In an XA branch, it makes that
+// connection part of the gateway's branch there.
 func (w *Work) EnterHome() error {
 	b := w.branch
 	switch {
@@ -199,7 +209,8 @@ func (w *Work) EnterHome() error {
 		home, flags = newHomeBranch(at, w.site.Store.ID()), 0
 	}
 	if code, err := w.Home.XA(home.Place, wire.TypeXAStart, flags, home.XID); code != mq.XAOK {
-		if err = cmp.Or(err, fmt.Errorf("it answered xa_start with %d", code)); b.home != nil {
+		err = cmp.Or(err, fmt.Errorf("it answered xa_start with %d", code))
+		if b.home != nil {
 			w.Doom(err)
 		}
 		return mq.ResourceProblem.Because("the home queue manager cannot take part in the branch: %s", err.Error())
@@ -219,7 +230,7 @@ func (w *Work) abort(b *branch) {
 	}
 	if !told {
 		select {
-		case w.coordinator.strays <- b.home: // another connection to home may hold it
+		case w.coordinator.toRollBack <- b.home: // another connection to home may hold it
 		default:
 		}
 	}
@@ -243,29 +254,36 @@ func (w *Work) awaitAhead(b *branch) {
 	}
 }
 
-// prepare votes yes only if both sides do. Home's XID is stored before home prepares, so no crash can leave a branch there that we do not know.
-// listed is false for the first half of a one-phase commit, which xa_recover must not show.
+// prepare votes yes only if both sides do. Home's XID is stored before home prepares, so no crash
+// can leave a branch there that we do not know. listed is false for the first half of a one-phase
+// commit, which xa_recover must not show.
 func (w *Work) prepare(b *branch, listed bool) (mq.XACode, error) {
 	c, r := w.coordinator, &b.record
-	if w.awaitAhead(b); b.part.doomed != nil {
+	w.awaitAhead(b)
+	if b.part.doomed != nil {
 		return w.abortBecause(b, b.part.doomed, mq.XARolledBack)
-	} else if b.part.kinds == 0 {
+	}
+	if b.part.kinds == 0 {
 		b.announce(committed)
 		c.remove(b)
 		return mq.XAReadOnly, nil
 	}
-	if r.Home = b.home; listed {
+	r.Home = b.home
+	if listed {
 		r.XID = b.xid
 	}
 	if err := c.list(b); err != nil {
 		return mq.XAUnavailable, err
 	}
-	if err := c.store(b, b.part.unit); mq.ReasonOf(err) != mq.OK {
+	err := c.store(b, b.part.unit)
+	if mq.ReasonOf(err) != mq.OK {
 		return w.abortBecause(b, err, mq.XARolledBackOther)
-	} else if err != nil {
+	}
+	if err != nil {
 		return mq.XAUnavailable, err
 	}
-	if w.watch(b); r.Home == nil {
+	w.watch(b)
+	if r.Home == nil {
 		return mq.XAOK, nil
 	}
 	switch code, err := w.Home.XA(r.Home.Place, wire.TypeXAPrepare, 0, r.Home.XID); {
@@ -284,7 +302,8 @@ func (w *Work) prepare(b *branch, listed bool) (mq.XACode, error) {
 	}
 }
 
-// decide stores the decision before it confirms it. Home is told now if it can be, and otherwise by the coordinator.
+// decide stores the decision before it confirms it. Home is told now if it can be, and otherwise by
+// the coordinator.
 func (w *Work) decide(b *branch, commit bool) (mq.XACode, error) {
 	c, r := w.coordinator, &b.record
 	if r.Decision == "" {
@@ -304,7 +323,8 @@ func (w *Work) decide(b *branch, commit bool) (mq.XACode, error) {
 
 // commitInOnePhase is two phases inside if home has a part, so that the outcome is always known.
 func (w *Work) commitInOnePhase(b *branch) (mq.XACode, error) {
-	if w.awaitAhead(b); b.home != nil || b.part.doomed != nil {
+	w.awaitAhead(b)
+	if b.home != nil || b.part.doomed != nil {
 		switch code, err := w.prepare(b, false); {
 		case code == mq.XAReadOnly:
 			return mq.XAOK, err
@@ -313,9 +333,11 @@ func (w *Work) commitInOnePhase(b *branch) (mq.XACode, error) {
 		}
 		return w.decide(b, true)
 	}
-	if err := mqi.StoreRefusal(b.part.unit.Commit()); mq.ReasonOf(err) != mq.OK {
+	err := mqi.StoreRefusal(b.part.unit.Commit())
+	if mq.ReasonOf(err) != mq.OK {
 		return w.abortBecause(b, err, mq.XARolledBackOther)
-	} else if err != nil {
+	}
+	if err != nil {
 		return mq.XAUnavailable, err
 	}
 	b.part.count()
@@ -324,8 +346,8 @@ func (w *Work) commitInOnePhase(b *branch) (mq.XACode, error) {
 	return mq.XAOK, nil
 }
 
-// recover answers from the gateway's records alone, so it works with home down and shows no stranger's branch.
-func (w *Work) recover(flags int32, room int, user string) (_ []wire.XID, _ mq.XACode, err error) {
+// recover answers from the gateway's records alone, so it works with home down.
+func (w *Work) recover(flags int32, room int) (_ []wire.XID, _ mq.XACode, err error) {
 	switch {
 	case room < 0 || flags&^(mq.XAStartScan|mq.XAEndScan) != 0:
 		return nil, mq.XAInvalid, nil
@@ -333,25 +355,28 @@ func (w *Work) recover(flags int32, room int, user string) (_ []wire.XID, _ mq.X
 	case w.coordinator.isUnsure(): // a transaction manager may take a branch that is not listed for finished
 		return nil, mq.XAUnavailable, nil
 	default:
-		if w.scan, err = w.coordinator.undecided(user); err != nil {
+		if w.scan, err = w.coordinator.undecided(); err != nil {
 			return nil, mq.XAUnavailable, err
 		}
 	}
 	n := min(room, len(w.scan), maxRecovered)
 	found := w.scan[:n]
-	if w.scan = w.scan[n:]; flags&mq.XAEndScan != 0 {
+	w.scan = w.scan[n:]
+	if flags&mq.XAEndScan != 0 {
 		w.scan = nil
 	}
 	return found, mq.XACode(n), nil
 }
 
-// Close rolls back what the connection has worked on and is not prepared. Its connection to home has ended already.
+// Close rolls back what the connection has worked on and is not prepared. Its connection to home
+// has ended already.
 func (w *Work) Close() {
 	w.closed = true
 	w.branch, w.part = nil, &w.plain
 	for b := range w.touched {
 		b.lock()
-		switch delete(b.watchers, w); {
+		delete(b.watchers, w)
+		switch {
 		case b.state == active && b.holder != w:
 			b.abandoned = true
 		case b.state < stored:

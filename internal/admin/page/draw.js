@@ -146,6 +146,12 @@ export function details(status, previous, history, filter) {
     ...section("Local queues", ["Name", "Description", "Depth", "Oldest"], status.local_queues.filter(shown), (q) => [
       q.name, q.description ?? "", number(q.depth), q.depth > 0 ? age(q.oldest_seconds) : "–",
     ]),
+    ...section("Pool", ["Store", "State", "Depths", "Setup"], (status.pool ?? []).map((/** @type {Data} */ m) => ({ ...m, name: m.store })), (m) => [
+      [html("b", {}, m.store), quiet(m.owner)],
+      [state(m.state !== "silent", m.state), quiet(m.state === "silent" ? "it may hold more than it last reported" : "")],
+      Object.entries(m.depths).map(([name, depth]) => `${name} ${number(depth)}`).join(", ") || "–",
+      m.digest ? `zmqdr ${m.version} · routing file ${m.digest} · key ${m.key || "none"}` : "not published",
+    ]),
     ...section("Applications", ["Name", "Handles", "Address", "User"], status.applications.filter(shown), (a) => [
       a.name, [...new Set(a.handles.map((/** @type {Data} */ h) => (h.xmitq ? `${h.queue} → ${h.xmitq}` : h.queue)))].join(", "), a.address, a.user,
     ]),

@@ -1,4 +1,5 @@
-// Package content is what routing and selectors can ask of a message: its descriptor, its JMS fields, its properties and bytes of its data.
+// Package content is what routing and selectors can ask of a message: its descriptor, its JMS
+// fields, its properties and bytes of its data.
 package content
 
 import (
@@ -14,10 +15,12 @@ import (
 	"github.com/zmqdr/zmqdr/internal/mq/rfh2"
 )
 
-// MaxHeaders is how far into a body its headers are followed, and then how far into the data [Message.Data] can reach.
+// MaxHeaders is how far into a body its headers are followed, and then how far into the data
+// [Message.Data] can reach.
 const MaxHeaders = 256 << 10
 
-// Message reads no more of its body than it is asked about. A body that is malformed, or cannot be read, has no properties.
+// Message reads no more of its body than it is asked about. If a header is malformed, the message
+// has only the properties that come before it.
 type Message struct {
 	descriptor *mq.Descriptor
 	body       io.Reader
@@ -26,7 +29,8 @@ type Message struct {
 	start      []byte // what has been read of body
 	err        error
 	walked     bool
-	dataAt     int // where the application's data starts, or -1 if a header is malformed
+	dataAt     int           // where the application's data starts, or -1 if a header is malformed
+	data       mq.Descriptor // as the last header describes it
 	properties rfh2.Properties
 }
 
@@ -37,7 +41,7 @@ func Of(d *mq.Descriptor, body io.Reader, size int) *Message {
 
 // WithProperties returns a message that has no body.
 func WithProperties(d *mq.Descriptor, properties rfh2.Properties) *Message {
-	return &Message{descriptor: d, walked: true, properties: properties}
+	return &Message{descriptor: d, walked: true, data: *d, properties: properties}
 }
 
 // Body returns the whole body, with what has been read of it, or why that could not be read.
@@ -64,7 +68,8 @@ func (m *Message) bytes(from, to int) []byte {
 
 // Data returns part of the application's data, which follows any MQ headers, or nil.
 func (m *Message) Data(from, to int) []byte {
-	if m.walk(); m.dataAt < 0 {
+	m.walk()
+	if m.dataAt < 0 {
 		return nil
 	}
 	return m.bytes(m.dataAt+from, m.dataAt+to)
@@ -91,14 +96,16 @@ func (m *Message) walk() {
 		return
 	}
 	m.walked = true
-	for d := *m.descriptor; ; {
-		h, is := headerOf(mq.Trim(d.Format[:]))
+	m.data = *m.descriptor
+	for {
+		h, is := headerOf(mq.Trim(m.data.Format[:]))
 		if !is {
 			return
 		}
-		length, err := m.readHeader(&d, h)
-		if m.dataAt += length; err != nil {
-			m.dataAt, m.properties = -1, nil
+		length, err := m.readHeader(&m.data, h)
+		m.dataAt += length
+		if err != nil && mq.ReasonOf(err) != mq.RFHFormatError {
+			m.dataAt = -1
 			return
 		}
 	}
@@ -108,12 +115,17 @@ var errMalformed = errors.New("a header is malformed")
 
 // readHeader reads the header at dataAt, and makes d describe what follows it.
 func (m *Message) readHeader(d *mq.Descriptor, h header) (length int, err error) {
-	format, fixed := d.BodyFormat(), m.bytes(m.dataAt, m.dataAt+h.formatAt+len(d.Format))
+	format := d.BodyFormat()
+	fixed := m.bytes(m.dataAt, m.dataAt+h.formatAt+len(d.Format))
 	if fixed == nil {
 		return 0, errMalformed
 	}
 	integer := func(at int) (n int32) { field.Reader(fixed[at:], format).Int32(&n); return n }
-	if length = cmp.Or(h.fixedLength, int(integer(8))); length < len(fixed) || m.dataAt+length > MaxHeaders {
+	length = h.fixedLength
+	if length == 0 {
+		length = int(integer(8))
+	}
+	if length < len(fixed) || m.dataAt+length > MaxHeaders {
 		return 0, errMalformed
 	}
 	if mq.Trim(d.Format[:]) == mq.FormatRFH2 {
@@ -123,8 +135,10 @@ func (m *Message) readHeader(d *mq.Descriptor, h header) (length int, err error)
 		_, err := m.properties.Read(d, m.bytes(m.dataAt, m.dataAt+length))
 		return length, err
 	}
-	if field.Reader(fixed[h.formatAt:], format).Text(d.Format[:]); h.encodingAt != 0 {
-		d.Encoding, d.CCSID = integer(h.encodingAt), cmp.Or(max(integer(h.encodingAt+4), 0), d.CCSID)
+	field.Reader(fixed[h.formatAt:], format).Text(d.Format[:])
+	if h.encodingAt != 0 {
+		d.Encoding = integer(h.encodingAt)
+		d.CCSID = cmp.Or(max(integer(h.encodingAt+4), 0), d.CCSID)
 	}
 	return length, nil
 }

@@ -1,12 +1,14 @@
 package content
 
 import (
+	"cmp"
 	"encoding/hex"
 	"fmt"
 	"strconv"
 	"strings"
 
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/mq/selector"
 )
 
 // Value is part of [selector.Fields]. A name with no folder is one of the application's properties.
@@ -36,8 +38,6 @@ func (m *Message) property(name string) any {
 		return int64(value)
 	case int32:
 		return int64(value)
-	case float32:
-		return float64(value)
 	default:
 		return value
 	}
@@ -97,12 +97,46 @@ var jmsFields = map[string]func(*Message) any{
 	"JMS_IBM_Last_Msg_In_Group": func(m *Message) any { return m.descriptor.MsgFlags&mq.FlagLastInGroup != 0 },
 
 	"JMSPriority": inDescriptor("Priority"), "JMSXUserID": inDescriptor("UserIdentifier"), "JMSXAppID": inDescriptor("PutApplName"),
-	"JMS_IBM_MsgType": inDescriptor("MsgType"), "JMS_IBM_Feedback": inDescriptor("Feedback"), "JMS_IBM_Format": inDescriptor("Format"),
+	"JMS_IBM_MsgType": inDescriptor("MsgType"), "JMS_IBM_Feedback": inDescriptor("Feedback"),
 	"JMS_IBM_PutApplType": inDescriptor("PutApplType"), "JMS_IBM_PutDate": inDescriptor("PutDate"), "JMS_IBM_PutTime": inDescriptor("PutTime"),
-	"JMS_IBM_Encoding": inDescriptor("Encoding"),
+	"JMS_IBM_Format": ofData("Format"), "JMS_IBM_Encoding": ofData("Encoding"), "JMS_IBM_Character_Set": (*Message).characterSet,
+
+	"JMS_IBM_Report_Exception": inReport(7 * mq.ReportException), "JMS_IBM_Report_Expiration": inReport(7 * mq.ReportExpiration),
+	"JMS_IBM_Report_COA": inReport(7 * mq.ReportArrival), "JMS_IBM_Report_COD": inReport(7 * mq.ReportDelivery),
+	"JMS_IBM_Report_PAN": inReport(0x1), "JMS_IBM_Report_NAN": inReport(0x2), "JMS_IBM_Report_Pass_Correl_ID": inReport(0x40),
+	"JMS_IBM_Report_Pass_Msg_ID": inReport(0x80), "JMS_IBM_Report_Discard_Msg": inReport(0x08000000),
 }
 
-// descriptorField gives text without its padding.
+// ofData is a field as it is for the application's data, behind any headers.
+func ofData(name string) func(*Message) any {
+	return func(m *Message) any {
+		m.walk()
+		return descriptorField(&m.data, name)
+	}
+}
+
+// inReport is some of the report options. JMS has no such property where none of them is set.
+func inReport(options int32) func(*Message) any {
+	return func(m *Message) any {
+		if set := m.descriptor.Report & options; set != 0 {
+			return int64(set)
+		}
+		return nil
+	}
+}
+
+// characterSet returns Java's name for the data's character set, or its number if the gateway
+// cannot convert it.
+func (m *Message) characterSet() any {
+	m.walk()
+	return cmp.Or(javaCharsets[m.data.CCSID], fmt.Sprint(m.data.CCSID))
+}
+
+var javaCharsets = map[int32]string{
+	37: "IBM037", 437: "IBM437", 500: "IBM500", 819: "ISO-8859-1", 850: "IBM850", 852: "IBM852", 858: "IBM00858", 912: "ISO-8859-2", 923: "ISO-8859-15",
+	1047: "IBM1047", 1140: "IBM01140", 1200: "UTF-16", 1208: "UTF-8", 1250: "windows-1250", 1251: "windows-1251", 1252: "windows-1252", 5348: "windows-1252",
+}
+
 func descriptorField(d *mq.Descriptor, name string) any {
 	if read := descriptorFields[name]; read != nil {
 		return read(d)
@@ -131,13 +165,13 @@ var descriptorFields = map[string]func(descriptor) any{
 	"CorrelId":         func(d descriptor) any { return d.CorrelID[:] },
 	"GroupId":          func(d descriptor) any { return d.GroupID[:] },
 	"AccountingToken":  func(d descriptor) any { return d.Identity.AccountingToken[:] },
-	"Format":           func(d descriptor) any { return mq.Trim(d.Format[:]) },
-	"ReplyToQ":         func(d descriptor) any { return mq.Trim(d.ReplyToQ[:]) },
-	"ReplyToQMgr":      func(d descriptor) any { return mq.Trim(d.ReplyToQMgr[:]) },
-	"UserIdentifier":   func(d descriptor) any { return mq.Trim(d.Identity.User[:]) },
-	"ApplIdentityData": func(d descriptor) any { return mq.Trim(d.Identity.ApplData[:]) },
-	"PutApplName":      func(d descriptor) any { return mq.Trim(d.Origin.ApplName[:]) },
-	"PutDate":          func(d descriptor) any { return mq.Trim(d.Origin.Date[:]) },
-	"PutTime":          func(d descriptor) any { return mq.Trim(d.Origin.Time[:]) },
-	"ApplOriginData":   func(d descriptor) any { return mq.Trim(d.Origin.ApplData[:]) },
+	"Format":           func(d descriptor) any { return selector.Padded(d.Format[:]) },
+	"ReplyToQ":         func(d descriptor) any { return selector.Padded(d.ReplyToQ[:]) },
+	"ReplyToQMgr":      func(d descriptor) any { return selector.Padded(d.ReplyToQMgr[:]) },
+	"UserIdentifier":   func(d descriptor) any { return selector.Padded(d.Identity.User[:]) },
+	"ApplIdentityData": func(d descriptor) any { return selector.Padded(d.Identity.ApplData[:]) },
+	"PutApplName":      func(d descriptor) any { return selector.Padded(d.Origin.ApplName[:]) },
+	"PutDate":          func(d descriptor) any { return selector.Padded(d.Origin.Date[:]) },
+	"PutTime":          func(d descriptor) any { return selector.Padded(d.Origin.Time[:]) },
+	"ApplOriginData":   func(d descriptor) any { return selector.Padded(d.Origin.ApplData[:]) },
 }

@@ -4,6 +4,7 @@ import (
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/runes"
 	"golang.org/x/text/transform"
 
 	"github.com/zmqdr/zmqdr/internal/field"
@@ -16,14 +17,16 @@ var singleByte = map[int32]*charmap.Charmap{
 	1252: charmap.Windows1252, 5348: charmap.Windows1252, 1140: charmap.CodePage1140,
 }
 
-// coders returns what turns a character set into UTF-8 and back, or nil. UTF-16 is in the byte order of the message's integers.
+// coders returns what turns a character set into UTF-8 and back, or nil.
+// UTF-16 is in the byte order of the message's integers, unless it starts with a byte order mark.
 func coders(ccsid, integers int32) (from, to transform.Transformer) {
-	switch table, page := mq.EBCDIC(ccsid), singleByte[ccsid]; {
+	table, page := mq.EBCDIC(ccsid), singleByte[ccsid]
+	switch {
 	case ccsid == mq.CCSIDUTF8:
 		return encoding.UTF8Validator, transform.Nop
 	case mq.IsUTF16(ccsid):
-		utf16 := unicode.UTF16(unicode.Endianness(!isBig(integers)), unicode.IgnoreBOM)
-		return utf16.NewDecoder(), utf16.NewEncoder()
+		order := unicode.Endianness(!isBig(integers))
+		return unicode.UTF16(order, unicode.UseBOM).NewDecoder(), unicode.UTF16(order, unicode.IgnoreBOM).NewEncoder()
 	case table != nil:
 		return transform.Chain(byteMap{table: &table.ToLatin1}, charmap.ISO8859_1.NewDecoder()),
 			transform.Chain(charmap.ISO8859_1.NewEncoder(), byteMap{table: &table.FromLatin1})
@@ -33,13 +36,35 @@ func coders(ccsid, integers int32) (from, to transform.Transformer) {
 	return nil, nil
 }
 
+// between returns what turns text from one character set into another. Both must be known.
+func between(fromCCSID, fromIntegers, toCCSID, toIntegers int32) transform.Transformer {
+	from, _ := coders(fromCCSID, fromIntegers)
+	_, to := coders(toCCSID, toIntegers)
+	switch {
+	case isEBCDIC(fromCCSID) && !isEBCDIC(toCCSID): // as IBM's default, ConvEBCDICNewline=NL_TO_LF
+		return transform.Chain(from, runes.Map(newlineToLineFeed), to)
+	case fromCCSID == mq.CCSIDUTF8 && !mq.IsUTF16(toCCSID): // which has no byte order mark
+		return transform.Chain(from, unicode.UTF8BOM.NewDecoder(), to)
+	}
+	return transform.Chain(from, to)
+}
+
+func isEBCDIC(ccsid int32) bool { return headerFormat(ccsid, 0).Charset != nil }
+
+func newlineToLineFeed(r rune) rune {
+	if r == '\u0085' {
+		return '\n'
+	}
+	return r
+}
+
 // Knows reports whether text can be converted to and from a character set.
 func Knows(ccsid int32) bool {
 	from, _ := coders(ccsid, mq.EncodingBig)
 	return from != nil
 }
 
-func isBig(integers int32) bool { return (&mq.Descriptor{Encoding: integers}).BodyFormat().BigEndian }
+func isBig(integers int32) bool { return headerFormat(0, integers).BigEndian }
 
 // headerFormat is how an MQ header is written in a character set.
 func headerFormat(ccsid, integers int32) field.Format {
@@ -64,7 +89,15 @@ func (m byteMap) Transform(dst, src []byte, _ bool) (written, read int, err erro
 
 // Text returns b, which is in a character set, as a string. It is unchanged if that set is not known.
 func Text(b []byte, ccsid int32) string {
-	if from, _ := coders(ccsid, mq.EncodingBig); from != nil {
+	return TextOf(&mq.Descriptor{CCSID: ccsid, Encoding: mq.EncodingBig}, b)
+}
+
+// TextOf is [Text] for data that d describes.
+func TextOf(d *mq.Descriptor, b []byte) string {
+	if d.CCSID == mq.CCSIDUTF8 {
+		return mq.FromJava(string(b))
+	}
+	if from, _ := coders(d.CCSID, d.Encoding); from != nil {
 		if text, _, err := transform.Bytes(from, b); err == nil {
 			return string(text)
 		}

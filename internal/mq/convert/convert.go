@@ -1,4 +1,5 @@
-// Package convert gives a get, or a channel, the form of a message that it asks for: in another character set, or without its properties.
+// Package convert gives a get, or a channel, the form of a message that it asks for: in another
+// character set, or without its properties.
 package convert
 
 import (
@@ -44,7 +45,8 @@ func (f *Form) Body(stored io.Reader) (io.Reader, error) {
 	return io.MultiReader(bytes.NewReader(f.headers), stored), nil
 }
 
-// For works out a message's form. It reads text through once, to learn its converted length. An error is one of reading.
+// For works out a message's form. It reads text through once, to learn its converted length. An
+// error is one of reading.
 func For(d *mq.Descriptor, size int, open func() io.ReadCloser, wish Wish) (Form, error) {
 	plain := Form{Descriptor: *d, Size: size}
 	if wish.Options&(mq.GetConvert|mq.GetNoProperties) == 0 {
@@ -56,10 +58,13 @@ func For(d *mq.Descriptor, size int, open func() io.ReadCloser, wish Wish) (Form
 	if err != nil {
 		return plain, err
 	}
-	if stripped := *d; wish.Options&mq.GetNoProperties != 0 {
-		if _, payload, err := rfh2.Strip(&stripped, start); err == nil {
-			plain.Descriptor, plain.skip = stripped, len(start)-len(payload)
-			plain.Size, start = size-plain.skip, payload
+	if wish.Options&mq.GetNoProperties != 0 {
+		stripped := *d
+		if payload, readable := rfh2.Skip(&stripped, start); readable {
+			plain.Descriptor = stripped
+			plain.skip = len(start) - len(payload)
+			plain.Size = size - plain.skip
+			start = payload
 		}
 	}
 	if wish.Options&mq.GetConvert == 0 {
@@ -74,9 +79,10 @@ func For(d *mq.Descriptor, size int, open func() io.ReadCloser, wish Wish) (Form
 	return form, err
 }
 
-// convert returns a reason code if it cannot. start is the beginning of the body, and rest what follows it.
+// convert works out the converted form, or returns the reason code for why there is none. start
+// is the beginning of the body, and rest what follows it.
 func (f *Form) convert(start []byte, rest io.Reader, wish Wish) error {
-	if _, to := coders(wish.CCSID, wish.Encoding); to == nil && wish.CCSID != f.Descriptor.CCSID {
+	if !Knows(wish.CCSID) && wish.CCSID != f.Descriptor.CCSID {
 		return mq.TargetCCSIDError
 	}
 	next := f.Descriptor // describes what is still to convert
@@ -85,26 +91,27 @@ func (f *Form) convert(start []byte, rest io.Reader, wish Wish) error {
 		if err != nil {
 			return err
 		}
-		start, f.skip = start[length:], f.skip+length
+		start = start[length:]
+		f.skip += length
 	}
 	f.Descriptor.CCSID, f.Descriptor.Encoding = wish.CCSID, wish.Encoding
-	isText, sameOrder := mq.Trim(next.Format[:]) == mq.FormatString, isBig(next.Encoding) == isBig(wish.Encoding)
-	from, _ := coders(next.CCSID, next.Encoding)
-	_, to := coders(wish.CCSID, wish.Encoding)
+	isText := mq.Trim(next.Format[:]) == mq.FormatString
+	sameOrder := isBig(next.Encoding) == isBig(wish.Encoding)
 	switch {
 	case len(start) == 0, next.CCSID == wish.CCSID && (sameOrder || isText && !mq.IsUTF16(next.CCSID)):
 		return nil
 	case !isText:
 		return mq.FormatError
-	case from == nil:
+	case !Knows(next.CCSID):
 		return mq.SourceCCSIDError
-	case to == nil:
+	case !Knows(wish.CCSID):
 		return mq.TargetCCSIDError
 	}
-	f.text = transform.Chain(from, to)
+	f.text = between(next.CCSID, next.Encoding, wish.CCSID, wish.Encoding)
 	source := &watchedReader{Reader: io.MultiReader(bytes.NewReader(start), rest)}
 	length, err := io.Copy(io.Discard, transform.NewReader(source, f.text))
-	if f.Size = len(f.headers) + int(length); source.err == nil && (err != nil || f.Size > mq.MaxMessage) {
+	f.Size = len(f.headers) + int(length)
+	if source.err == nil && (err != nil || f.Size > mq.MaxMessage) {
 		return mq.NotConverted // a character is invalid, or has no counterpart
 	}
 	return source.err
@@ -117,17 +124,21 @@ func isHeader(format [8]byte) bool {
 // convertHeader adds the header at the start of body to f.headers, and makes d describe what follows it.
 func (f *Form) convertHeader(d *mq.Descriptor, body []byte, wish Wish) (length int, err error) {
 	properties, letter := &rfh2.Header{}, &mq.DeadLetterHeader{}
-	header, encoding, ccsid, format := field.Record(properties), &properties.Encoding, &properties.CCSID, &properties.Format
+	var header field.Record = properties
+	encoding, ccsid, format := &properties.Encoding, &properties.CCSID, &properties.Format
 	if mq.Trim(d.Format[:]) == mq.FormatDeadLetter {
-		header, encoding, ccsid, format = letter, &letter.Encoding, &letter.CCSID, &letter.Format
+		header = letter
+		encoding, ccsid, format = &letter.Encoding, &letter.CCSID, &letter.Format
 	}
 	rest, err := field.Decode(body, headerFormat(d.CCSID, d.Encoding), header)
 	if err != nil {
 		return 0, mq.FormatError
-	} else if mq.IsUTF16(wish.CCSID) {
+	}
+	if mq.IsUTF16(wish.CCSID) {
 		return 0, mq.TargetCCSIDError // a header's fields have one byte for each character
 	}
-	if d.Encoding, d.Format = *encoding, *format; *ccsid > 0 {
+	d.Encoding, d.Format = *encoding, *format
+	if *ccsid > 0 {
 		d.CCSID = *ccsid
 	}
 	*encoding, *ccsid = wish.Encoding, wish.CCSID

@@ -4,7 +4,6 @@ package rfh2
 import (
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"html"
 	"strconv"
 	"strings"
@@ -56,7 +55,19 @@ func (h *Header) Fields(c *field.Codec) {
 	}
 }
 
-// Strip reads every MQRFH2 at the start of body. It changes d to describe what follows them, and returns that.
+// Skip passes every MQRFH2 at the start of body. It changes d to describe what follows them, and
+// returns that.
+func Skip(d *mq.Descriptor, body []byte) (payload []byte, readable bool) {
+	for mq.Trim(d.Format[:]) == mq.FormatRFH2 {
+		var err error
+		if _, body, err = next(d, body); err != nil {
+			return nil, false
+		}
+	}
+	return body, true
+}
+
+// Strip is [Skip], and also reads the properties. It fails unless it can read them all.
 func Strip(d *mq.Descriptor, body []byte) (properties Properties, payload []byte, err error) {
 	properties = Properties{}
 	for mq.Trim(d.Format[:]) == mq.FormatRFH2 {
@@ -67,32 +78,46 @@ func Strip(d *mq.Descriptor, body []byte) (properties Properties, payload []byte
 	return properties, body, nil
 }
 
-// Read is [Strip] for one header, whose properties it adds to p.
-func (p Properties) Read(d *mq.Descriptor, body []byte) (rest []byte, err error) {
-	var h Header
+// next reads one header, and changes d to describe what follows it.
+func next(d *mq.Descriptor, body []byte) (h Header, rest []byte, err error) {
 	if rest, err = field.Decode(body, d.BodyFormat(), &h); err != nil {
-		return nil, mq.RFHError.Because("%w", err)
+		return h, nil, mq.RFHError.Because("%w", err)
+	}
+	d.Encoding, d.Format = h.Encoding, h.Format
+	if h.CCSID != ccsidInherit {
+		d.CCSID = h.CCSID
+	}
+	return h, rest, nil
+}
+
+// Read adds one header's properties to p. A folder that is not well formed gives 2421, and only
+// the properties after the fault in that folder are lost.
+func (p Properties) Read(d *mq.Descriptor, body []byte) (rest []byte, err error) {
+	order := unicode.Endianness(!d.BodyFormat().BigEndian)
+	h, rest, err := next(d, body)
+	if err != nil {
+		return nil, err
 	}
 	for _, folder := range h.Folders {
 		if mq.IsUTF16(h.FolderCCSID) {
-			folder, _ = unicode.UTF16(unicode.Endianness(!d.BodyFormat().BigEndian), unicode.IgnoreBOM).NewDecoder().Bytes(folder) // it replaces what is invalid
+			folder, _ = unicode.UTF16(order, unicode.IgnoreBOM).NewDecoder().Bytes(folder) // it replaces what is invalid
 		}
-		if err := p.readFolder(string(folder)); err != nil {
-			return nil, mq.RFHFormatError.Because("%w", err)
+		if fault := p.readFolder(string(folder)); fault != nil {
+			err = mq.RFHFormatError.Because("%w", fault)
 		}
 	}
-	if d.Encoding, d.Format = h.Encoding, h.Format; h.CCSID != ccsidInherit {
-		d.CCSID = h.CCSID
-	}
-	return rest, nil
+	return rest, err
 }
 
 var errNotWellFormed = errors.New("a folder is not well formed")
 
-// readFolder reads by hand, since encoding/xml would cost more than all the rest of a put. A folder has only elements, attributes and text.
+// readFolder adds one folder's properties to p. A folder has only elements, attributes and text,
+// and it is read by hand, since encoding/xml would cost more than all the rest of a put.
 func (p Properties) readFolder(rest string) error {
 	const maxDepth = 32
-	path, inLeaf, attributes := make([]string, 0, 4), false, ""
+	path := make([]string, 0, 4)
+	var attributes string
+	var inLeaf bool
 	for {
 		text, after, opened := strings.Cut(rest, "<")
 		if !opened && len(path) == 0 {
@@ -100,10 +125,16 @@ func (p Properties) readFolder(rest string) error {
 		}
 		tag, after, closed := strings.Cut(after, ">")
 		name, closes := strings.CutPrefix(tag, "/")
-		if rest = after; !closes {
+		rest = after
+		if !closes {
 			name, closes = strings.CutSuffix(name, "/")
-			name, attributes, _ = strings.Cut(name, " ")
-			path, inLeaf, text = append(path, name), true, ""
+			attributes = ""
+			if end := strings.IndexAny(name, " \t\r\n"); end >= 0 {
+				name, attributes = name[:end], name[end:]
+			}
+			path = append(path, name)
+			inLeaf = true
+			text = ""
 		}
 		switch {
 		case !closed || len(path) == 0 || len(path) > maxDepth || strings.TrimSpace(name) != path[len(path)-1]:
@@ -111,21 +142,23 @@ func (p Properties) readFolder(rest string) error {
 		case !closes:
 			continue
 		case inLeaf && len(path) > 1:
-			if name = strings.Join(path, "."); p.set(name, html.UnescapeString(text), attributes) != nil {
-				return fmt.Errorf("property %s is not of its type", name)
-			}
+			p[strings.Join(path, ".")] = valueOf(text, attributes)
 		}
-		path, inLeaf = path[:len(path)-1], false
+		path = path[:len(path)-1]
+		inLeaf = false
 	}
 }
 
-func (p Properties) set(name, text, attributes string) (err error) {
+// valueOf reads an element. One that is not of the type that it names stays text.
+func valueOf(escaped, attributes string) any {
 	if attribute(attributes, "nil") == "true" {
-		p[name] = nil
-	} else {
-		p[name], err = typed(text, attribute(attributes, "dt"))
+		return nil
 	}
-	return err
+	text := html.UnescapeString(mq.FromJava(escaped))
+	if value, err := typed(strings.TrimSpace(text), attribute(attributes, "dt")); err == nil {
+		return value
+	}
+	return text
 }
 
 // attribute returns the value of the one whose name, with any prefix, is given.
@@ -136,7 +169,8 @@ func attribute(attributes, name string) string {
 			break
 		}
 		value, after, _ := strings.Cut(rest[1:], rest[:1])
-		if attributes = after; strings.TrimSpace(key[strings.IndexByte(key, ':')+1:]) == name {
+		attributes = after
+		if strings.TrimSpace(key[strings.IndexByte(key, ':')+1:]) == name {
 			return value
 		}
 	}
@@ -163,7 +197,7 @@ func typed(text, kind string) (any, error) {
 	case "bin.hex":
 		return hex.DecodeString(text)
 	}
-	return text, nil
+	return nil, errors.ErrUnsupported
 }
 
 func integer[T int8 | int16 | int32 | int64](text string, bits int) (T, error) {

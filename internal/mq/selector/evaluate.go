@@ -2,7 +2,8 @@ package selector
 
 import "bytes"
 
-// expression gives one of the types that [Fields] does. nil is JMS's NULL, and the "unknown" of its three-valued logic.
+// expression gives one of the types that [Fields] does. nil is JMS's NULL, and the "unknown" of its
+// three-valued logic.
 type expression func(Fields) any
 
 func constant(value any) expression { return func(Fields) any { return value } }
@@ -32,33 +33,51 @@ func combine(decisive bool, a any, second func() any) any {
 	return nil
 }
 
-func asFloat(value any) (float64, bool) {
-	if n, whole := value.(int64); whole {
-		return float64(n), true
+// promote gives two numbers one type, as Java does, and a padded field the form of the text that it meets.
+func promote(x, y any) (any, any) { return widen(x, y), widen(y, x) }
+
+func widen(value, other any) any {
+	_, toDouble := other.(float64)
+	_, toFloat := other.(float32)
+	switch v := value.(type) {
+	case int64:
+		if toDouble {
+			return float64(v)
+		}
+		if toFloat {
+			return float32(v)
+		}
+	case float32:
+		if toDouble {
+			return float64(v)
+		}
+	case Padded:
+		if other == string(v) {
+			return other
+		}
+		return v.String()
 	}
-	f, is := value.(float64)
-	return f, is
+	return value
 }
 
 // arithmetic is Java's, but that dividing a whole number by zero is unknown.
 func arithmetic(operator string, a, b expression) expression {
 	return func(m Fields) any {
-		x, y := a(m), b(m)
-		i, wholeX := x.(int64)
-		j, wholeY := y.(int64)
-		f, numberX := asFloat(x)
-		g, numberY := asFloat(y)
-		switch {
-		case !numberX || !numberY, wholeX && wholeY && j == 0 && operator == "/":
+		x, y := promote(a(m), b(m))
+		if x == nil || y == nil || kindOf(x) != number || kindOf(y) != number || y == int64(0) && operator == "/" {
 			return nil
-		case wholeX && wholeY:
-			return calculate(operator, i, j)
 		}
-		return calculate(operator, f, g)
+		switch x := x.(type) {
+		case int64:
+			return calculate(operator, x, y.(int64))
+		case float32:
+			return calculate(operator, x, y.(float32))
+		}
+		return calculate(operator, x.(float64), y.(float64))
 	}
 }
 
-func calculate[T int64 | float64](operator string, x, y T) T {
+func calculate[T int64 | float32 | float64](operator string, x, y T) T {
 	switch operator {
 	case "+":
 		return x + y
@@ -79,24 +98,24 @@ func relate(operator string, x, y any) any {
 	if x == nil || y == nil {
 		return nil
 	}
-	i, wholeX := x.(int64)
-	j, wholeY := y.(int64)
-	f, numberX := asFloat(x)
-	g, numberY := asFloat(y)
-	switch {
-	case wholeX && wholeY:
-		return order(operator, i, j)
-	case numberX && numberY:
-		return order(operator, f, g)
-	case kindOf(x) != kindOf(y) || operator != "=" && operator != "<>":
+	x, y = promote(x, y)
+	if kindOf(x) != kindOf(y) || kindOf(x) != number && operator != "=" && operator != "<>" {
 		return false
-	case kindOf(x) == byteString:
-		return bytes.Equal(x.([]byte), y.([]byte)) == (operator == "=")
+	}
+	switch x := x.(type) {
+	case int64:
+		return order(operator, x, y.(int64))
+	case float32:
+		return order(operator, x, y.(float32))
+	case float64:
+		return order(operator, x, y.(float64))
+	case []byte:
+		return bytes.Equal(x, y.([]byte)) == (operator == "=")
 	}
 	return (x == y) == (operator == "=")
 }
 
-func order[T int64 | float64](operator string, x, y T) bool {
+func order[T int64 | float32 | float64](operator string, x, y T) bool {
 	switch operator {
 	case "=":
 		return x == y
@@ -130,6 +149,8 @@ func ofString(operand expression, negated bool, holds func(string) bool) express
 			return nil
 		case string:
 			return holds(value) != negated
+		case Padded:
+			return (holds(value.String()) || holds(string(value))) != negated
 		}
 		return false
 	}

@@ -27,7 +27,7 @@ type parser struct {
 	source string
 	tokens []token
 	depth  int
-	err    *Error
+	err    error
 }
 
 func (p *parser) next() token { return p.tokens[0] }
@@ -35,7 +35,8 @@ func (p *parser) next() token { return p.tokens[0] }
 func (p *parser) fail(problem string) { p.failAt(p.next(), problem) }
 
 func (p *parser) failAt(t token, problem string) {
-	if p.tokens = p.tokens[len(p.tokens)-1:]; p.err == nil {
+	p.tokens = p.tokens[len(p.tokens)-1:]
+	if p.err == nil {
 		p.err = errorAt(p.source, t.at, problem)
 	}
 }
@@ -71,7 +72,8 @@ func (p *parser) check(first token, operand typed, k kind) expression {
 
 // chain reads operands of one kind that are joined from the left.
 func (p *parser) chain(k kind, read func() typed, join func(operator string, a, b expression) expression, operators ...string) typed {
-	first, left := p.next(), read()
+	first := p.next()
+	left := read()
 	for operator := p.take(operators...); operator != ""; operator = p.take(operators...) {
 		left = typed{join(operator, p.check(first, left, k), p.want(k, read)), k}
 	}
@@ -79,7 +81,8 @@ func (p *parser) chain(k kind, read func() typed, join func(operator string, a, 
 }
 
 func (p *parser) nested(read func() typed) typed {
-	if p.depth++; p.depth > maxNesting {
+	p.depth++
+	if p.depth > maxNesting {
 		p.fail(fmt.Sprintf("it nests more than %d deep", maxNesting))
 	}
 	defer func() { p.depth-- }()
@@ -99,7 +102,8 @@ func (p *parser) negation() typed {
 }
 
 func (p *parser) comparison() typed {
-	first, left := p.next(), p.sum()
+	first := p.next()
+	left := p.sum()
 	switch operator := p.take("=", "<>", "<", "<=", ">", ">=", "IS"); operator {
 	case "":
 		return p.predicate(first, left)
@@ -119,12 +123,14 @@ func (p *parser) predicate(first token, left typed) typed {
 	negated := p.take("NOT") != ""
 	switch p.take("BETWEEN", "IN", "LIKE") {
 	case "BETWEEN":
-		value, low := p.check(first, left, number), p.want(number, p.sum)
+		value := p.check(first, left, number)
+		low := p.want(number, p.sum)
 		p.expect("AND")
 		return typed{between(value, low, p.want(number, p.sum), negated), boolean}
 	case "IN":
 		members := map[string]bool{}
-		for p.expect("("); len(members) == 0 || p.take(",") != ""; {
+		p.expect("(")
+		for len(members) == 0 || p.take(",") != "" {
 			members[p.stringLiteral()] = true
 		}
 		p.expect(")")
@@ -150,7 +156,9 @@ func (p *parser) stringLiteral() string {
 
 // pattern turns LIKE's into a regular expression, which Go matches in time that is linear in the string.
 func (p *parser) pattern() *regexp.Regexp {
-	first, like, escape := p.next(), p.stringLiteral(), []rune{-1}
+	first := p.next()
+	like := p.stringLiteral()
+	escape := []rune{-1}
 	if p.take("ESCAPE") != "" {
 		at := p.next()
 		if escape = []rune(p.stringLiteral()); len(escape) != 1 {
@@ -158,7 +166,8 @@ func (p *parser) pattern() *regexp.Regexp {
 			return nil
 		}
 	}
-	translated, escaped := []byte(`(?s)\A`), false
+	translated := []byte(`(?s)\A`)
+	escaped := false
 	for _, r := range like {
 		switch wildcard := map[rune]string{'%': ".*", '_': "."}[r]; {
 		case r == escape[0] && !escaped:
@@ -166,7 +175,8 @@ func (p *parser) pattern() *regexp.Regexp {
 		case wildcard != "" && !escaped:
 			translated = append(translated, wildcard...)
 		default:
-			translated, escaped = append(translated, regexp.QuoteMeta(string(r))...), false
+			translated = append(translated, regexp.QuoteMeta(string(r))...)
+			escaped = false
 		}
 	}
 	pattern, err := regexp.Compile(string(translated) + `\z`)
@@ -207,7 +217,7 @@ func kindOf(value any) kind {
 	switch value.(type) {
 	case bool:
 		return boolean
-	case string:
+	case string, Padded:
 		return text
 	case []byte:
 		return byteString

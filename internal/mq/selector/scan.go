@@ -40,7 +40,7 @@ var (
 )
 
 // scan splits a selector. Its last token is the end.
-func scan(source string) (tokens []token, err *Error) {
+func scan(source string) (tokens []token, err error) {
 	for rest := source; ; {
 		rest = strings.TrimLeftFunc(rest, unicode.IsSpace)
 		t := token{at: len(source) - len(rest)}
@@ -51,7 +51,8 @@ func scan(source string) (tokens []token, err *Error) {
 		if problem != "" {
 			return nil, errorAt(source, t.at, problem)
 		}
-		tokens, rest = append(tokens, t), rest[length:]
+		tokens = append(tokens, t)
+		rest = rest[length:]
 	}
 }
 
@@ -59,15 +60,17 @@ func scan(source string) (tokens []token, err *Error) {
 func (t *token) read(rest string) (length int, problem string) {
 	var err error
 	found := func(pattern *regexp.Regexp) bool { t.text = pattern.FindString(rest); return t.text != "" }
-	switch t.kind = literal; {
+	t.kind = literal
+	switch {
 	case found(stringPattern):
 		t.value = strings.ReplaceAll(t.text[1:len(t.text)-1], "''", "'")
 	case found(bytesPattern):
 		t.value, err = hex.DecodeString(t.text[3 : len(t.text)-1])
 	case found(floatPattern):
-		t.value, err = strconv.ParseFloat(strings.TrimRight(t.text, "fFdD"), 64)
+		t.value, err = parseFloat(t.text)
 	case found(integerPattern):
-		// As in Java, 0x is hexadecimal and a leading 0 octal. 2^63 wraps, so that a minus before it gives the least number.
+		// As in Java, 0x is hexadecimal and a leading 0 octal. 2^63 wraps, so that a minus before
+		// it gives the least number.
 		var n uint64
 		if n, err = strconv.ParseUint(strings.TrimRight(t.text, "lL"), 0, 64); n > 1<<63 && t.text[0] != '0' {
 			err = strconv.ErrRange
@@ -77,9 +80,12 @@ func (t *token) read(rest string) (length int, problem string) {
 		t.kind = symbol
 	case found(wordPattern):
 		length = len(t.text)
-		if word := strings.ToUpper(t.text); slices.Contains(keywords, word) {
+		switch word := strings.ToUpper(t.text); {
+		case slices.Contains(keywords, word):
 			t.kind, t.text = symbol, word
-		} else if t.value = word == "TRUE"; word != "TRUE" && word != "FALSE" {
+		case word == "TRUE" || word == "FALSE":
+			t.value = word == "TRUE"
+		default:
 			t.kind = identifier
 		}
 		return length, ""
@@ -90,6 +96,15 @@ func (t *token) read(rest string) (length int, problem string) {
 		return 0, t.text + " is out of range, or is not a whole number of bytes"
 	}
 	return len(t.text), ""
+}
+
+// parseFloat keeps 1.1f a float32, since as a float64 it would not equal a property of that value.
+func parseFloat(text string) (any, error) {
+	if digits := strings.TrimRight(text, "fF"); digits != text {
+		f, err := strconv.ParseFloat(digits, 32)
+		return float32(f), err
+	}
+	return strconv.ParseFloat(strings.TrimRight(text, "dD"), 64)
 }
 
 func whyUnreadable(rest string) string {

@@ -4,6 +4,8 @@ package selector
 import (
 	"fmt"
 	"unicode/utf8"
+
+	"github.com/zmqdr/zmqdr/internal/mq"
 )
 
 // The limits. The length is MQ's own, in bytes.
@@ -14,9 +16,16 @@ const (
 
 // Fields is a message, as a selector sees it.
 type Fields interface {
-	// Value returns a bool, an int64, a float64, a string or a []byte, or nil for what the message does not have.
+	// Value returns a bool, an int64, a float32, a float64, a string, a [Padded] or a []byte, or
+	// nil for what the message does not have.
 	Value(identifier string) any
 }
+
+// Padded is a text field of fixed length. JMS shows it with its blanks and people write it without,
+// so it matches either way.
+type Padded string
+
+func (p Padded) String() string { return mq.Trim([]byte(p)) }
 
 // Selector is safe for concurrent use.
 type Selector struct{ root expression }
@@ -27,19 +36,12 @@ func (s *Selector) Matches(message Fields) bool {
 	return result
 }
 
-// Error is a fault in a selector.
-type Error struct {
-	Position int // in characters, from 1
-	Problem  string
+// errorAt places a problem by its character, counted from 1.
+func errorAt(source string, offset int, problem string) error {
+	return fmt.Errorf("at character %d: %s", 1+utf8.RuneCountInString(source[:offset]), problem)
 }
 
-func (e *Error) Error() string { return fmt.Sprintf("at character %d: %s", e.Position, e.Problem) }
-
-func errorAt(source string, offset int, problem string) *Error {
-	return &Error{1 + utf8.RuneCountInString(source[:offset]), problem}
-}
-
-// Parse fails with an [*Error].
+// Parse compiles a selector. Its error says at which character the fault is.
 func Parse(source string) (*Selector, error) {
 	if len(source) > maxLength {
 		return nil, errorAt(source, maxLength, fmt.Sprintf("a selector can have %d bytes at most", maxLength))

@@ -1,7 +1,7 @@
 package selector
 
 import (
-	"errors"
+	"fmt"
 	"strings"
 	"testing"
 )
@@ -65,9 +65,10 @@ func FuzzSelector(f *testing.F) {
 	f.Add(`NOT (n + 1 BETWEEN -x AND 0x1F) OR s LIKE 'a!%_' ESCAPE '!' AND s IN ('a', 'b') AND id <> 0x"00" AND yes IS NULL`)
 	f.Fuzz(func(t *testing.T, source string) {
 		s, err := Parse(source)
-		if fault, is := errors.AsType[*Error](err); is {
-			if fault.Position < 1 || fault.Position > len(source)+1 {
-				t.Fatal("the position is outside the selector:", fault)
+		if err != nil {
+			var position int
+			if _, unplaced := fmt.Sscanf(err.Error(), "at character %d:", &position); unplaced != nil || position < 1 || position > len(source)+1 {
+				t.Fatal("the position is outside the selector:", err)
 			}
 		} else if negated, err := Parse("NOT (" + source + ")"); err == nil && negated.Matches(sample) && s.Matches(sample) {
 			t.Fatal("it and its negation are both true")

@@ -37,21 +37,6 @@ type Request struct {
 	Pool     string `json:"pool,omitempty"`
 }
 
-// chosenSuffix marks a command that chooses messages in a way that older gateways do not know.
-// They then refuse it, where they would otherwise ignore the choice and act on every message.
-const chosenSuffix = " of chosen messages"
-
-// ForGateway returns the request as it must be sent.
-func (r Request) ForGateway() Request {
-	if r.RemoteQueue != "" || r.OlderThan > 0 || r.Key != nil || len(r.Properties) > 0 {
-		r.Command += chosenSuffix
-	}
-	return r
-}
-
-// Verb is the command's name, without what [Request.ForGateway] added.
-func (r Request) Verb() string { return strings.TrimSuffix(r.Command, chosenSuffix) }
-
 // ChoosesMessages reports whether the request means only some of a queue's messages.
 func (r Request) ChoosesMessages() bool {
 	return r.MsgID != "" || r.RemoteQueue != "" || r.OlderThan > 0

@@ -20,7 +20,8 @@ const (
 	previewBytes = 200
 )
 
-// Listing is the first messages of a queue, in the order of their delivery. Those in flight or in doubt are hidden.
+// Listing is the first messages of a queue, in the order of their delivery. Those in flight or in
+// doubt are hidden.
 type Listing struct {
 	Queue    string    `json:"queue"`
 	Depth    int       `json:"depth"`
@@ -58,7 +59,7 @@ func describeMessage(m *xmitq.Message) Message {
 		shown.Size, head = m.Size-mq.DeadLetterHeaderLength, head[mq.DeadLetterHeaderLength:]
 	}
 	shown.Format = mq.Trim(d.Format[:])
-	if _, payload, err := rfh2.Strip(&d, head); err == nil {
+	if payload, readable := rfh2.Skip(&d, head); readable {
 		head = payload
 	}
 	shown.Preview = string(head[:min(len(head), previewBytes)])

@@ -14,11 +14,13 @@ func (v *View) addChoices(shown *Queue, q *routing.Queue, leaving map[*routing.R
 	if q.Discover != nil {
 		shown.Discovery = v.Finder.Status(q.Name)
 	}
-	if shown.Advice = adviceOnHandles(shown); q.Bind != conf.BindKey {
+	shown.Advice = adviceOnHandles(shown)
+	if q.Bind != conf.BindKey {
 		return
 	}
-	shown.Key = string(q.Key)
-	if inUse := v.Store.KeyInUse(q.Name); inUse != "" && inUse != shown.Key {
+	lacking, most := q.LackingKey()
+	shown.Key, shown.WithoutKey = string(q.Key), &WithoutKey{lacking, most, q.SpreadsWithoutKey()}
+	if inUse := v.Store.Slots.KeyInUse(q.Name); inUse != "" && inUse != shown.Key {
 		shown.Advice = append(shown.Advice, fmt.Sprintf("the key is still %s, until the backlog that was put with it has drained", inUse))
 	}
 	counts := map[*routing.Route]int{}
@@ -35,7 +37,7 @@ func (v *View) addChoices(shown *Queue, q *routing.Queue, leaving map[*routing.R
 // slotsLeaving counts, for each route, the slots that wait on it though the hash now gives them to another.
 func (v *View) slotsLeaving(table *routing.Table) map[*routing.Route]int {
 	leaving, eligible := map[*routing.Route]int{}, map[string][]*routing.Route{}
-	for _, b := range v.Store.KeySlots() {
+	for _, b := range v.Store.Slots.Bindings() {
 		q := table.ResolveOrigin(b.Origin()).Remote
 		if q == nil {
 			continue
@@ -64,7 +66,8 @@ func adviceOnHandles(q *Queue) (advice []string) {
 				uses, handles, alternatives = uses+other.UseCount, handles+other.Handles, alternatives+1
 			}
 		}
-		switch held := command.Counted(r.Handles, "open handle"); {
+		held := command.Counted(r.Handles, "open handle")
+		switch {
 		case r.Handles == 0 || alternatives == 0:
 		case !r.Available && r.Depth > 0:
 			advice = append(advice, fmt.Sprintf("%s is not available and has %s, whose messages wait for it; swing_after with swing_all moves them, and so does zmqdr swing %[1]s", r.Xmitq, held))

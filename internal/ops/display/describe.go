@@ -1,6 +1,7 @@
 package display
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -15,7 +16,8 @@ import (
 	"github.com/zmqdr/zmqdr/xmitq"
 )
 
-// Snapshot describes the gateway's own store. The caller adds any adopted ones, and then the problems of all.
+// Snapshot describes the gateway's own store. The caller adds any adopted ones, and then the
+// problems of all.
 func (v *View) Snapshot() *Snapshot {
 	d := &Snapshot{
 		QMgr: v.QMgr, Version: v.Version, Started: v.Started, Time: time.Now(), Quiescing: v.Gateway.Quiescing(),
@@ -45,7 +47,8 @@ func (v *View) Snapshot() *Snapshot {
 	leaving := v.slotsLeaving(table)
 	for _, q := range table.Queues() {
 		shown := v.describeQueue(q, stored, handles)
-		if v.addChoices(&shown, q, leaving); q.Fixed {
+		v.addChoices(&shown, q, leaving)
+		if q.Fixed {
 			d.RemoteQueues = append(d.RemoteQueues, shown)
 		} else {
 			d.Queues = append(d.Queues, shown)
@@ -60,9 +63,6 @@ func (v *View) Snapshot() *Snapshot {
 		shown := contentsOf(v.Store.Queue(name), def.MaxDepth)
 		shown.Description = def.Description
 		d.LocalQueues = append(d.LocalQueues, shown)
-	}
-	if reports := v.Store.Queue(mq.HomeReportsQueue); reports.Depth() > 0 {
-		d.LocalQueues = append(d.LocalQueues, contentsOf(reports, 0))
 	}
 	return d
 }
@@ -86,24 +86,35 @@ func secondsSince(t time.Time) float64 {
 	return max(time.Since(t), 0).Round(time.Millisecond).Seconds()
 }
 
+func textOf(problem error) string {
+	if problem == nil {
+		return ""
+	}
+	return problem.Error()
+}
+
 func describeXmitq(c *channel.Channel) Xmitq {
 	status, def := c.Status(), c.Definition()
 	x := Xmitq{
 		Contents: contentsOf(c.Queue, 0), InDoubt: c.InDoubt(), Orphaned: def == nil, Suspended: c.Suspended(),
-		ChannelState: status.State, Problem: status.Problem, Address: status.Address, QMgr: status.QMgr,
+		ChannelState: status.State, Problem: textOf(status.Problem), lacksSyncQueue: errors.Is(status.Problem, channel.ErrSyncQueue), Address: status.Address, QMgr: status.QMgr,
 		Messages: c.Messages.Load(), Batches: c.Batches.Load(), DeadLetters: c.DeadLetters.Load(), Traffic: trafficOf(c.Meter),
 	}
-	if x.Warnings = append([]string{}, status.Warnings...); c.MayBeCopy() && x.Depth > 0 {
-		x.Warnings = append(x.Warnings, "this store may be a restored copy, so swing_after leaves its backlog until the channel has found its marker")
+	x.Warnings = append([]string{}, status.Warnings...)
+	if n := c.CountInherited(); n > 0 && def != nil {
+		x.Warnings = append(x.Warnings, "any store may be a restored copy, so swing_after leaves the "+command.Counted(n, "message")+
+			" from before this start until the channel has found its marker; zmqdr swing does not")
 	}
 	if def == nil {
 		x.Problem = "the routing file no longer has it; put it back, or use zmqdr retry or purge"
 		return x
 	}
-	if x.MaxDepth, x.Delivery = def.MaxDepth, "exactly once"; def.Channel.SyncQueue == "" {
+	x.MaxDepth, x.Delivery = def.MaxDepth, "exactly once"
+	if def.Channel.SyncQueue == "" {
 		x.Delivery = "at least once"
 	}
-	if x.Description = def.Description; def.Departed {
+	x.Description = def.Description
+	if def.Departed {
 		x.Warnings = append(x.Warnings, "its target is no longer discovered, so it only delivers what it holds")
 	}
 	var refusals []string
@@ -115,8 +126,8 @@ func describeXmitq(c *channel.Channel) Xmitq {
 	if x.Problem == "" && len(refusals) > 0 {
 		x.Problem = slices.Min(refusals)
 	}
-	if x.Problem == "" && status.Strays > 0 {
-		x.Problem = fmt.Sprintf("messages wait for %s that the routing file does not name; %s", command.Counted(status.Strays, "queue"), status.StrayRefusal)
+	if x.Problem == "" && status.Unnamed > 0 {
+		x.Problem = fmt.Sprintf("messages wait for %s that the routing file does not name; %s", command.Counted(status.Unnamed, "queue"), status.UnnamedRefusal)
 	}
 	return x
 }

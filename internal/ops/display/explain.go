@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/zmqdr/zmqdr/conf"
+	"github.com/zmqdr/zmqdr/gateway"
 	"github.com/zmqdr/zmqdr/internal/mq/selector"
 	"github.com/zmqdr/zmqdr/internal/ops/command"
 	"github.com/zmqdr/zmqdr/routing"
@@ -33,16 +34,18 @@ type Fate struct {
 
 // Steps that come before and after routing's own.
 const (
+	stepHome  routing.Step = "home"
 	stepWhen  routing.Step = "when"
 	stepOrder routing.Step = "order"
 )
 
-// Explain says how the next choice for a queue would go, for a message with the request's key and properties.
+// Explain says how the next choice for a queue would go, for a message with the request's key and
+// properties.
 func (v *View) Explain(request command.Request) (*Explanation, error) {
-	table := v.Gateway.Table()
-	q := table.Resolve(request.Name, "").Remote
+	found := v.Gateway.Resolve(request.Name)
+	q := found.Remote
 	if q == nil {
-		return nil, command.Unknown("routed or remote queue", request.Name, QueueNames(table))
+		return nil, command.Unknown("routed or remote queue", request.Name, QueueNames(v.Gateway.Table()))
 	}
 	message, err := exampleOf(request, q)
 	if err != nil {
@@ -50,15 +53,23 @@ func (v *View) Explain(request command.Request) (*Explanation, error) {
 	}
 	e, among := &Explanation{Queue: q.Name, Routes: []Fate{}}, q.Candidates(message)
 	steps := among.Explain(v.Channels.RouteState)
-	if slot, has := q.KeyReader().Slot(message); has && q.Bind == conf.BindKey && len(among.Routes) > 0 {
+	slot, has := q.KeyReader().Slot(message)
+	if q.Bind == conf.BindKey && len(among.Routes) > 0 && (has || !q.SpreadsWithoutKey()) {
 		e.Slot, steps = &slot, among.ExplainSlot(slot, v.Channels.RouteState)
+		if !has {
+			e.Note = "messages with no key all share this slot; give --key"
+		}
 		v.followBacklog(e, among, steps)
 	} else if q.Bind == conf.BindKey {
 		e.Note = "with no key, each put chooses afresh; give --key"
 	}
-	if why := v.whyInactive(q); why != "" {
-		e.Note = "inactive, so opens go home: " + why
-	} else if q.Fixed {
+	switch {
+	case found.Kind == gateway.Yielded:
+		e.Note = "inactive, so opens go home: " + v.whyInactive(q) + "; handles that are open stay routed until zmqdr rebind " + q.Name
+		e.Slot, steps = nil, slices.Repeat([]routing.Step{stepHome}, len(steps))
+	case found.Kind == gateway.Draining:
+		e.Note = "home defines the name, but opens stay routed until the queue's keyed messages have gone"
+	case q.Fixed:
 		e.Note = "a remote queue, with one fixed route"
 	}
 	for _, r := range q.Routes {
@@ -73,7 +84,7 @@ func (v *View) Explain(request command.Request) (*Explanation, error) {
 
 // followBacklog changes the choice to the route on which the slot still has messages.
 func (v *View) followBacklog(e *Explanation, among *routing.Queue, steps []routing.Step) {
-	for _, b := range v.Store.KeySlots() {
+	for _, b := range v.Store.Slots.Bindings() {
 		slot, _ := xmitq.KeySlotOf(b.ID())
 		at := slices.Index(among.Routes, among.Route(destinationOf(b.Target())))
 		if hashed := slices.Index(steps, routing.Chosen); slot == *e.Slot && b.Origin() == among.Narrow(among.Name) && at != hashed {
@@ -86,7 +97,10 @@ func (v *View) followBacklog(e *Explanation, among *routing.Queue, steps []routi
 }
 
 func (v *View) why(q *routing.Queue, r *routing.Route, step routing.Step, byKey bool) string {
-	switch load := fmt.Sprintf("depth %d at weight %d", v.Channels.RouteState(r).Depth, r.Weight); {
+	load := fmt.Sprintf("depth %d at weight %d", v.Channels.RouteState(r).Depth, r.Weight)
+	switch {
+	case step == stepHome:
+		return "the queue yields to home"
 	case step == stepWhen && r.When == "":
 		return "it has no when, and another's matches"
 	case step == stepWhen:
@@ -102,9 +116,9 @@ func (v *View) why(q *routing.Queue, r *routing.Route, step routing.Step, byKey 
 	case step == routing.StepPriority:
 		return fmt.Sprintf("priority %d is not the highest available", r.Priority)
 	case step == routing.StepDepth:
-		return load + " is not the lowest"
+		return "it is behind, and " + load + " is not the lowest"
 	case step == routing.StepRotation:
-		return load + " ties, and it is another's turn"
+		return load + ", and it is another's turn"
 	case byKey:
 		return cmp.Or(v.whyNot(q, r, step), "it has the slot")
 	default:
@@ -126,13 +140,16 @@ func exampleOf(r command.Request, q *routing.Queue) (e example, err error) {
 	e.values = map[string]any{}
 	for _, property := range r.Properties {
 		name, text, found := strings.Cut(property, "=")
-		if name, text = strings.TrimSpace(name), strings.TrimSpace(text); !found || !selector.IsIdentifier(name) {
+		name, text = strings.TrimSpace(name), strings.TrimSpace(text)
+		if !found || !selector.IsIdentifier(name) {
 			return e, fmt.Errorf("--property %q is not NAME=VALUE", property)
 		}
 		if whole, err := strconv.ParseInt(text, 10, 64); err == nil && fmt.Sprint(whole) == text {
 			e.values[name] = whole
 		} else if number, err := strconv.ParseFloat(text, 64); err == nil && strings.Contains(text, ".") {
 			e.values[name] = number
+		} else if number, err := strconv.ParseFloat(strings.TrimRight(text, "fF"), 32); err == nil && strings.Contains(text, ".") {
+			e.values[name] = float32(number)
 		} else if truth := strings.ToLower(text); truth == "true" || truth == "false" {
 			e.values[name] = truth == "true"
 		} else {

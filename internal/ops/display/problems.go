@@ -27,9 +27,10 @@ type Problem struct {
 	Command string   `json:"command"`          // the runbook's next step, or empty
 }
 
-// FindProblems puts first what touches the whole gateway. What an operator has asked for, such as a suspension, is no problem, unless it strands messages.
+// FindProblems puts first what touches the whole gateway. What an operator has asked for, such as a
+// suspension, is no problem, unless it strands messages.
 func (d *Snapshot) FindProblems() []Problem {
-	problems := d.gatewayProblems()
+	problems := append(d.gatewayProblems(), d.poolProblems()...)
 	served, running := map[string][]string{}, map[string]bool{}
 	for _, q := range slices.Concat(d.Queues, d.RemoteQueues) {
 		for _, r := range q.Routes {
@@ -46,6 +47,7 @@ func (d *Snapshot) FindProblems() []Problem {
 			problems = append(problems, x.full(served[x.Name]))
 		}
 	}
+	problems = append(problems, d.keyProblems()...)
 	for _, q := range slices.Concat(d.Queues, d.RemoteQueues) {
 		for _, r := range q.Routes {
 			if running[r.Xmitq] && r.FarEnd != nil && r.FarEnd.Unread {
@@ -79,7 +81,8 @@ func (d *Snapshot) gatewayProblems() []Problem {
 			problems = append(problems, Problem{Title: title, Reason: reason, Command: command})
 		}
 	}
-	if add("Puts are refused", d.Store.Problem, ""); d.Store.Problem == "" && d.Store.FreeBytes < diskIsLowBelow {
+	add("Puts are refused", d.Store.Problem, "")
+	if d.Store.Problem == "" && d.Store.FreeBytes < diskIsLowBelow {
 		add("The store is low on room", fmt.Sprintf("%d MiB is free; add room, or drain the backlog", d.Store.FreeBytes>>20), "")
 	}
 	add("The routing file was refused, and the last good one stays in use", d.Config.Error, "zmqdr check FILE")
@@ -92,6 +95,19 @@ func (d *Snapshot) gatewayProblems() []Problem {
 	return problems
 }
 
+func (d *Snapshot) keyProblems() (problems []Problem) {
+	for _, q := range d.Queues {
+		if k := q.WithoutKey; k != nil && k.Most && !k.Spread {
+			problems = append(problems, Problem{
+				Title:  fmt.Sprintf("Most messages to %s lack its key, %s", q.Name, q.Key),
+				Reason: "they stay in order, but all go one way; correct key, whose case matters, or write without_key: spread",
+				Queues: []string{q.Name}, Command: "zmqdr explain " + q.Name,
+			})
+		}
+	}
+	return problems
+}
+
 func channelProblem(x Xmitq) (p Problem, found bool) {
 	p = Problem{Reason: x.Problem, Backlog: x.backlog()}
 	switch {
@@ -100,6 +116,10 @@ func channelProblem(x Xmitq) (p Problem, found bool) {
 	case x.ChannelState == channel.Resolving || x.InDoubt > 0:
 		p.Title, p.Command = x.Name+" has a batch or a marker in doubt", "zmqdr resolve "+x.Name
 		p.Reason = cmp.Or(p.Reason, "its channel is "+string(x.ChannelState))
+	case x.lacksSyncQueue:
+		p.Title = x.Name + " waits for its sync queue"
+	case x.ChannelState == channel.Paused && x.Problem != "":
+		p.Title = x.Name + " has a swing that is unfinished"
 	case x.ChannelState == channel.Retrying:
 		p.Title, p.Command = x.Name+" is down", "zmqdr swing "+x.Name+" --dry-run"
 	case x.ChannelState == channel.Stopped && (x.Depth > 0 || !x.Suspended):

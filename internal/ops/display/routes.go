@@ -22,7 +22,7 @@ func (v *View) whyNot(q *routing.Queue, r *routing.Route, fate routing.Step) str
 		return r.Xmitq + " is at its max_depth"
 	case state.Suspended:
 		return "suspended by an operator"
-	case status.State != channel.Running && status.Problem != "":
+	case status.State != channel.Running && status.Problem != nil:
 		return fmt.Sprintf("channel is %s: %s", status.State, status.Problem)
 	case status.State != channel.Running:
 		return fmt.Sprintf("channel is %s", status.State)

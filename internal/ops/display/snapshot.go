@@ -20,6 +20,7 @@ type Snapshot struct {
 	Config    Config    `json:"config"`
 	Store     Store     `json:"store"`
 	Home      *Home     `json:"home,omitempty"`
+	Pool      []Member  `json:"pool,omitempty"` // every store, this one included
 
 	Problems     []Problem             `json:"problems"`
 	Queues       []Queue               `json:"queues"`
@@ -68,9 +69,17 @@ type Queue struct {
 	Put         bool             `json:"put_enabled"`
 	Bind        string           `json:"bind"`
 	Key         string           `json:"key,omitempty"`
+	WithoutKey  *WithoutKey      `json:"without_key,omitempty"`
 	Discovery   *discover.Status `json:"discovery,omitempty"`
 	Advice      []string         `json:"advice,omitempty"`
 	Routes      []Route          `json:"routes"`
+}
+
+// WithoutKey counts the messages that were put to a queue with bind: key, and lacked it.
+type WithoutKey struct {
+	Messages int64 `json:"messages"`
+	Most     bool  `json:"most"`   // of the recent puts
+	Spread   bool  `json:"spread"` // as the file asks
 }
 
 // Route is one of a queue's routes. Depth and OldestSeconds are its transmission queue's.
@@ -141,6 +150,8 @@ type Xmitq struct {
 	Batches      int64         `json:"batches"`
 	DeadLetters  int64         `json:"dead_letters"`
 	Traffic
+
+	lacksSyncQueue bool
 }
 
 // Traffic is bytes of segments, as they travelled and as they were before compression.

@@ -14,6 +14,7 @@ type Stake struct {
 	Xmitq          string          `json:"xmitq"`
 	Problem        string          `json:"problem"`
 	MissingMarker  string          `json:"missing_marker,omitempty"` // its queue manager and sync queue
+	Restored       int             `json:"restored,omitempty"`       // with that, how many messages --commit deletes
 	Since          time.Time       `json:"since,omitzero"`
 	Address        string          `json:"address,omitempty"`
 	QMgrID         string          `json:"qmgr_id,omitempty"`
@@ -33,7 +34,7 @@ func (v *View) Stake(name string) (*Stake, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Stake{Xmitq: name, Problem: c.Status().Problem, Messages: []Message{}}
+	s := &Stake{Xmitq: name, Problem: textOf(c.Status().Problem), Messages: []Message{}}
 	stored := c.Queue.Doubt()
 	doubt, err := c.Doubt()
 	switch {
@@ -42,6 +43,9 @@ func (v *View) Stake(name string) (*Stake, error) {
 	case stored == nil || doubt == nil || c.InDoubt() != stored.Len():
 		if s.MissingMarker = c.MissingMarker(); s.MissingMarker == "" {
 			return nil, fmt.Errorf("%s has no batch in doubt and misses no marker, so there is nothing to resolve", name)
+		}
+		if end, known := c.Restored(); known {
+			s.Restored = c.Queue.CountBefore(end)
 		}
 		return s, nil
 	}

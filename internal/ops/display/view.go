@@ -1,4 +1,5 @@
-// Package display describes a running gateway: for disp, the status page, the metrics, explain and browse. It changes nothing.
+// Package display describes a running gateway: for disp, the status page, the metrics, explain and
+// browse. It changes nothing.
 package display
 
 import (
@@ -30,14 +31,15 @@ type View struct {
 
 // IsLocal reports whether a stored queue is for applications to read, and so has no channel.
 func IsLocal(file *conf.File, name string) bool {
-	return file.LocalQueues[name] != nil || name == mq.DeadLetterQueue || name == mq.HomeReportsQueue || strings.HasPrefix(name, gateway.TemporaryPrefix)
+	return file.LocalQueues[name] != nil || name == mq.DeadLetterQueue || strings.HasPrefix(name, gateway.TemporaryPrefix)
 }
 
 // Channel returns a transmission queue's channel, or an error that lists the names.
 func (v *View) Channel(name string) (*channel.Channel, error) {
 	var names []string
 	for _, c := range v.listed() {
-		if names = append(names, c.Name()); c.Name() == name {
+		names = append(names, c.Name())
+		if c.Name() == name {
 			return c, nil
 		}
 	}

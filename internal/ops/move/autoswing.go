@@ -2,6 +2,7 @@ package move
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"sort"
 	"time"
@@ -17,12 +18,14 @@ const maxWhole = 20_000
 // restAfterFailure leaves a channel time to connect, since each attempt to swing pauses it.
 const restAfterFailure = 30 * time.Second
 
-// escapesKeepFor is the longest swing after which the list of escapes still serves the next channel. The file may be reloaded meanwhile.
+// escapesKeepFor is the longest swing after which the list of escapes still serves the next
+// channel. The file may be reloaded meanwhile.
 const escapesKeepFor = 100 * time.Millisecond
 
 // survey is the last look at a backlog in which nothing could move.
 type survey struct {
 	depth, inDoubt int
+	inherited      *xmitq.Cursor
 	escapes        []escape  // those that were due
 	rest           time.Time // looking takes a tenth of the time at most
 }
@@ -33,7 +36,8 @@ type escape struct {
 	route *routing.Route
 }
 
-// escapes lists them all, soonest due first. One list serves every channel that is down, since there may be thousands of each.
+// escapes lists them all, soonest due first. One list serves every channel that is down, since
+// there may be thousands of each.
 func (o *Mover) escapes() (all []escape) {
 	for _, q := range o.view.Gateway.Table().Queues() {
 		for i := 0; i < len(q.Routes) && q.SwingAfter != 0 && !q.Hidden; i++ {
@@ -49,28 +53,28 @@ func (o *Mover) escapes() (all []escape) {
 // swingIfDue moves what swing_after allows off a channel that is down.
 func (o *Mover) swingIfDue(c *channel.Channel, escapes func() []escape) error {
 	since, last := c.Status().DownSince, o.surveys[c.Name()]
-	if since.IsZero() || c.Definition() == nil || c.Queue.Depth() == 0 || !c.MaySwing() {
+	if since.IsZero() || c.Definition() == nil || c.Queue.Depth() == 0 {
 		delete(o.surveys, c.Name())
 		return nil
 	}
 	all, stats, began := escapes(), c.Queue.Stats(), time.Now()
 	due := all[:sort.Search(len(all), func(i int) bool { return all[i].queue.SwingAfter > began.Sub(since) })]
-	now := survey{depth: stats.Depth - stats.Uncommitted, inDoubt: c.InDoubt(), escapes: due}
+	now := survey{depth: stats.Depth - stats.Uncommitted, inDoubt: c.InDoubt(), inherited: c.Inherited(), escapes: due}
 	// A reload makes new queues and routes, so it counts as a change.
-	unchanged := now.depth == last.depth && now.inDoubt == last.inDoubt && slices.Equal(due, last.escapes)
+	unchanged := now.depth == last.depth && now.inDoubt == last.inDoubt && now.inherited == last.inherited && slices.Equal(due, last.escapes)
 	if len(due) == 0 || unchanged || began.Before(last.rest) {
 		return nil
 	}
-	s := &swing{Mover: o, tally: o.newTally(func(string) {}), source: c}
-	s.plan = plan{From: c.Name(), Automatic: true, Ways: map[string]ways{}, Careful: map[string]bool{}, Whole: map[uint64]bool{}}
+	s := &swing{mover: o, tally: newTally(func(string) {}), source: c}
+	s.plan = plan{From: c.Name(), Automatic: true, After: now.inherited, Ways: map[string]ways{}, Careful: map[string]bool{}, Whole: map[uint64]bool{}}
 	for _, e := range due {
 		s.Careful[e.queue.Name] = !e.queue.SwingAll
 	}
-	if err := s.holdWhatIsInDoubt(c.Queue); err != nil {
+	if err := s.holdWhatStays(c.Queue); err != nil {
 		return err
 	}
 	// A first look leaves the channel trying to connect.
-	m, err := c.Queue.Browse(xmitq.Selector{Match: func(m *xmitq.Message) bool {
+	m, err := c.Queue.Browse(xmitq.Selector{After: s.start(), Match: func(m *xmitq.Message) bool {
 		return len(s.waysFor(m.Origin)) > 0 && (m.Opens || s.allows(m.Origin, m.Binding))
 	}})
 	if m == nil {
@@ -80,29 +84,26 @@ func (o *Mover) swingIfDue(c *channel.Channel, escapes func() []escape) error {
 	}
 	delete(o.surveys, c.Name())
 	defer c.Pause()() // so that a binding found whole stays whole
-	if c.MayBeCopy() {
-		return nil // the attempt that the pause ended has just found that
-	}
-	if err = s.findWhole(); err == nil {
-		err = s.run()
+	if err = s.findWhole(o.life); err == nil {
+		err = s.run(o.life)
 	}
 	if err != nil {
 		o.surveys[c.Name()] = survey{rest: time.Now().Add(restAfterFailure)}
 		return err
 	}
-	o.log.Warn("messages were swung off a channel that stayed down", "xmitq", c.Name(), "messages", s.count, "handles", s.followed)
+	o.log.Warn("messages were swung off a channel that stayed down", "xmitq", c.Name(), "messages", s.tally.count, "handles", s.followed)
 	return nil
 }
 
 // findWhole notes the bindings of which nothing has been sent.
-func (s *swing) findWhole() error {
-	sel := xmitq.Selector{After: &xmitq.Cursor{}, Match: func(m *xmitq.Message) bool { return m.Opens && s.Careful[routing.Opened(m.Origin)] }}
-	for len(s.Whole) < maxWhole && s.ctx.Err() == nil {
+func (s *swing) findWhole(ctx context.Context) error {
+	sel := xmitq.Selector{After: s.start(), Match: func(m *xmitq.Message) bool { return m.Opens && s.Careful[routing.Opened(m.Origin)] }}
+	for len(s.Whole) < maxWhole && ctx.Err() == nil {
 		m, err := s.source.Queue.Browse(sel)
 		if m == nil {
 			return err
 		}
 		s.Whole[m.Binding] = true
 	}
-	return s.ctx.Err()
+	return ctx.Err()
 }

@@ -8,10 +8,11 @@ import (
 	"io"
 	"time"
 
-	"github.com/zmqdr/zmqdr/internal/channel"
+	"github.com/zmqdr/zmqdr/gateway"
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/ops/command"
 	"github.com/zmqdr/zmqdr/internal/ops/display"
+	"github.com/zmqdr/zmqdr/internal/transfer"
 	"github.com/zmqdr/zmqdr/routing"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
@@ -22,7 +23,8 @@ func (o *Mover) isLeftover(name string) bool {
 	return name == mq.DeadLetterQueue || c != nil && c.Definition() == nil && !display.IsLocal(o.view.Gateway.Table().File, name)
 }
 
-// siftable returns a queue whose messages an operator may remove. On a live transmission queue they must be chosen.
+// siftable returns a queue whose messages an operator may remove. On a live transmission queue they
+// must be chosen.
 func (o *Mover) siftable(r command.Request) (*xmitq.Queue, error) {
 	switch q, err := o.view.StoredQueue(r.Name); {
 	case err != nil || o.isLeftover(r.Name):
@@ -36,8 +38,8 @@ func (o *Mover) siftable(r command.Request) (*xmitq.Queue, error) {
 	}
 }
 
-// sift visits the messages that a request chooses and that were there when it began.
-func (o *Mover) sift(ctx context.Context, r command.Request, v *tally, visit func(*xmitq.Message) error) error {
+// sift decides the fate of the messages that a request chooses, and that were there when it began.
+func (o *Mover) sift(ctx context.Context, r command.Request, v *tally, decide func(*xmitq.Message) transfer.Fate) error {
 	q, err := o.siftable(r)
 	if err != nil {
 		return err
@@ -55,32 +57,28 @@ func (o *Mover) sift(ctx context.Context, r command.Request, v *tally, visit fun
 			}
 			inDoubt = c.InDoubt()
 		}
-		return v.each(q, xmitq.Selector{After: &xmitq.Cursor{}}, func(m *xmitq.Message) error {
+		t := o.transfer(q, v, func(m *xmitq.Message) transfer.Fate {
 			if m.Arrived.After(began) || !chosen(m) {
-				return nil
+				return transfer.Stay("")
 			}
 			found = true
-			return visit(m)
+			return decide(m)
 		})
+		t.DryRun = r.DryRun
+		return t.Run(o.life)
 	})
-	if v.stays("", "in doubt; use zmqdr resolve", inDoubt); err == nil && !found && r.MsgID != "" {
+	v.stays("", "in doubt; use zmqdr resolve", inDoubt)
+	if err == nil && !found && r.MsgID != "" {
 		return fmt.Errorf("%s holds no message %s; zmqdr browse lists the ids", r.Name, r.MsgID)
 	}
 	return err
 }
 
-// remove takes the chosen messages off their queue. keep may store each elsewhere, in the same unit of work.
-func (o *Mover) remove(ctx context.Context, r command.Request, v *tally, verb string, keep func(*xmitq.Message) error) (command.Outcome, error) {
-	err := o.sift(ctx, r, v, func(m *xmitq.Message) error {
-		if !r.DryRun && !v.unit.Claim(m) {
-			return nil
-		}
-		if v.count++; r.DryRun {
-			return nil
-		}
-		v.handle(m, map[string]string{"dead-lettered": mq.DeadLetterQueue}[verb])
-		return keep(m)
-	})
+// remove gives all the chosen messages one fate.
+func (o *Mover) remove(ctx context.Context, r command.Request, progress command.Progress, verb string, fate transfer.Fate) (command.Outcome, error) {
+	v := o.tallyFor(r, progress)
+	err := o.sift(ctx, r, v, func(*xmitq.Message) transfer.Fate { return fate })
+	clear(v.moved) // the verb says where they went
 	if r.DryRun {
 		verb = "would be " + verb
 	}
@@ -91,7 +89,7 @@ func (o *Mover) remove(ctx context.Context, r command.Request, v *tally, verb st
 
 // Purge deletes the messages that a request chooses.
 func (o *Mover) Purge(ctx context.Context, r command.Request, progress command.Progress) (command.Outcome, error) {
-	return o.remove(ctx, r, o.tallyFor(r, progress), "deleted", func(*xmitq.Message) error { return nil })
+	return o.remove(ctx, r, progress, "deleted", transfer.Delete())
 }
 
 // DeadLetter moves the messages that a request chooses to the dead-letter queue.
@@ -99,8 +97,7 @@ func (o *Mover) DeadLetter(ctx context.Context, r command.Request, progress comm
 	if _, err := o.view.Channel(r.Name); err != nil {
 		return command.Outcome{}, err
 	}
-	v := o.tallyFor(r, progress)
-	return o.remove(ctx, r, v, "dead-lettered", func(m *xmitq.Message) error { return channel.Bury(o.store, v.unit, m, mq.ByOperator) })
+	return o.remove(ctx, r, progress, "dead-lettered", transfer.Bury(o.store, mq.ByOperator))
 }
 
 // Retry queues dead letters, or an orphan's messages, again.
@@ -116,30 +113,27 @@ func (o *Mover) Retry(ctx context.Context, r command.Request, progress command.P
 		return o.Swing(ctx, r, progress)
 	}
 	v := o.tallyFor(r, progress)
-	err := o.sift(ctx, r, v, func(m *xmitq.Message) error { return o.revive(v, m) })
+	err := o.sift(ctx, r, v, o.revive)
 	return v.outcome("queued again"), err
 }
 
 // revive takes the header off a dead letter and queues it again.
-func (o *Mover) revive(v *tally, m *xmitq.Message) error {
+func (o *Mover) revive(m *xmitq.Message) transfer.Fate {
 	body, head := m.Open(), make([]byte, mq.DeadLetterHeaderLength)
 	defer body.Close()
 	n, _ := io.ReadFull(body, head) // too short a body is no dead letter
 	descriptor := m.Descriptor
 	header, dead := descriptor.Unbury(head[:n])
-	resolved := o.view.Gateway.Table().ResolveOrigin(m.Origin)
-	if !dead || resolved.Remote == nil || len(resolved.Remote.Routes) == 0 {
-		v.stays(m.Origin, "the routing file has no route for the queue that it was put to, or for the when that it matched", 1)
-		return nil
+	resolved := o.view.Gateway.Resolve(m.Origin)
+	if dead && resolved.Kind == gateway.Yielded {
+		return transfer.Stay("the queue that it was put to yields to home, which defines the name")
 	}
-	route := o.routeBack(resolved.Remote, &header)
+	if !dead || !resolved.Kind.IsRouted() || len(resolved.Remote.CandidatesOf(m.Origin).Routes) == 0 {
+		return transfer.Stay("the routing file has no route for the queue that it was put to, or for the when that it matched")
+	}
+	route := o.routeBack(resolved.Remote.CandidatesOf(m.Origin), &header)
 	to := xmitq.Target{Queue: o.store.Queue(route.Xmitq), Address: xmitq.Address{Queue: cmp.Or(route.RemoteQueue, resolved.Name), QMgr: route.RemoteQMgr}}
-	if !v.unit.Claim(m) {
-		return nil
-	}
-	v.went(m.Origin, to)
-	v.handle(m, to.Queue.Name())
-	return v.unit.Put(&xmitq.Put{To: to, Descriptor: descriptor, Origin: m.Origin, Body: body, Size: m.Size - len(head)})
+	return transfer.Revive(to, descriptor)
 }
 
 // routeBack prefers the target that refused the message, since the rest of its group is there.

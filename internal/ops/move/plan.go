@@ -20,16 +20,18 @@ type plan struct {
 	// Ways are by logical queue, and once set do not change.
 	Ways map[string]ways `json:"ways"`
 
-	// An automatic swing moves only the logical queues that are keys of Careful. A queue's value there is true unless it has swing_all.
-	// Of such a queue it moves only unbound messages, those with keys, and the bindings in Whole, of which nothing has been sent.
+	// An automatic swing moves only the logical queues that are keys of Careful. A queue's value
+	// there is true unless it has swing_all. Of such a queue it moves only unbound messages, those
+	// with keys, and the bindings in Whole, of which nothing has been sent.
 	Automatic bool            `json:"automatic,omitempty"`
 	Careful   map[string]bool `json:"careful,omitempty"`
 	Whole     map[uint64]bool `json:"whole,omitempty"`
 
-	// Held is the slots of the keys that are in the batch in doubt. Their later messages stay behind it.
+	// After, if set, is the end of a backlog that stays, since it may be a restored copy's.
+	After *xmitq.Cursor `json:"after,omitempty"`
+	// Held is the slots of the keys that are in that backlog, or in the batch in doubt. Their later
+	// messages stay behind.
 	Held map[uint64]bool `json:"held,omitempty"`
-	// Keyed is set once messages with keys have moved. The swing is then never given up, which would break their order.
-	Keyed bool `json:"keyed,omitempty"`
 }
 
 type way struct {
@@ -53,13 +55,16 @@ func (p *plan) allows(origin string, binding uint64) bool {
 	return binding == 0 || !p.Careful[routing.Opened(origin)] || p.Whole[binding]
 }
 
-// holdWhatIsInDoubt keeps a slot's later messages behind those of it that are in doubt on q.
-func (p *plan) holdWhatIsInDoubt(q *xmitq.Queue) (err error) {
+// start is where the messages begin that the plan may move.
+func (p *plan) start() *xmitq.Cursor { return cmp.Or(p.After, &xmitq.Cursor{}).Clone() }
+
+// holdWhatStays keeps a slot's later messages behind those of it that cannot leave q.
+func (p *plan) holdWhatStays(q *xmitq.Queue) (err error) {
 	var slots []uint64
 	if doubt := q.Doubt(); doubt != nil {
 		slots, err = doubt.KeySlots()
 	}
-	p.Held = map[uint64]bool{}
+	p.Held = q.KeySlotsBefore(p.start())
 	for _, slot := range slots {
 		p.Held[slot] = true
 	}
@@ -69,7 +74,7 @@ func (p *plan) holdWhatIsInDoubt(q *xmitq.Queue) (err error) {
 // bindingsOn returns those of handles and of keys' slots that put to a queue.
 func bindingsOn(store *xmitq.Store, q *xmitq.Queue) map[uint64]*xmitq.Binding {
 	open, _ := q.Bindings()
-	for _, b := range store.KeySlots() {
+	for _, b := range store.Slots.Bindings() {
 		if b.Target().Queue == q {
 			open[b.ID()] = b
 		}
@@ -92,7 +97,8 @@ func (w ways) pick(key uint64) way {
 	const goldenRatio = 0x9E3779B97F4A7C15 // spreads consecutive keys evenly
 	point := int((key * goldenRatio >> 32) * uint64(total) >> 32)
 	for _, each := range w[:len(w)-1] {
-		if point -= each.Weight; point < 0 {
+		point -= each.Weight
+		if point < 0 {
 			return each
 		}
 	}

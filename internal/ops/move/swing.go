@@ -3,19 +3,22 @@ package move
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/zmqdr/zmqdr/internal/channel"
 	"github.com/zmqdr/zmqdr/internal/ops/command"
+	"github.com/zmqdr/zmqdr/internal/transfer"
 	"github.com/zmqdr/zmqdr/routing"
 	"github.com/zmqdr/zmqdr/xmitq"
+	"github.com/zmqdr/zmqdr/xmitq/note"
 )
 
 // swingNote, with a transmission queue's name, holds the plan of a swing that is under way.
-const swingNote = "swing/"
+var swingNote = note.JSON[plan]("swing/")
+
+// resumeAfter is the pause before a swing that has failed is tried again.
+const resumeAfter = 2 * time.Second
 
 // Swing moves a transmission queue's backlog and handles to other routes.
 func (o *Mover) Swing(ctx context.Context, r command.Request, progress command.Progress) (outcome command.Outcome, err error) {
@@ -29,26 +32,24 @@ func (o *Mover) Swing(ctx context.Context, r command.Request, progress command.P
 	if r.To == r.Name {
 		return outcome, fmt.Errorf("%s is both ends of the swing; give --to another transmission queue, or leave it out", r.To)
 	}
-	s := &swing{Mover: o, tally: o.tallyFor(r, progress), source: c, dry: r.DryRun}
+	s := &swing{mover: o, tally: o.tallyFor(r, progress), source: c}
 	s.plan = plan{From: r.Name, To: r.To, Ways: map[string]ways{}}
-	if s.dry {
-		s.ctx, s.Began = ctx, time.Now()
-		if err = s.holdWhatIsInDoubt(c.Queue); err == nil {
-			err = s.pass(&xmitq.Cursor{})
-		}
+	verb := "moved"
+	if r.DryRun {
+		verb = "would move"
+		err = s.rehearse(ctx)
 	} else {
 		err = o.move(ctx, func() error {
 			if err := o.resumeSwings(); err != nil {
 				return err
 			}
-			return s.run()
+			return s.run(o.life)
 		})
 	}
-	s.stays("", "in doubt", c.InDoubt())
-	if outcome = s.outcome("moved"); s.dry {
-		outcome = s.outcome("would move")
-	}
-	if outcome.DryRun = s.dry; s.followed > 0 {
+	s.tally.stays("", "in doubt", c.InDoubt())
+	outcome = s.tally.outcome(verb)
+	outcome.DryRun = r.DryRun
+	if s.followed > 0 {
 		outcome.Summary += ", and " + command.Counted(s.followed, "open handle") + " followed"
 	}
 	return outcome, err
@@ -56,15 +57,13 @@ func (o *Mover) Swing(ctx context.Context, r command.Request, progress command.P
 
 // swing carries out one plan.
 type swing struct {
-	*Mover
-	*tally
 	plan
-	source     *channel.Channel
-	dry        bool
-	saved      int // how many of the plan's ways are stored
-	savedKeyed bool
-	unbound    uint64
-	followed   int
+	mover    *Mover
+	tally    *tally
+	source   *channel.Channel
+	saved    int // how many of the plan's ways are stored
+	unbound  uint64
+	followed int
 }
 
 func (o *Mover) hold(c *channel.Channel) {
@@ -75,7 +74,7 @@ func (o *Mover) hold(c *channel.Channel) {
 
 // letGo resumes a held channel, unless part of a swing remains.
 func (o *Mover) letGo(name string) {
-	if o.store.Note(swingNote+name) == nil {
+	if !swingNote.Has(o.store, name) {
 		o.held[name]()
 		delete(o.held, name)
 	}
@@ -83,55 +82,68 @@ func (o *Mover) letGo(name string) {
 
 func (o *Mover) resumeSwings() error {
 	for name := range o.held {
-		s := &swing{Mover: o, tally: o.tallyFor(command.Request{Command: "swing", Name: name, By: "the gateway, after a restart"}, func(string) {}), source: o.channels.Get(name)}
-		if err := json.Unmarshal(o.store.Note(swingNote+name), &s.plan); err != nil {
-			return fmt.Errorf("read the plan of the swing from %s: %w", name, err)
-		}
-		if err := s.run(); err != nil {
+		saved, err := swingNote.Read(o.store, name)
+		if err != nil {
 			return err
 		}
-		o.log.Info("an interrupted swing is finished", "xmitq", name, "messages", s.count)
+		by := command.Request{Command: "swing", Name: name, By: "the gateway, after an interruption"}
+		s := &swing{plan: saved, mover: o, tally: o.tallyFor(by, func(string) {}), source: o.channels.Get(name)}
+		if err := s.run(o.life); err != nil {
+			return err
+		}
+		o.log.Info("an interrupted swing is finished", "xmitq", name, "messages", s.tally.count)
 	}
 	return nil
 }
 
-// run holds the channel until the swing is finished, across restarts if need be.
-// A swing that fails is given up instead, since its channel may be the only way left for the backlog.
-func (s *swing) run() error {
-	s.hold(s.source)
-	defer s.letGo(s.From)
-	if s.Began.IsZero() {
-		if err := s.holdWhatIsInDoubt(s.source.Queue); err != nil {
-			return err
-		}
-	}
-	err := s.moveAll()
-	if err == nil || s.life.Err() != nil || s.Keyed && s.store.Note(swingNote+s.From) != nil {
+func (s *swing) rehearse(ctx context.Context) error {
+	s.Began = time.Now()
+	if err := s.holdWhatStays(s.source.Queue); err != nil {
 		return err
 	}
-	return errors.Join(
-		fmt.Errorf("the swing from %s was given up, and what it has not moved stays there: %w", s.From, err),
-		s.store.SetNote(swingNote+s.From, nil))
+	pass := s.pass()
+	pass.DryRun = true
+	return pass.Run(ctx)
+}
+
+// run holds the channel until the swing is finished, across restarts if need be. If it fails after
+// moving anything, it is tried again, since to send the rest from here would split affinities.
+func (s *swing) run(ctx context.Context) error {
+	o := s.mover
+	o.hold(s.source)
+	defer o.letGo(s.From)
+	if s.Began.IsZero() {
+		if err := s.holdWhatStays(s.source.Queue); err != nil {
+			return err
+		}
+		s.Began = time.Now()
+	}
+	err := s.moveAll(ctx)
+	if err != nil && swingNote.Has(o.store, s.From) {
+		err = fmt.Errorf("the swing from %s failed part-way, and goes on when it can: %w", s.From, err)
+		s.source.ShowProblem(err)
+		o.resumeAt = time.Now().Add(resumeAfter)
+	}
+	return err
 }
 
 // moveAll moves the bulk while puts go on. It then holds bound puts back for
 // a moment, moves the rest, and redirects the handles, which keeps their order.
-func (s *swing) moveAll() error {
-	s.Began, s.beforeCommit = cmp.Or(s.Began, time.Now()), s.savePlan
-	cursor := &xmitq.Cursor{}
+func (s *swing) moveAll(ctx context.Context) error {
 	if !s.Automatic {
 		if err := s.source.SetSwung(true); err != nil {
 			return err
 		}
 	}
-	if err := s.pass(cursor); err != nil {
+	pass := s.pass()
+	if err := pass.Run(ctx); err != nil {
 		return err
 	}
 	return s.source.Queue.Freeze(func() error {
-		if err := s.pass(cursor); err != nil {
+		if err := pass.Run(ctx); err != nil {
 			return err
 		}
-		for id, b := range bindingsOn(s.store, s.source.Queue) {
+		for id, b := range bindingsOn(s.mover.store, s.source.Queue) {
 			to, found := s.target(b.Origin(), id)
 			if found {
 				b.Redirect(to)
@@ -140,47 +152,72 @@ func (s *swing) moveAll() error {
 				s.followed++
 			}
 		}
-		return s.store.SetNote(swingNote+s.From, nil)
+		return swingNote.Delete(s.mover.store, s.From)
 	})
 }
 
-func (s *swing) savePlan() {
-	if s.saved != len(s.Ways) || s.Keyed != s.savedKeyed {
-		note, _ := json.Marshal(s.plan) // plain data
-		s.unit.SetNote(swingNote+s.From, note)
-		s.saved, s.savedKeyed = len(s.Ways), s.Keyed
-	}
-}
-
-func (s *swing) pass(cursor *xmitq.Cursor) error {
+// pass returns a transfer that goes on from where it last stopped, each time that it is run.
+func (s *swing) pass() transfer.Transfer {
+	t := s.mover.transfer(s.source.Queue, s.tally, s.decide)
 	// With every channel down, unbound messages keep coming here. Chasing them would never end.
 	due := func(m *xmitq.Message) bool { return m.Binding != 0 || !m.Arrived.After(s.Began) }
-	return s.each(s.source.Queue, xmitq.Selector{After: cursor, Match: due}, func(m *xmitq.Message) error {
-		origin := cmp.Or(m.Origin, s.From) // a local queue's messages have none
-		to, found := s.target(origin, m.Binding)
-		switch _, keyed := xmitq.KeySlotOf(m.Binding); {
-		case s.Held[m.Binding]:
-			s.stays(origin, "an earlier message of its key's slot is in doubt", 1)
-		case !found && s.To != "":
-			s.stays(origin, s.To+" is not one of its routes, or is full or put-disabled", 1)
-		case !found:
-			s.stays(origin, "it has no other route that takes puts", 1)
-		case s.dry:
-			s.went(origin, to)
-		case s.unit.Claim(m):
-			s.went(origin, to)
-			s.handle(m, to.Queue.Name())
-			s.Keyed = s.Keyed || keyed
-			return s.unit.Copy(m, to)
+	t.Select = xmitq.Selector{After: s.start(), Match: due}
+	t.Notes = func() note.Changes {
+		if s.saved == len(s.Ways) {
+			return nil
 		}
-		return nil
-	})
+		s.saved = len(s.Ways)
+		return swingNote.Is(s.From, s.plan)
+	}
+	return t
+}
+
+func (s *swing) decide(m *xmitq.Message) transfer.Fate {
+	to, found := s.target(cmp.Or(m.Origin, s.From), m.Binding) // a local queue's messages have no origin
+	switch {
+	case s.Held[m.Binding]:
+		return transfer.Stay("an earlier message of its key's slot is in doubt")
+	case !found && s.To != "":
+		return transfer.Stay(s.To + " is not one of its routes, or is full or put-disabled")
+	case !found:
+		return transfer.Stay("it has no other route that takes puts")
+	}
+	return transfer.Move(to)
+}
+
+// rejoin ends an interrupted swing in a store that is not being served. It moves only what it must,
+// which is the rest of the messages of each handle and key that had begun to move.
+func rejoin(ctx context.Context, store *xmitq.Store, name string) error {
+	p, err := swingNote.Read(store, name)
+	if err != nil {
+		return err
+	}
+	q := store.Queue(name)
+	q.RecallKeySlots()
+	after := p.start()
+	after.Limit(q.End())
+	fateOf := func(origin string, binding uint64) transfer.Fate {
+		if ways := p.Ways[origin]; binding != 0 && len(ways) > 0 && p.allows(origin, binding) {
+			return transfer.Move(ways.pick(binding).in(store))
+		}
+		return transfer.Stay("")
+	}
+	decide := func(m *xmitq.Message) transfer.Fate { return fateOf(m.Origin, m.Binding) }
+	if err := (transfer.Transfer{From: q, Select: xmitq.Selector{After: after}, Decide: decide, Into: store}).Run(ctx); err != nil {
+		return err
+	}
+	for id, b := range bindingsOn(store, q) { // of its prepared units
+		if fate := fateOf(b.Origin(), id); fate.Leaves() {
+			b.Redirect(fate.To)
+		}
+	}
+	return swingNote.Delete(store, name)
 }
 
 func (s *swing) waysFor(origin string) ways {
 	options, planned := s.Ways[origin]
 	if _, due := s.Careful[routing.Opened(origin)]; !planned && (due || !s.Automatic) {
-		options = s.bestWays(s.view.Gateway.Table().ResolveOrigin(origin), s.channels.RouteState)
+		options = s.bestWays(s.mover.view.Gateway.Table().ResolveOrigin(origin), s.mover.channels.RouteState)
 		s.Ways[origin] = options
 	}
 	return options
@@ -194,5 +231,5 @@ func (s *swing) target(origin string, binding uint64) (to xmitq.Target, found bo
 	if binding == 0 {
 		s.unbound++
 	}
-	return options.pick(cmp.Or(binding, s.unbound)).in(s.store), true
+	return options.pick(cmp.Or(binding, s.unbound)).in(s.mover.store), true
 }

@@ -4,64 +4,68 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/zmqdr/zmqdr/gateway"
 	"github.com/zmqdr/zmqdr/internal/channel"
-	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/ops/command"
 	"github.com/zmqdr/zmqdr/internal/ops/display"
+	"github.com/zmqdr/zmqdr/internal/transfer"
 	"github.com/zmqdr/zmqdr/xmitq"
+	"github.com/zmqdr/zmqdr/xmitq/note"
 )
 
-// A takeover copies the other store's messages and deletes none. These notes, by adopted queue, say how far it has come.
-const (
-	copiedNote   = "takeover/copied/"   // a cursor in the other store, saved with each unit of copies
-	doubtfulNote = "takeover/doubt/"    // the queue holds just a batch that has yet to be put back in doubt
-	preparedNote = "takeover/prepared/" // by the other store and a prepared unit's note: it has been adopted
+// A takeover copies the other store's messages and deletes none. While it lasts, these notes say
+// how far it has come.
+var (
+	// copiedNote, by the queue's name here, is a cursor in the other store. It is saved with each
+	// unit of copies.
+	copiedNote = note.JSON[*xmitq.Cursor]("takeover/copied/")
+	// doubtfulNote holds the record of a doubt whose batch is all that the queue has yet.
+	doubtfulNote = note.Text[string]("takeover/doubt/")
+	// preparedNote is named by the other store, a slash and the digest of a prepared unit that has
+	// been copied.
+	preparedNote = note.Flag("takeover/prepared/")
+)
+
+// When it has finished, one flag in each store takes their place. With both, to repeat the command
+// does nothing. A store that is done here and not finished there is a copy of the one that was.
+var (
+	doneNote     = note.Flag("takeover/done/") // by the other store's id
+	finishedNote = note.Flag("takeover/finished")
 )
 
 // TakeOver copies another store's messages into this one.
 func (o *Mover) TakeOver(ctx context.Context, r command.Request, progress command.Progress) (command.Outcome, error) {
-	v := o.tallyFor(r, progress)
+	v, shown := o.tallyFor(r, progress), r.Name
 	err := o.move(ctx, func() (err error) {
-		given, repeated := r.Name, o.store.IsTakingOver(r.Name)
-		if err := o.store.SetTakingOver(given, true); err != nil {
+		repeated := o.store.Takeovers.IsUnderWay(r.Name)
+		if err := o.store.Takeovers.SetUnderWay(r.Name, true); err != nil {
 			return err
 		}
 		from, release, err := o.openOther(ctx, r)
 		if err != nil {
-			return errors.Join(err, o.store.SetTakingOver(given, repeated))
+			return errors.Join(err, o.store.Takeovers.SetUnderWay(r.Name, repeated))
 		}
 		defer release()
 		defer func() { err = errors.Join(err, from.Close()) }()
 		if r.Database != "" {
-			r.Name = "store " + from.ID()
+			shown = "store " + from.ID()
 		}
-		prepared := from.ClaimPrepared()
-		if err := o.store.ExpectPrepared(from.ID(), len(prepared) > 0); err != nil {
-			return err
+		t := takeover{o, from, v}
+		if t.isOfACopy() {
+			err := fmt.Errorf("store %s was taken over already, so this is a copy of it, whose messages would arrive twice; nothing was taken from it", from.ID())
+			return errors.Join(err, o.store.Takeovers.SetUnderWay(r.Name, repeated))
 		}
-		if err := errors.Join(restoreAdoptedDoubts(from), restoreAdoptedDoubts(o.store), o.finishSwingsIn(from)); err != nil {
-			return err
+		if err := t.run(); err != nil {
+			return fmt.Errorf("%w; repeat the command to go on", err)
 		}
-		for _, q := range from.Queues() {
-			if strings.HasPrefix(q.Name(), gateway.TemporaryPrefix) {
-				continue
-			}
-			if err := o.adopt(v, from, q); err != nil {
-				return fmt.Errorf("take over %s: %w; repeat the command to go on", q.Name(), err)
-			}
-		}
-		if err := o.adoptPrepared(v, from, prepared); err != nil {
-			return err
-		}
-		return errors.Join(from.MarkCopied(), o.store.SetTakingOver(given, false))
+		return o.store.Takeovers.SetUnderWay(r.Name, false)
 	})
-	return v.outcome("taken over; " + r.Name + " is no longer needed"), err
+	return v.outcome("taken over; " + shown + " is no longer needed"), err
 }
 
 // openOther opens a data directory, or a store in a database. release comes after the store's Close.
@@ -91,135 +95,192 @@ func (o *Mover) openOther(ctx context.Context, r command.Request) (from *xmitq.S
 	return from, pool.Close, err
 }
 
-// finishSwingsIn brings together again the messages of the handles that the other gateway was swinging.
-func (o *Mover) finishSwingsIn(from *xmitq.Store) error {
-	for _, name := range from.NoteKeys(swingNote) {
-		var p plan
-		if err := json.Unmarshal(from.Note(swingNote+name), &p); err != nil {
-			return err
-		}
-		from.Queue(name).RecallKeySlots()
-		v := o.newTally(func(string) {})
-		v.unit = from.Begin()
-		err := v.each(from.Queue(name), xmitq.Selector{After: &xmitq.Cursor{}}, func(m *xmitq.Message) error {
-			if ways := p.Ways[m.Origin]; m.Binding != 0 && len(ways) > 0 && p.allows(m.Origin, m.Binding) && v.unit.Claim(m) {
-				return v.unit.Copy(m, ways.pick(m.Binding).in(from))
-			}
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-		for id, b := range bindingsOn(from, from.Queue(name)) { // of its prepared units
-			if ways := p.Ways[b.Origin()]; len(ways) > 0 && p.allows(b.Origin(), id) {
-				b.Redirect(ways.pick(id).in(from))
-			}
-		}
-		if err := from.SetNote(swingNote+name, nil); err != nil {
-			return err
-		}
-	}
-	return nil
+// takeover is the copying of one store.
+type takeover struct {
+	mover *Mover
+	from  *xmitq.Store
+	tally *tally
 }
 
-// adopt copies one queue. A transmission queue's copy is a queue of its own, since it has its own markers.
-func (o *Mover) adopt(v *tally, from *xmitq.Store, q *xmitq.Queue) error {
-	name, cursor := channel.Adopted(q.Name(), from.ID()), &xmitq.Cursor{}
-	v.beforeCommit = func() {
-		saved, _ := json.Marshal(cursor) // plain data
-		v.unit.SetNote(copiedNote+name, saved)
-	}
-	copyOne := func(m *xmitq.Message) error {
-		to := o.placeFor(from, q, m.Address)
-		switch err := cmp.Or(o.store.Writable(), v.unit.Copy(m, to)); {
-		case errors.Is(err, xmitq.ErrDamaged):
-			v.stays(m.Origin, "damaged, and set aside in the other store", 1)
-		case err != nil:
+func (t takeover) isOfACopy() bool {
+	return doneNote.Has(t.mover.store, t.from.ID()) && !finishedNote.Has(t.from, "")
+}
+
+func (t takeover) run() error {
+	if !doneNote.Has(t.mover.store, t.from.ID()) { // by its own record, since this store may have been restored
+		if err := t.copyAll(); err != nil {
 			return err
-		default:
-			v.went(cmp.Or(m.Origin, q.Name()), to)
-			v.handle(m, to.Queue.Name())
 		}
-		return nil
+		if err := finishedNote.Set(t.from, "", true); err != nil {
+			return err
+		}
 	}
-	var err error
-	if saved := o.store.Note(copiedNote + name); saved != nil {
-		err = json.Unmarshal(saved, cursor)
-	} else {
-		err = o.adoptDoubt(v, from, q, copyOne)
+	if err := t.from.MarkCopied(); err != nil {
+		return err
+	}
+	return t.forgetProgress()
+}
+
+func (t takeover) copyAll() error {
+	store := t.mover.store
+	prepared := t.from.Prepared.Claim()
+	if err := store.Takeovers.SetAwaited(t.from.ID(), len(prepared) > 0); err != nil {
+		return err
+	}
+	if err := errors.Join(restoreCopiedDoubts(t.from), restoreCopiedDoubts(store)); err != nil {
+		return err
+	}
+	for _, name := range swingNote.Names(t.from) {
+		if err := rejoin(t.mover.life, t.from, name); err != nil {
+			return err
+		}
+	}
+	for _, q := range t.queues() {
+		if err := t.copyQueue(q); err != nil {
+			return fmt.Errorf("take over %s: %w", q.Name(), err)
+		}
+	}
+	// These come last, so that a commit cannot overtake the older messages of its handle.
+	if err := t.copyPrepared(prepared); err != nil {
+		return fmt.Errorf("take over a prepared unit of work: %w", err)
+	}
+	return store.Takeovers.SetAwaited(t.from.ID(), false)
+}
+
+// queues has those of the other store that hold anything, or have a marker that must be removed.
+func (t takeover) queues() []*xmitq.Queue {
+	queues := t.from.Queues()
+	for _, name := range channel.WithMarkers(t.from) {
+		if q := t.from.Queue(name); !slices.Contains(queues, q) {
+			queues = append(queues, q)
+		}
+	}
+	return slices.DeleteFunc(queues, func(q *xmitq.Queue) bool { return strings.HasPrefix(q.Name(), gateway.TemporaryPrefix) })
+}
+
+// place says where a message of the other store's queue belongs here. Local queues merge by name.
+// A transmission queue's copy is a queue of its own, since it has its own markers.
+func (t takeover) place(q *xmitq.Queue, address xmitq.Address) xmitq.Target {
+	name := q.Name()
+	if address != (xmitq.Address{}) {
+		name = channel.TakenOver(name, t.from.ID())
+	}
+	return xmitq.Target{Queue: t.mover.store.Queue(name), Address: address}
+}
+
+func (t takeover) copyQueue(q *xmitq.Queue) error {
+	store, name := t.mover.store, channel.TakenOver(q.Name(), t.from.ID())
+	cursor, err := copiedNote.Read(store, name)
+	cursor = cmp.Or(cursor, &xmitq.Cursor{}) // one at the start is stored as null
+	if !copiedNote.Has(store, name) {
+		err = t.copyDoubt(q, name)
 	}
 	if err != nil {
 		return err
 	}
-	err = v.each(q, xmitq.Selector{After: cursor}, copyOne)
-	o.startChannels(from, q)
+	copying := t.mover.transfer(q, t.tally, func(m *xmitq.Message) transfer.Fate { return transfer.Move(t.place(q, m.Address)) })
+	copying.Copying, copying.Select.After = true, cursor
+	copying.Notes = func() note.Changes { return copiedNote.Is(name, cursor) }
+	err = copying.Run(t.mover.life)
+	return errors.Join(err, t.startChannels(q))
+}
+
+// copyDoubt copies a queue's markers and its batch in doubt, in one write, before any channel can
+// read the copy.
+func (t takeover) copyDoubt(q *xmitq.Queue, name string) error {
+	store := t.mover.store
+	unit := store.Begin()
+	defer unit.Release()
+	if err := channel.CarryNotes(t.from, store, q.Name(), unit); err != nil {
+		return err
+	}
+	if doubt := q.Doubt(); doubt != nil {
+		err := doubt.Each(func(m *xmitq.Message) error {
+			fate, err := transfer.CopyAcross(store, unit, m, t.place(q, m.Address))
+			if err == nil {
+				t.tally.noteFrom(q)(m, fate)
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		unit.SetNotes(doubtfulNote.Is(name, string(doubt.Note())))
+	}
+	unit.SetNotes(copiedNote.Is(name, &xmitq.Cursor{}))
+	if err := unit.Commit(); err != nil {
+		return err
+	}
+	return restoreCopiedDoubts(store)
+}
+
+func (t takeover) startChannels(q *xmitq.Queue) (err error) {
+	o := t.mover
+	if name := channel.TakenOver(q.Name(), t.from.ID()); !isDrained(o.store.Queue(name)) {
+		err = o.channels.Add(name).InheritAll()
+	}
+	if o.store.Queue(q.Name()).Depth() > 0 && !display.IsLocal(o.view.Gateway.Table().File, q.Name()) {
+		o.channels.Add(q.Name()) // it may be a local queue that this file lacks, which shows as an orphan
+	}
+	o.channels.Reconcile()
 	return err
 }
 
-// placeFor says where a message of the other store's queue belongs here.
-func (o *Mover) placeFor(from *xmitq.Store, q *xmitq.Queue, address xmitq.Address) xmitq.Target {
-	if address == (xmitq.Address{}) || q.Name() == mq.HomeReportsQueue {
-		return xmitq.Target{Queue: o.store.Queue(q.Name()), Address: address}
+func (t takeover) copyPrepared(prepared []*xmitq.Prepared) error {
+	o := t.mover
+	if err := o.view.Gateway.TakeOverMarkers(t.from); err != nil {
+		return err
 	}
-	return xmitq.Target{Queue: o.store.Queue(channel.Adopted(q.Name(), from.ID())), Address: address}
-}
-
-func (o *Mover) startChannels(from *xmitq.Store, q *xmitq.Queue) {
-	for _, name := range []string{channel.Adopted(q.Name(), from.ID()), q.Name()} {
-		if o.store.Queue(name).Depth() > 0 && !display.IsLocal(o.view.Gateway.Table().File, name) {
-			o.channels.Add(name)
-		}
-	}
-	o.channels.Reconcile()
-}
-
-// adoptPrepared comes last, so that a commit cannot overtake the older messages of its handle.
-func (o *Mover) adoptPrepared(v *tally, from *xmitq.Store, prepared []*xmitq.Prepared) error {
 	for _, p := range prepared {
-		done := fmt.Sprintf("%s%s/%x", preparedNote, from.ID(), sha256.Sum256(p.Note()))
-		if o.store.Note(done) != nil {
+		name := fmt.Sprintf("%s/%x", t.from.ID(), sha256.Sum256(p.Note()))
+		if preparedNote.Has(o.store, name) {
 			continue
 		}
-		place := func(q *xmitq.Queue, address xmitq.Address) xmitq.Target { return o.placeFor(from, q, address) }
-		if err := o.store.Adopt(p, place, map[string][]byte{done: {1}}); err != nil {
-			return fmt.Errorf("take over a prepared unit of work: %w; repeat the command to go on", err)
-		}
-		v.count += p.Len()
-	}
-	for _, q := range from.Queues() {
-		o.startChannels(from, q)
-	}
-	if err := o.view.Gateway.ShareBranches(); err != nil {
-		return err
-	}
-	return o.store.ExpectPrepared(from.ID(), false)
-}
-
-// adoptDoubt copies a queue's markers and its batch in doubt, before any channel can read the copy.
-func (o *Mover) adoptDoubt(v *tally, from *xmitq.Store, q *xmitq.Queue, copyOne func(*xmitq.Message) error) error {
-	defer v.unit.Release()
-	name := channel.Adopted(q.Name(), from.ID())
-	if err := channel.CarryDistrust(from, o.store, q.Name(), name); err != nil {
-		return err
-	}
-	for key, value := range channel.MarkerNotes(from, q.Name(), name) {
-		v.unit.SetNote(key, value)
-	}
-	if doubt := q.Doubt(); doubt != nil {
-		if err := doubt.Each(copyOne); err != nil {
+		if err := o.store.Prepared.TakeOver(p, t.place, preparedNote.Is(name, true)); err != nil {
 			return err
 		}
-		v.unit.SetNote(doubtfulNote+name, doubt.Note())
+		t.tally.count += p.Len()
 	}
-	v.beforeCommit()
-	if err := v.unit.Commit(); err != nil {
-		return err
+	for _, q := range t.queues() {
+		if err := t.startChannels(q); err != nil {
+			return err
+		}
 	}
-	return restoreAdoptedDoubts(o.store)
+	return o.view.Gateway.ShareBranches()
 }
 
-func restoreAdoptedDoubts(store *xmitq.Store) error {
-	for _, name := range store.NoteKeys(doubtfulNote) {
+func (t takeover) forgetProgress() error {
+	store, id := t.mover.store, t.from.ID()
+	unit := store.Begin()
+	for _, name := range copiedNote.Names(store) {
+		if strings.HasSuffix(name, channel.TakenOver("", id)) {
+			unit.SetNotes(copiedNote.Gone(name))
+		}
+	}
+	for _, name := range preparedNote.Names(store) {
+		if strings.HasPrefix(name, id+"/") {
+			unit.SetNotes(preparedNote.Gone(name))
+		}
+	}
+	unit.SetNotes(doneNote.Is(id, true))
+	return unit.Commit()
+}
+
+// RetireDrained removes the markers and notes of each queue that was taken over and is now empty.
+// Nothing puts to one once its takeover has finished, so this does not hold up the commands that
+// move messages.
+func (o *Mover) RetireDrained() (failure error) {
+	for _, name := range channel.WithMarkers(o.store) {
+		if channel.IsTakenOver(name) && !copiedNote.Has(o.store, name) && o.channels.Get(name) == nil && isDrained(o.store.Queue(name)) {
+			failure = errors.Join(failure, o.channels.Retire(o.life, name))
+		}
+	}
+	return failure
+}
+
+// restoreCopiedDoubts puts each batch that was copied from a doubt back in doubt.
+func restoreCopiedDoubts(store *xmitq.Store) error {
+	for _, name := range doubtfulNote.Names(store) {
 		q, unit, sel := store.Queue(name), store.Begin(), xmitq.Selector{After: &xmitq.Cursor{}}
 		for taken := -1; taken < unit.Len(); {
 			taken = unit.Len()
@@ -228,8 +289,8 @@ func restoreAdoptedDoubts(store *xmitq.Store) error {
 				return err
 			}
 		}
-		unit.SetNote(doubtfulNote+name, nil)
-		if _, err := unit.Prepare(q, store.Note(doubtfulNote+name)); err != nil {
+		unit.SetNotes(doubtfulNote.Gone(name))
+		if _, err := unit.Prepare(q, []byte(doubtfulNote.Get(store, name))); err != nil {
 			return err
 		}
 	}

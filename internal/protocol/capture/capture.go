@@ -37,7 +37,8 @@ func Parse(text string) (*Capture, error) {
 	c, number := &Capture{}, 0
 	for line := range strings.Lines(text) {
 		words := strings.Fields(line)
-		switch number++; {
+		number++
+		switch {
 		case len(words) == 0:
 		case strings.HasPrefix(line, connectionMark):
 			c.Connections = append(c.Connections, nil)
@@ -81,7 +82,10 @@ func (c *Capture) String() string {
 	for n, segments := range c.Connections {
 		fmt.Fprintln(&text, connectionMark, n+1)
 		for _, s := range segments {
-			side := map[bool]string{false: "C", true: "S"}[s.FromServer]
+			side := "C"
+			if s.FromServer {
+				side = "S"
+			}
 			fmt.Fprintf(&text, "%s %s %x\n", side, strings.ReplaceAll(strings.TrimPrefix(s.Type.String(), "MQ"), " ", "_"), s.Raw)
 		}
 	}
@@ -112,7 +116,9 @@ func (r *Recorder) Tap(c *link.Conn, sent bool, s wire.Segment) {
 	defer r.mu.Unlock()
 	at := slices.Index(r.links, c)
 	if at < 0 {
-		at, r.links, r.connections = len(r.links), append(r.links, c), append(r.connections, nil)
+		at = len(r.links)
+		r.links = append(r.links, c)
+		r.connections = append(r.connections, nil)
 	}
 	r.connections[at] = append(r.connections[at], Segment{s, !sent, s.Append(nil)})
 }

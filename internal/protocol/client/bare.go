@@ -20,12 +20,14 @@ func (l *Likeness) lend(id *wire.Initial) {
 	theirs := &l.Proposal
 	id.LowerLevel(theirs.Level)
 	id.Capabilities, id.CCSID, id.Product = theirs.Capabilities, theirs.CCSID, theirs.Product
-	if id.MaxTransmission, id.MaxMessage = theirs.MaxTransmission, theirs.MaxMessage; theirs.Sharing == 0 {
+	id.MaxTransmission, id.MaxMessage = theirs.MaxTransmission, theirs.MaxMessage
+	if theirs.Sharing == 0 {
 		id.Sharing = 0
 	}
 }
 
-// Bare is a connection that has logged in and holds no handle. Its owner sends and reads the segments from there on.
+// Bare is a connection that has logged in and holds no handle. Its owner sends and reads the
+// segments from there on.
 type Bare struct {
 	Link         *link.Conn
 	Header       wire.Header // for a segment of its one conversation
@@ -46,7 +48,8 @@ func DialBare(ctx context.Context, o Options, like *Likeness) (*Bare, error) {
 	if err = c.self.Close(0); err == nil && c.agreed.Capabilities[1]&wire.CapSPI != 0 {
 		err = c.query()
 	}
-	if stop(); cmp.Or(err, c.Err()) != nil {
+	stop()
+	if cmp.Or(err, c.Err()) != nil {
 		return nil, c.fail(cmp.Or(err, c.Err()))
 	}
 	return &Bare{Link: c.link, Header: c.header, Agreed: c.agreed, QMgr: c.QMgr, QMgrID: c.QMgrID, Address: o.Address, Platform: c.platform, ConnectionID: c.id}, nil

@@ -3,7 +3,6 @@ package client_test
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"strings"
 	"testing"
@@ -13,7 +12,7 @@ import (
 	"github.com/zmqdr/zmqdr/internal/protocol/capture"
 	"github.com/zmqdr/zmqdr/internal/protocol/client"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
-	"github.com/zmqdr/zmqdr/internal/stage"
+	"github.com/zmqdr/zmqdr/test/stage"
 )
 
 func dialRecorded(s *stage.Stage, segments []capture.Segment, compare func(ours, recorded wire.Segment)) (*client.Conn, error) {
@@ -28,13 +27,13 @@ func TestARealQueueManagersRepliesToAProducer(t *testing.T) {
 		s.Must(err)
 		queue, err := conn.Open("ANY", "", mq.OpenOutput)
 		s.Must(err)
-		s.Same("an empty policy protects", queue.Protected, false)
+		s.Equal("an empty policy protects", queue.Protected, false)
 		put := client.NewPut(mq.NewDescriptor(), mq.PutSyncResponse, 2)
 		_, err = queue.Put(put, strings.NewReader("hi"))
 		s.Must(err)
 		s.Must(queue.Close(0))
 		s.Must(conn.Disconnect())
-		s.Same("the queue manager", []string{conn.QMgr, conn.QMgrID[:8], string(put.Descriptor.MsgID[:7])}, []string{"QM1", "QM1_2025", "AMQ QM1"})
+		s.Equal("the queue manager", []string{conn.QMgr, conn.QMgrID[:8], string(put.Descriptor.MsgID[:7])}, []string{"QM1", "QM1_2025", "AMQ QM1"})
 	})
 }
 
@@ -46,7 +45,8 @@ func TestARealRefusal(t *testing.T) {
 	})
 }
 
-// From the first get on, our requests must also be the recorded client's, byte for byte, but for the ones that carry its message.
+// From the first get on, our requests must also be the recorded client's, byte for byte, but for
+// the ones that carry its message.
 func TestARealQueueManagersDeliveries(t *testing.T) {
 	segments := stage.Capture(t, "java-pcf.txt")
 	stage.Play(t, func(s *stage.Stage) {
@@ -56,12 +56,15 @@ func TestARealQueueManagersDeliveries(t *testing.T) {
 				var a, b wire.Demand
 				_, _ = ours.Decode(&a)
 				_, _ = recorded.Decode(&b)
-				ours.Body = fmt.Append(nil, a.Handle, a.Received, a.Wanted, a.Seen, a.Flags, a.Selection.Index, ours.Request)
-				recorded.Body = fmt.Append(nil, b.Handle, b.Received, b.Wanted, b.Seen, b.Flags, b.Selection.Index, recorded.Request)
+				s.Equal("a demand",
+					[]any{a.Handle, a.Received, a.Wanted, a.Seen, a.Flags, a.Selection.Index, ours.Request},
+					[]any{b.Handle, b.Received, b.Wanted, b.Seen, b.Flags, b.Selection.Index, recorded.Request})
+				ours.Body = recorded.Body
 			} else if len(compared) == 0 || ours.Type == wire.TypePut {
 				return
 			}
-			if compared = append(compared, ours.Type); !bytes.Equal(ours.Body, recorded.Body) || ours.Flags != recorded.Flags {
+			compared = append(compared, ours.Type)
+			if !bytes.Equal(ours.Body, recorded.Body) || ours.Flags != recorded.Flags {
 				s.Errorf("our %s is\n%q, and IBM's client sent\n%q", ours.Type, ours.Body, recorded.Body)
 			}
 		})
@@ -81,14 +84,16 @@ func TestARealQueueManagersDeliveries(t *testing.T) {
 				s.Must(err)
 				body, err := io.ReadAll(m.Body)
 				s.Must(err)
-				s.Same("the reply's format", mq.Trim(m.Descriptor.Format[:]), "MQADMIN")
+				s.Equal("the reply's format", mq.Trim(m.Descriptor.Format[:]), "MQADMIN")
 				lengths = append(lengths, len(body))
 			}
 		}
-		s.Same("the replies' lengths", lengths, []int{136, 52, 36})
+		s.Equal("the replies' lengths", lengths, []int{136, 52, 36})
 		const deleteAndPurge = 2
 		s.Must(errors.Join(commands.Close(0), replies.Close(deleteAndPurge), conn.Commit(), conn.Backout(), conn.Disconnect()))
 		s.Pass(0)
-		s.Same("compared", compared, "[REQUEST_MESSAGES REQUEST_MESSAGES REQUEST_MESSAGES MQCLOSE MQCLOSE MQCMIT MQBACK MQDISC SOCKET_ACTION]")
+		s.Equal("compared", compared, []wire.Type{
+			wire.TypeDemand, wire.TypeDemand, wire.TypeDemand, wire.TypeClose, wire.TypeClose, wire.TypeCommit, wire.TypeBackout, wire.TypeDisconnect, wire.TypeSocketAction,
+		})
 	})
 }

@@ -65,7 +65,8 @@ func (c *Conn) fail(cause error) error {
 
 func (c *Conn) send(out link.Out) (err error) {
 	if c.unread != nil {
-		err, c.unread = c.unread.Skip(), nil
+		err = c.unread.Skip()
+		c.unread = nil
 	}
 	if err == nil {
 		err = c.link.Send(out)
@@ -91,10 +92,7 @@ func (c *Conn) slowCall(t wire.Type, extra time.Duration, call wire.Call, reques
 
 // await reads the reply to a call. A warning is no error. Any data that follows is left in c.unread.
 func (c *Conn) await(t wire.Type, extra time.Duration, reply field.Record) (call wire.Call, err error) {
-	s, err := c.next(extra)
-	for err == nil && s.Type == wire.TypeNotification {
-		s, err = c.next(extra)
-	}
+	s, err := c.nextReply(extra)
 	if err != nil {
 		return call, err
 	}
@@ -185,6 +183,15 @@ func (c *Conn) Describe() (platform int32, deadLetters string, err error) {
 	return numbers[0], strings.Trim(mq.Trim(text), "*"), nil
 }
 
+// AdvancedCapability returns the queue manager's ADVCAP, which is 0 if it is too old to have one.
+func (c *Conn) AdvancedCapability() (int32, error) {
+	numbers, _, err := c.self.Inquire(mq.AttrAdvancedCapability)
+	if err != nil {
+		return 0, c.Err()
+	}
+	return max(numbers[0], 0), nil
+}
+
 // Disconnect says goodbye, which commits, and closes.
 func (c *Conn) Disconnect() error {
 	defer c.Close()
@@ -192,7 +199,8 @@ func (c *Conn) Disconnect() error {
 	if err != nil {
 		return err
 	}
-	if c.endConversation(); reply.Reason != mq.OK {
+	c.endConversation()
+	if reply.Reason != mq.OK {
 		return reply.Reason // the commit failed
 	}
 	return nil

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/mqtls"
 	"github.com/zmqdr/zmqdr/internal/protocol/link"
@@ -34,7 +33,10 @@ func dial(ctx context.Context, o Options, like *Likeness) (*Conn, error) {
 	if o.Password != "" && o.TLS == nil && !o.PasswordWithoutTLS {
 		return nil, mq.NotAuthorized.Because("the password would go out in the clear; use tls, or allow it with password_without_tls")
 	}
-	socket, err := o.openSocket(ctx)
+	if o.ChannelAsSNI {
+		mqtls.NameChannel(o.TLS, o.Channel)
+	}
+	socket, err := o.OpenSocket(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +60,7 @@ func dial(ctx context.Context, o Options, like *Likeness) (*Conn, error) {
 	if o.Agreed != nil {
 		o.Agreed(c.header, c.agreed)
 	}
-	if err := o.Account.Try(ctx, conf.Address(o.Address), func() error { return c.logIn(&o) }); err != nil {
+	if err := o.LogIn(ctx, func() error { return c.logIn(&o) }); err != nil {
 		c.endConversation()
 		c.Close()
 		return nil, fmt.Errorf("connect through channel %s: %w", o.Channel, err)
@@ -107,24 +109,30 @@ func (c *Conn) negotiate(o *Options) error {
 		var answer wire.Initial
 		if s.Type == wire.TypeStatus {
 			return statusError(s)
-		} else if _, err := s.Decode(&answer); err != nil {
+		}
+		if _, err := s.Decode(&answer); err != nil {
 			return err
 		}
-		if adopt(&id, &answer); id.MaxTransmission < wire.MinTransmission || id.Level < wire.LevelOldest {
+		yieldTo(&id, &answer)
+		if id.MaxTransmission < wire.MinTransmission || id.Level < wire.LevelOldest {
 			return mq.ChannelConfigError.Because("level %d with segments of %d bytes is too little", id.Level, id.MaxTransmission)
 		}
-		if c.header.BigEndian = s.BigEndian; id.Sharing > 0 {
+		c.header.BigEndian = s.BigEndian
+		if id.Sharing > 0 {
 			c.header.Framing, c.header.Conversation = wire.Multiplexed, 1
 		}
 		if s.Flags&wire.FlagError == 0 {
-			c.agreed, c.link.Transmission, c.link.Compression = id, int(id.MaxTransmission), id.MessageCompression[0]
+			c.agreed = id
+			c.link.Transmission = int(id.MaxTransmission)
+			c.link.Compression = id.MessageCompression[0]
 			return nil
 		}
 	}
 	return mq.ChannelConfigError.Because("no agreement after %d rounds", maxRounds)
 }
 
-func adopt(id, answer *wire.Initial) {
+// yieldTo changes a proposal to what the server's answer allows.
+func yieldTo(id, answer *wire.Initial) {
 	id.LowerLevel(answer.Level)
 	id.Sharing = min(id.Sharing, answer.Sharing)
 	id.MaxTransmission, id.MaxMessage = min(id.MaxTransmission, answer.MaxTransmission), min(id.MaxMessage, answer.MaxMessage)
@@ -173,7 +181,9 @@ func (c *Conn) logIn(o *Options) error {
 	connect := wire.NewConnect(o.QMgr, o.Application, &c.agreed)
 	connect.Options |= o.ConnectOptions
 	if c.like != nil {
-		connect.ApplName, connect.ApplType, connect.AccountingToken = c.like.Connect.ApplName, c.like.Connect.ApplType, c.like.Connect.AccountingToken
+		theirs := &c.like.Connect
+		connect.ApplName, connect.ApplType = theirs.ApplName, theirs.ApplType
+		connect.AccountingToken = theirs.AccountingToken
 	}
 	if _, err := c.call(wire.TypeConnect, wire.Call{}, connect, connect); err != nil {
 		return err
@@ -196,12 +206,14 @@ func (c *Conn) identify() error {
 	numbers, text, err := c.self.Inquire(selectors...)
 	if err != nil {
 		return err
-	} else if c.like != nil {
+	}
+	if c.like != nil {
 		c.platform = numbers[1]
 	}
 	// MQINQ fills what it does not know with asterisks. A blank id would match every other queue manager's.
 	c.QMgr = strings.Trim(mq.Trim(text[:mq.NameLength]), "*")
-	if c.QMgrID = cmp.Or(strings.Trim(mq.Trim(text[mq.NameLength:]), "*"), c.QMgr); c.QMgrID == "" {
+	c.QMgrID = cmp.Or(strings.Trim(mq.Trim(text[mq.NameLength:]), "*"), c.QMgr)
+	if c.QMgrID == "" {
 		return errors.New("the queue manager gives neither its name nor its id")
 	}
 	return nil

@@ -40,7 +40,8 @@ const propertiesAsRFH2 = 0x02000000
 // Get gets a message, or fails with 2033.
 func (q *Queue) Get(w Wanted) (*Message, error) {
 	c := q.conn
-	w.Buffer, w.Options = min(w.Buffer, int(c.agreed.MaxMessage)), w.Options&^mq.GetWait|propertiesAsRFH2
+	w.Buffer = min(w.Buffer, int(c.agreed.MaxMessage))
+	w.Options = w.Options&^mq.GetWait | propertiesAsRFH2
 	if w.Wait > 0 {
 		w.Options |= mq.GetWait
 	}
@@ -56,7 +57,8 @@ func (q *Queue) plainGet(w Wanted) (*Message, error) {
 		Version: 4, Options: w.Options, Wait: int32(w.Wait.Milliseconds()), Match: s.Match, Token: s.Token,
 	}}
 	d := &get.Descriptor
-	d.MsgID, d.CorrelID, d.GroupID, d.CCSID, d.Encoding = s.MsgID, s.CorrelID, s.GroupID, s.CCSID, s.Encoding
+	d.MsgID, d.CorrelID, d.GroupID = s.MsgID, s.CorrelID, s.GroupID
+	d.CCSID, d.Encoding = s.CCSID, s.Encoding
 	d.MsgSeqNumber, d.Offset = max(s.MsgSeqNumber, 1), s.Offset
 	out := link.Out{Header: c.header.With(wire.TypeGet, wire.FlagWhole), Call: &wire.Call{Handle: q.Handle, Length: get.Length}, Body: &get}
 	if err := c.send(out); err != nil {
@@ -97,9 +99,11 @@ func (q *Queue) demand(w Wanted) (*Message, error) {
 	return q.awaitCheck()
 }
 
-// awaitCheck holds a message in memory, since the notification that ends the answer comes after it.
+// awaitCheck reads the answer to a demand that does not wait. It holds any message in memory,
+// since the notification that ends the answer comes after it.
 func (q *Queue) awaitCheck() (got *Message, refusal error) {
-	for refusal = mq.NoMsgAvailable; ; {
+	refusal = mq.NoMsgAvailable
+	for {
 		s, err := q.conn.next(0)
 		if err != nil {
 			return nil, err
@@ -128,12 +132,15 @@ func (q *Queue) sendDemand(w Wanted, request int32, flags byte, kind int32) erro
 		Version: 1, Handle: q.Handle, Received: q.received, Wanted: 1, MaxLength: int32(w.Buffer),
 		Options: w.Options, Wait: int32(w.Wait.Milliseconds()), Flags: kind, Seen: q.conn.seen, Selection: w.Selection,
 	}
-	if d.Selection.Index, d.Selection.DescriptorVersion = q.selection.Index, 2; d.Selection != q.selection {
+	d.Selection.Index, d.Selection.DescriptorVersion = q.selection.Index, 2
+	if d.Selection != q.selection {
 		d.Selection.Index++
-		d.Flags, q.selection = d.Flags|wire.DemandSelection, d.Selection
+		d.Flags |= wire.DemandSelection
+		q.selection = d.Selection
 	}
 	h := q.conn.header.With(wire.TypeDemand, flags)
-	h.Request, q.received = request, 0
+	h.Request = request
+	q.received = 0
 	return q.conn.send(link.Out{Header: h, Body: &d})
 }
 
@@ -156,10 +163,14 @@ func (q *Queue) receive(s wire.Segment) (m *Message, checked bool, err error) {
 		return nil, false, c.fail(fmt.Errorf("a get was answered with an unexpected %s segment", s.Type))
 	}
 	const descriptorLength = 364
-	c.seen, q.seen, q.received = d.Global, d.Index, descriptorLength+d.Sent
+	c.seen, q.seen = d.Global, d.Index
+	q.received = descriptorLength + d.Sent
 	c.expectData(&s.Header, link.PieceData(&d.Piece, rest))
 	if d.Reason != mq.OK && d.Length == 0 && d.Descriptor.MsgID == (mq.ID{}) {
-		return nil, false, cmp.Or(c.unread.Skip(), c.refusal(d.Reason))
+		if err := c.unread.Skip(); err != nil {
+			return nil, false, c.fail(err)
+		}
+		return nil, false, c.refusal(d.Reason)
 	}
 	return &Message{
 		Descriptor: d.Descriptor, Token: d.Token, Warning: d.Reason,

@@ -1,10 +1,15 @@
 package client
 
 import (
+	"cmp"
+	"strings"
+
+	"github.com/zmqdr/zmqdr/internal/marker"
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 )
 
-// A marker is a small message on a sync queue. Swapping it for a new one within a unit of work lets us ask later whether that unit was committed.
+// This file is how the markers of package marker are put and got in MQ.
 
 // MarkerBuffer is room enough for a marker.
 const MarkerBuffer = 4096
@@ -12,7 +17,9 @@ const MarkerBuffer = 4096
 // MarkerDescriptor returns that of a marker.
 func MarkerDescriptor(id mq.ID) mq.Descriptor {
 	d := mq.NewDescriptor()
-	d.MsgID, d.Persistence, d.CCSID = id, mq.Persistent, mq.CCSIDLatin1
+	d.MsgID = id
+	d.Persistence = mq.Persistent
+	d.CCSID = mq.CCSIDLatin1
 	mq.Pad(d.Format[:], mq.FormatString)
 	return d
 }
@@ -33,4 +40,32 @@ func (q *Queue) GetMarker(id mq.ID, buffer int) (*Message, error) {
 		return nil, err
 	}
 	return m, m.CheckMarker(id)
+}
+
+// WithSyncQueue opens a sync queue for as long as use takes.
+func (c *Conn) WithSyncQueue(name string, use func(marker.Queue) error) error {
+	queue, err := c.Open(name, "", mq.OpenInputShared|mq.OpenFailIfQuiescing)
+	if err != nil {
+		return err
+	}
+	err = use(syncQueue{c, name, queue})
+	closed := queue.Close(0)
+	return cmp.Or(err, closed)
+}
+
+type syncQueue struct {
+	*Conn
+	name  string
+	queue *Queue
+}
+
+func (q syncQueue) Get(id mq.ID) error {
+	_, err := q.queue.GetMarker(id, MarkerBuffer)
+	return err
+}
+
+func (q syncQueue) Put(id mq.ID, text string) error {
+	put := NewPut(MarkerDescriptor(id), mq.PutSyncpoint|mq.PutSyncResponse|mq.PutFailIfQuiescing, len(text))
+	_, err := q.Put1(&wire.Put1{Object: wire.NewObject(mq.ObjectQueue, q.name, ""), Put: *put}, strings.NewReader(text))
+	return err
 }

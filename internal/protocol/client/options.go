@@ -5,22 +5,20 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"net"
 	"time"
 
-	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/internal/descriptors"
-	"github.com/zmqdr/zmqdr/internal/lockout"
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/mqtls"
 	"github.com/zmqdr/zmqdr/internal/protocol/link"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 )
 
-// socketTimeout bounds the TCP connect. It is short, so that a host which is gone does not hide the next address.
+// socketTimeout bounds the TCP connect. It is short, so that a host which is gone does not hide the
+// next address.
 const socketTimeout = 3 * time.Second
 
 // Options say where and how to connect. Only Address and Channel are required.
@@ -31,14 +29,15 @@ type Options struct {
 	// PasswordWithoutTLS allows the password to go out in the clear.
 	PasswordWithoutTLS bool
 	TLS                *tls.Config
+	ChannelAsSNI       bool // the handshake names the channel, and not the host
 	Compression        byte
 	Timeout            time.Duration // of silence
 	Meter              *link.Meter
 	ConnectOptions     int32 // MQCNO's, which the client only passes on
 	// EndOnConnectionFault makes a reason code such as 2161 or 2203 end the connection, as a break does.
 	EndOnConnectionFault bool
-	// Account, if set, counts refused logins and holds further ones back.
-	Account *lockout.Account
+	// Guard, if set, counts refused logins and holds further ones back.
+	Guard func(ctx context.Context, logIn func() error) error
 	// Agreed, if set, is told the terms of the channel before the login.
 	Agreed func(wire.Header, wire.Initial)
 	// Network, if set, replaces TCP.
@@ -59,27 +58,16 @@ func (n Network) Open(ctx context.Context, address string) (net.Conn, error) {
 	return (&net.Dialer{Timeout: socketTimeout}).DialContext(ctx, "tcp", address)
 }
 
-// OptionsFor reads the secrets that a definition names.
-func OptionsFor(c *conf.Connection, address conf.Address) (o Options, err error) {
-	o = Options{
-		Address: string(address), Channel: c.Svrconn, QMgr: c.QMgr, User: c.User, PasswordWithoutTLS: c.PasswordWithoutTLS,
-		Timeout: c.Timeout, Compression: map[string]byte{"zlibfast": wire.CompressFast, "zlibhigh": wire.CompressHigh}[c.Compression],
-		EndOnConnectionFault: true,
+// LogIn makes a login, if the guard allows one.
+func (o *Options) LogIn(ctx context.Context, logIn func() error) error {
+	if o.Guard == nil {
+		return logIn()
 	}
-	if o.Password, err = c.Password(); err != nil || c.TLS == nil {
-		return o, err
-	}
-	if o.TLS, err = c.TLS.Load(); err != nil {
-		return o, err
-	}
-	host, _, _ := net.SplitHostPort(o.Address)
-	if o.TLS.ServerName = cmp.Or(o.TLS.ServerName, host); c.TLS.SNI == "channel" {
-		mqtls.NameChannel(o.TLS, c.Svrconn)
-	}
-	return o, nil
+	return o.Guard(ctx, logIn)
 }
 
-func (o *Options) openSocket(ctx context.Context) (net.Conn, error) {
+// OpenSocket connects, with TLS if the options have it.
+func (o *Options) OpenSocket(ctx context.Context) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, o.Timeout)
 	defer cancel()
 	open := func() (net.Conn, error) { return o.Network.Open(ctx, o.Address) }

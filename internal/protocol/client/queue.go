@@ -27,7 +27,8 @@ type Queue struct {
 	seen      int32          // its own count of deliveries
 }
 
-// OpenExtra is added to the timeout of an open. In a cluster, a queue manager waits 10 s for news of a name that it does not know.
+// OpenExtra is added to the timeout of an open. In a cluster, a queue manager waits 10 s for news
+// of a name that it does not know.
 const OpenExtra = 15 * time.Second
 
 // version is that of the MQOD and the MQPMO. IBM's client sends 2 wherever distribution lists are agreed.
@@ -58,7 +59,8 @@ func (c *Conn) query() (err error) {
 	return err
 }
 
-// openObject uses the SPI's open, as IBM's Java clients do, since that is the one seen against a real queue manager.
+// openObject uses the SPI's open, as IBM's Java clients do, since that is the one seen against a
+// real queue manager.
 func (c *Conn) openObject(object wire.Object, options int32) (*Queue, error) {
 	const internalOptions = 0x20
 	if err := c.query(); err != nil {

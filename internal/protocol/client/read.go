@@ -65,7 +65,8 @@ func (c *Conn) read(deadline time.Time) (s wire.Segment, arrived bool, err error
 		}
 		if err = c.link.Await(patience); errors.Is(err, os.ErrDeadlineExceeded) {
 			return s, false, nil
-		} else if err == nil {
+		}
+		if err == nil {
 			s, err = c.link.Read()
 		}
 		switch {
@@ -110,4 +111,13 @@ func (c *Conn) next(extra time.Duration) (wire.Segment, error) {
 		err = c.fail(fmt.Errorf("the target was silent for %s", c.timeout))
 	}
 	return s, err
+}
+
+// nextReply is next, but passes over notifications.
+func (c *Conn) nextReply(extra time.Duration) (wire.Segment, error) {
+	for {
+		if s, err := c.next(extra); err != nil || s.Type != wire.TypeNotification {
+			return s, err
+		}
+	}
 }

@@ -29,10 +29,7 @@ func (c *Conn) xa(call wire.XA) (mq.XACode, error) {
 	if err := c.send(link.Out{Header: request.Header, Body: (*wire.Raw)(&request.Body)}); err != nil {
 		return mq.XAUnavailable, err
 	}
-	s, err := c.next(0)
-	for err == nil && s.Type == wire.TypeNotification {
-		s, err = c.next(0)
-	}
+	s, err := c.nextReply(0)
 	if err != nil {
 		return mq.XAUnavailable, err
 	}

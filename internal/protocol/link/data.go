@@ -22,7 +22,8 @@ type Data struct {
 	err      error
 }
 
-// NewData starts with rest, which follows the structures in first. next supplies the conversation's later segments.
+// NewData starts with rest, which follows the structures in first. next supplies the conversation's
+// later segments.
 func NewData(first *wire.Header, rest []byte, next func() (wire.Segment, error)) Data {
 	return Data{unread: rest, kind: first.Type, last: first.Flags&wire.FlagLast != 0, next: next}
 }
@@ -33,7 +34,8 @@ func (d *Data) Read(p []byte) (int, error) {
 		if d.last {
 			return 0, ErrShortData
 		}
-		if d.advance(); d.err != nil {
+		d.advance()
+		if d.err != nil {
 			return 0, d.err
 		}
 	}
@@ -65,7 +67,8 @@ func (d *Data) advance() (s wire.Segment) {
 		return s
 	}
 	s, err := d.next()
-	switch d.received += len(s.Body); {
+	d.received += len(s.Body)
+	switch {
 	case errors.Is(err, io.EOF):
 		d.err = io.ErrUnexpectedEOF
 	case err != nil:

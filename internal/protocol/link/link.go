@@ -50,7 +50,8 @@ type Conn struct {
 	pending []byte
 }
 
-// New wraps socket. timeout bounds each write, and each segment's arrival once it has begun. meter may be nil.
+// New wraps socket. timeout bounds each write, and each segment's arrival once it has begun. meter
+// may be nil.
 func New(socket net.Conn, meter *Meter, timeout time.Duration) *Conn {
 	c := &Conn{
 		socket: socket, reader: bufio.NewReaderSize(socket, 4096), meter: cmp.Or(meter, &Meter{}),
@@ -135,13 +136,15 @@ func (c *Conn) buffer(length int) []byte {
 		c.last = make([]byte, length)
 	}
 	b := c.last[:length:length]
-	if c.isSpent = false; length > largestKept {
+	c.isSpent = false
+	if length > largestKept {
 		c.last = nil
 	}
 	return b
 }
 
-// Recycle says that nothing refers to the last segment any more, so the next one may overwrite it. Only the reader may call it.
+// Recycle says that nothing refers to the last segment any more, so the next one may overwrite it.
+// Only the reader may call it.
 func (c *Conn) Recycle() { c.isSpent = true }
 
 func (c *Conn) expect(bytes int) {
@@ -158,7 +161,8 @@ func (c *Conn) tap(sent bool, s wire.Segment) {
 
 // Heartbeat sends one, in the byte order and character set of h.
 func (c *Conn) Heartbeat(h wire.Header, flags byte) error {
-	if h = h.With(wire.TypeHeartbeat, flags); h.Framing != wire.Plain {
+	h = h.With(wire.TypeHeartbeat, flags)
+	if h.Framing != wire.Plain {
 		h.Framing = wire.Control
 	}
 	return c.Control(h, nil)

@@ -51,7 +51,8 @@ func (c *Conn) Send(out Out) error {
 			field.Append(s.Body[:0], s.Format(), &delivery.Piece)
 			delivery.Number++
 		}
-		if left -= n; left > 0 {
+		left -= n
+		if left > 0 {
 			s.Flags &^= wire.FlagLast
 		}
 		if n > 0 {
@@ -98,12 +99,14 @@ func (c *Conn) write(s wire.Segment, structures int, flush bool) error {
 	c.meter.Sent.Add(int64(s.Length() + len(s.Body)))
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.pending = s.Append(c.pending); !flush && len(c.pending) < flushAt {
+	c.pending = s.Append(c.pending)
+	if !flush && len(c.pending) < flushAt {
 		return nil
 	}
 	_ = c.socket.SetWriteDeadline(time.Now().Add(c.timeout)) // a closed socket fails the write too
 	_, err := c.socket.Write(c.pending)
-	if c.pending = c.pending[:0]; err != nil {
+	c.pending = c.pending[:0]
+	if err != nil {
 		c.Close()
 	}
 	return err

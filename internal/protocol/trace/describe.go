@@ -14,21 +14,22 @@ const shownBytes = 1024
 // describe puts a segment on one line. It shows only fields that it names, so never a password.
 func describe(s wire.Segment, bodies bool) string {
 	parts, data := []string{s.Type.String()}, s.Body
-	carriesData := s.Type == wire.TypePut || s.Type == wire.TypePut1 || s.Type == wire.TypeGet.Reply() || s.Type == wire.TypeDelivery
-	if carriesData && s.Flags&wire.FlagFirst == 0 {
+	if s.Type.CarriesData() && s.Flags&wire.FlagFirst == 0 {
 		parts = append(parts, fmt.Sprintf("continued bytes=%d", len(data)))
 	} else {
 		// A record at a time, since a reply that refuses may end after the first.
 		for _, record := range wire.Records(s.Type) {
 			rest, err := field.Decode(data, s.Format(), record)
 			if err != nil {
-				parts, data = append(parts, fmt.Sprintf("unread=%d", len(data))), nil
+				parts = append(parts, fmt.Sprintf("unread=%d", len(data)))
+				data = nil
 				break
 			}
-			parts, data = append(parts, describeRecord(record, &s.Header)), rest
+			parts = append(parts, describeRecord(record, &s.Header))
+			data = rest
 		}
 	}
-	if bodies && carriesData && len(data) > 0 {
+	if bodies && s.Type.CarriesData() && len(data) > 0 {
 		parts = append(parts, fmt.Sprintf("data=%q", data[:min(len(data), shownBytes)]))
 	}
 	return strings.TrimSpace(strings.Join(parts, " "))
@@ -40,7 +41,8 @@ func describeRecord(record field.Record, h *wire.Header) string {
 	case *wire.Call:
 		if reply && r.Reason != mq.OK {
 			return fmt.Sprintf("handle=%d completion=%d reason=%v", r.Handle, r.Completion, r.Reason)
-		} else if reply {
+		}
+		if reply {
 			return fmt.Sprintf("handle=%d ok", r.Handle)
 		}
 		return fmt.Sprintf("handle=%d", r.Handle)

@@ -64,7 +64,8 @@ func (h *Hub) Follow(ctx context.Context, name string, bodies bool, show func(li
 		case <-ctx.Done():
 			return ctx.Err()
 		case line := <-f.lines:
-			if show(line); len(f.lines) == 0 && f.dropped.Load() > 0 {
+			show(line)
+			if len(f.lines) == 0 && f.dropped.Load() > 0 {
 				show(fmt.Sprintf("%d segments were too fast to show", f.dropped.Swap(0)))
 			}
 		}

@@ -12,7 +12,8 @@ const CallLength = 16
 type Call struct {
 	// Length is the whole reply's size under a plain header. In a request it is the room for that reply.
 	Length int32
-	// Completion is a reply's completion code. In an MQCLOSE request it holds the handle's last [Piece.Index].
+	// Completion is a reply's completion code. In an MQCLOSE request it holds the handle's last
+	// [Piece.Index].
 	Completion int32
 	Reason     mq.Reason
 	Handle     int32
@@ -65,7 +66,8 @@ func NewConnect(qmgr, application string, agreed *Initial) *Connect {
 		c.Version, size = 3, 460
 	}
 	const before, optionalAt = 156, 392
-	if c.Rest = make(Raw, size-before); c.Version >= 3 {
+	c.Rest = make(Raw, size-before)
+	if c.Version >= 3 {
 		copy(c.Rest[optionalAt-before:], "\xff\xff\xff\xff")
 	}
 	if c.Version >= 3 && agreed.Capabilities[2]&CapConnectionTag != 0 {
@@ -88,16 +90,21 @@ func (n *Connect) Fields(c *field.Codec) {
 	n.Rest.Fields(c)
 }
 
-// The connection tag, as an offset into Connect.Rest. A JMS session repeats the one that its connection was given, and so does a reconnection.
+// The connection tag, as an offset into Connect.Rest. A JMS session repeats the one that its
+// connection was given, and so does a reconnection.
 const (
 	tagAt, tagLength = 104, 128
 	tagPrefix        = "MQCT"
 )
 
+// HasTag reports whether the request is of a version that has room for one.
+func (n *Connect) HasTag() bool { return len(n.Rest) >= tagAt+tagLength }
+
 // Accept turns the request into its reply. The tag that it gives holds family.
 func (n *Connect) Accept(id, family mq.ID) {
 	n.ConnectionID, n.FCNOFlags = id, 1
-	if clear(n.Rest); len(n.Rest) >= tagAt+tagLength {
+	clear(n.Rest)
+	if n.HasTag() {
 		n.Version, n.FCNOFlags = 3, 5
 		copy(n.Rest[tagAt:], tagPrefix+family.String())
 	}
@@ -105,13 +112,14 @@ func (n *Connect) Accept(id, family mq.ID) {
 
 // Family returns the family in a request's tag, or zero.
 func (n *Connect) Family() (family mq.ID) {
-	if len(n.Rest) >= tagAt+tagLength {
+	if n.HasTag() {
 		_ = family.UnmarshalText(n.Rest[tagAt+len(tagPrefix):][:2*len(family)]) // another's tag names nobody here
 	}
 	return family
 }
 
-// IsReconnection reports whether the request names an earlier connection. IBM's client ends it with part of that one's id.
+// IsReconnection reports whether the request names an earlier connection. IBM's client ends it with
+// part of that one's id.
 func (n *Connect) IsReconnection() bool {
 	const length = 20
 	return len(n.Rest) >= length && [length]byte(n.Rest[len(n.Rest)-length:]) != [length]byte{}
@@ -156,7 +164,9 @@ type Stat struct {
 
 // Add counts other's puts too, and keeps the first outcome of the worst kind.
 func (s *Stat) Add(other *Stat) {
-	s.Succeeded, s.Warned, s.Failed = s.Succeeded+other.Succeeded, s.Warned+other.Warned, s.Failed+other.Failed
+	s.Succeeded += other.Succeeded
+	s.Warned += other.Warned
+	s.Failed += other.Failed
 	if other.Completion > s.Completion {
 		s.Completion, s.Reason, s.ObjectType = other.Completion, other.Reason, other.ObjectType
 		s.Queue, s.QMgr, s.ResolvedQueue, s.ResolvedQMgr = other.Queue, other.QMgr, other.ResolvedQueue, other.ResolvedQMgr

@@ -7,7 +7,7 @@ import (
 
 	"github.com/zmqdr/zmqdr/internal/field"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
-	"github.com/zmqdr/zmqdr/internal/stage"
+	"github.com/zmqdr/zmqdr/test/stage"
 )
 
 func TestCapturesComeBackByteForByte(t *testing.T) {

@@ -59,7 +59,8 @@ func (s *Segment) Compress(method byte, structures int) {
 	if method == CompressNone || len(data) < smallestCompressed {
 		return
 	}
-	out, flags := bytes.NewBuffer(make([]byte, 0, structures+len(data)/2)), byte(flagCompressed)
+	out := bytes.NewBuffer(make([]byte, 0, structures+len(data)/2))
+	flags := byte(flagCompressed)
 	out.Write(s.Body[:s.lead()])
 	if s.Flags&FlagFirst != 0 {
 		flags |= flagHasCSH
@@ -71,8 +72,10 @@ func (s *Segment) Compress(method byte, structures int) {
 	w.Reset(out)
 	_, _ = w.Write(data) // a buffer takes all
 	_ = w.Close()
-	if out.Write(make([]byte, -out.Len()&3)); out.Len() < len(s.Body) {
-		s.Body, s.Flags2 = out.Bytes(), s.Flags2|flags
+	out.Write(make([]byte, -out.Len()&3))
+	if out.Len() < len(s.Body) {
+		s.Body = out.Bytes()
+		s.Flags2 |= flags
 	}
 }
 
@@ -83,7 +86,8 @@ func (s *Segment) Expand() error {
 	}
 	structures, start := s.lead(), s.lead()
 	if s.Flags2&flagHasCSH != 0 && len(s.Body) >= start+cshLength {
-		structures, start = start+cshLength, int(binary.BigEndian.Uint16(s.Body[start:]))-plainHeaderLength
+		structures = start + cshLength
+		start = int(binary.BigEndian.Uint16(s.Body[start:])) - plainHeaderLength
 	}
 	if start < structures || start > len(s.Body) {
 		return errors.New("a compressed segment's data starts outside it")
@@ -95,7 +99,8 @@ func (s *Segment) Expand() error {
 	if out.Len() > maxSegment {
 		return fmt.Errorf("a compressed segment expands past the limit of %d bytes", maxSegment)
 	}
-	s.Body, s.Flags2 = out.Bytes(), s.Flags2&^(flagCompressed|flagHasCSH)
+	s.Body = out.Bytes()
+	s.Flags2 &^= flagCompressed | flagHasCSH
 	return nil
 }
 
@@ -114,11 +119,13 @@ func inflate(out *bytes.Buffer, stream []byte) (err error) {
 	return err
 }
 
-// DataStart returns where a segment's message data starts, or the body's length if it has none that can be found.
+// DataStart returns where a segment's message data starts, or the body's length if it has none that
+// can be found.
 func (s *Segment) DataStart() int {
-	if s.Type != TypePut && s.Type != TypePut1 && s.Type != TypeGet.Reply() && s.Type != TypeDelivery {
+	if !s.Type.CarriesData() {
 		return len(s.Body)
-	} else if s.Flags&FlagFirst == 0 {
+	}
+	if s.Flags&FlagFirst == 0 {
 		return min(s.lead(), len(s.Body))
 	}
 	data, _ := s.Decode(Records(s.Type)...) // nil after an error

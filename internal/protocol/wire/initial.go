@@ -88,7 +88,8 @@ func (i *Initial) RefuseProtection() {
 
 // LowerLevel proposes no more than level, and leaves out what came after it.
 func (i *Initial) LowerLevel(level byte) {
-	if i.Level = min(i.Level, level); i.Level <= LevelPlainPassword {
+	i.Level = min(i.Level, level)
+	if i.Level <= LevelPlainPassword {
 		i.Capabilities[2] &^= CapPlainGet
 		i.parts[3] = false
 	}
@@ -97,7 +98,7 @@ func (i *Initial) LowerLevel(level byte) {
 // Objects reports whether the responder changed or refused anything.
 func (i *Initial) Objects() bool { return i.Errors != [2]byte{} || i.Refused != [3]byte{} }
 
-// Offer fills a compression list with methods and marks the other slots unused.
+// Offer fills a compression list with methods and marks the other entries unused.
 func Offer(list []byte, methods ...byte) {
 	for n := copy(list, methods); n < len(list); n++ {
 		list[n] = 0xFF

@@ -75,16 +75,19 @@ func (s *Segment) Verb() int32 {
 
 // Object returns the MQOD of an MQOPEN, an MQPUT1 or an SPI open, or of its reply.
 func (s *Segment) Object() (o Object, at Place, err error) {
-	if at = CallLength; s.Verb() == VerbOpen {
+	at = CallLength
+	if s.Verb() == VerbOpen {
 		const lpoo1, lpoo2 = 32, 88
-		if at = spiContentAt + lpoo2; s.IntAt(spiContentAt+4) < 2 {
+		at = spiContentAt + lpoo2
+		if s.IntAt(spiContentAt+4) < 2 {
 			at = spiContentAt + lpoo1
 		}
 	}
 	return o, at, s.ReadAt(at, &o)
 }
 
-// Listed returns the queues of the distribution list that the MQOD at a place has, each with its queue manager.
+// Listed returns the queues of the distribution list that the MQOD at a place has, each with its
+// queue manager.
 func (s *Segment) Listed(o *Object, at Place) (names [][2]mq.Name, err error) {
 	if start := int(at) + int(o.objectsAt); o.objectsAt > 0 && start <= len(s.Body) {
 		c := field.Reader(s.Body[start:], s.Format())
@@ -101,7 +104,8 @@ func (s *Segment) IsPut() bool {
 
 // Put returns the MQMD and MQPMO of a call that [Segment.IsPut]. An SPI put's Length means nothing.
 func (s *Segment) Put() (p Put, at Place, err error) {
-	switch at = CallLength; s.Type {
+	at = CallLength
+	switch s.Type {
 	case TypeSPI:
 		at = spiOwnAt // they are inside its shared block
 	case TypePut1:
@@ -119,8 +123,8 @@ func (s *Segment) Subscribes() bool {
 	return s.Type == TypeSubscribe || s.Type == TypeSubscribe.Reply() || s.Verb() == VerbSubscribe
 }
 
-// Subscription returns the places of the subscription's handle and of the MQSD's options, which is 0 if they cannot be found.
-// The handle to get from is in the API header.
+// Subscription returns the places of the subscription's handle and of the MQSD's options. The
+// second is 0 if they cannot be found. The handle to get from is in the API header.
 func (s *Segment) Subscription() (handle, options Place) {
 	const lsdLength = 196
 	handle, descriptor := Place(CallLength), Place(CallLength+8)
@@ -175,7 +179,8 @@ func (s *Segment) Opened(subscription int32) field.Record {
 	return reply.Echo()
 }
 
-// PrivateOpen returns the content of an SPI open, from where [Segment.Object] looks for it. So what is checked is what is carried.
+// PrivateOpen returns the content of an SPI open. It fails unless that lies where [Segment.Object]
+// looks, so that the object which is checked is the one which is opened.
 func (s *Segment) PrivateOpen() (*SPIOpen, error) {
 	var spi SPI
 	open := &SPIOpen{}

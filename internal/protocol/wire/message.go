@@ -94,7 +94,8 @@ func (o *GetOptions) Fields(c *field.Codec) {
 	}
 }
 
-// Get is MQGET's body. Length is the buffer's in a request, and the message's in a reply, which its data follows.
+// Get is MQGET's body. Length is the buffer's in a request, and the message's in a reply, which its
+// data follows.
 type Get struct {
 	Descriptor mq.Descriptor
 	Options    GetOptions

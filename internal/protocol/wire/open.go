@@ -122,7 +122,8 @@ func NewOpen(object Object, options int32) *Open {
 
 // Answer turns the request into a reply that holds no security policy.
 func (o *Open) Answer(defaults Defaults) {
-	o.Defaults, o.Protection.Offset, o.Protection.Length = defaults, o.Length, 0
+	o.Defaults = defaults
+	o.Protection.Offset, o.Protection.Length = o.Length, 0
 }
 
 // Fields lists the MQOD, the options and the FOPA.
@@ -141,7 +142,8 @@ func (o *Open) Fields(c *field.Codec) {
 	o.Rest.Fields(c)
 }
 
-// Selector returns the message selector of the object that is at a place in the segment, and its CCSID, which is 0 for the connection's.
+// Selector returns the message selector of the object that is at a place in the segment, and its
+// CCSID, which is 0 for the connection's.
 func (s *Segment) Selector(o *Object, at Place) (text []byte, ccsid int32) {
 	from, length := int(at)+int(o.strings[1][1]), int(o.strings[1][3])
 	if from <= int(at) || length < 0 || from+length > len(s.Body) {

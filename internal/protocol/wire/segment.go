@@ -85,7 +85,8 @@ func (h *Header) Fields(c *field.Codec) {
 	if h.BigEndian {
 		order = 1
 	}
-	if c.Byte(&order); order != 1 && order != 2 {
+	c.Byte(&order)
+	if order != 1 && order != 2 {
 		c.Failf("byte order %d is neither 1 nor 2", order)
 	}
 	h.BigEndian, c.BigEndian = order == 1, order == 1
@@ -134,7 +135,8 @@ func SegmentLength(prefix []byte) (int, error) {
 func ParseSegment(b []byte) (s Segment, err error) {
 	s.Framing, _ = framingOf(b)
 	c := field.Reader(b[PrefixLength:], field.Format{})
-	if s.Fields(c); c.Err() != nil {
+	s.Fields(c)
+	if c.Err() != nil {
 		return s, fmt.Errorf("segment header: %w", c.Err())
 	}
 	s.Body = c.Output()

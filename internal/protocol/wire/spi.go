@@ -65,7 +65,8 @@ func (s *SPI) Answer(content []byte) { s.Own.Tag[3], s.Own.Content = 'O', conten
 // Verbs answers a query: for each verb, its number, the highest versions of its three blocks, and flags.
 type Verbs struct{ Entries [][5]int32 }
 
-// KnownVerbs is a real queue manager's answer. IBM's client needs all of it, though it never sends most of the verbs.
+// KnownVerbs is a real queue manager's answer. IBM's client needs all of it, though it never sends
+// most of the verbs.
 var KnownVerbs = Verbs{[][5]int32{
 	{1, 2, 2, 2, 1}, {2, 1, 3, 1, 1}, {3, 2, 2, 3, 1}, {4, 1, 1, 1, 1}, {5, 1, 1, 1, 1}, {6, 1, 1, 1, 1},
 	{7, 1, 1, 1, 1}, {8, 1, 1, 1, 1}, {}, {}, {11, 1, 1, 1, 1}, {12, 1, 2, 2, 1},
@@ -115,7 +116,8 @@ type SPIOpen struct {
 
 // Answer turns the request into a reply that holds no security policy.
 func (o *SPIOpen) Answer(defaults Defaults) {
-	o.Defaults, o.Protection.Offset, o.Protection.Length = defaults, 0, 0
+	o.Defaults = defaults
+	o.Protection.Offset, o.Protection.Length = 0, 0
 }
 
 // Fields lists the open's layout.

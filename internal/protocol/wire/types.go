@@ -72,6 +72,11 @@ func (t Type) IsReply() bool { return (t - replyOffset).IsCall() }
 // IsXA reports whether t is an XA request.
 func (t Type) IsXA() bool { return t >= TypeXAStart && t <= TypeXAComplete }
 
+// CarriesData reports whether message data follows the structures of a t.
+func (t Type) CarriesData() bool {
+	return t == TypePut || t == TypePut1 || t == TypeGet.Reply() || t == TypeDelivery
+}
+
 // Reply is the type that answers t.
 func (t Type) Reply() Type { return t + replyOffset }
 

@@ -45,7 +45,8 @@ func (x *XID) Fields(c *field.Codec) {
 	c.Slice(&branch, int(lengths[1]))
 	padding := -(len(lengths) + len(global) + len(branch)) & 3
 	if !c.Writing() {
-		x.Global, x.Branch, padding = string(global), string(branch), min(padding, len(c.Output()))
+		x.Global, x.Branch = string(global), string(branch)
+		padding = min(padding, len(c.Output()))
 	}
 	c.Bytes(make([]byte, padding))
 }
@@ -89,7 +90,8 @@ func (x *XA) Fields(c *field.Codec) {
 	case t == TypeXAOpen || t == TypeXAClose:
 		length := byte(len(x.Info))
 		c.Byte(&length)
-		if c.TextSlice(&x.Info, int(length)); c.Writing() {
+		c.TextSlice(&x.Info, int(length))
+		if c.Writing() {
 			c.Bytes(make([]byte, xaInfoRoom-int(length)))
 		}
 	case t == TypeXARecover:

@@ -3,10 +3,7 @@
 package disk
 
 import (
-	"fmt"
 	"os"
-
-	"golang.org/x/sys/unix"
 )
 
 // OpenDirect opens a file for block-aligned writes.
@@ -16,10 +13,3 @@ func OpenDirect(path string) (*os.File, error) { return os.OpenFile(path, os.O_W
 func SyncData(f *os.File) error { return f.Sync() }
 
 func allocate(path string, size int64) error { return WriteZeros(path, size) }
-
-// Identity tells a file from its copies by its inode.
-func Identity(path string) string {
-	var stat unix.Stat_t
-	_ = unix.Stat(path, &stat) // zero then stands for unknown
-	return fmt.Sprint(stat.Ino)
-}

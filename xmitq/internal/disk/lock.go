@@ -15,8 +15,9 @@ import (
 
 // Lock is a directory that this process holds, until Release or its end.
 //
-// The lock that counts is on the directory itself, which nobody can remove from under its holder. The
-// file named lock, and the directory inside, are held too because those are what format 1's gateways lock.
+// The lock that counts is on the directory itself, which nobody can remove from under its holder.
+// The file named lock, and the directory inside, are held too because those are what format 1's
+// gateways lock.
 type Lock struct {
 	dir, inner string
 	held       map[string]*os.File
@@ -41,15 +42,18 @@ func (l *Lock) takeAll() error {
 		f, err := os.Open(path)
 		if errors.Is(err, fs.ErrNotExist) && path != l.dir {
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		_ = l.held[path].Close() // one that was removed, if any
 		l.held[path] = f
-		if err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
+		err = unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+		if errors.Is(err, unix.EWOULDBLOCK) {
 			holder, _ := os.ReadFile(l.path())
 			return fmt.Errorf("the store in %s %w by %.256s", l.dir, seam.ErrLocked, cmp.Or(string(holder), "another process"))
-		} else if err != nil {
+		}
+		if err != nil {
 			return fmt.Errorf("lock %s: %w", l.dir, err)
 		}
 	}

@@ -60,7 +60,8 @@ func (s *Space) reservePath() string { return filepath.Join(s.dir, "reserve") }
 // Free returns the free bytes last measured.
 func (s *Space) Free() int64 { return s.free.Load() }
 
-// Admit fails while free space, less what is owed, is below the floor. A replacement may go down to workingRoom.
+// Admit fails while free space, less what is owed, is below the floor. A replacement may go down to
+// workingRoom.
 func (s *Space) Admit(owed int64, replacement bool) error {
 	floor := s.floor
 	if !s.hasReserve.Load() {
@@ -99,7 +100,8 @@ func (s *Space) Require(n int64) error {
 		if _, err := s.measure(); err != nil || s.Free() >= n+margin {
 			return err
 		}
-		if s.hasReserve.Store(false); os.Remove(s.reservePath()) != nil {
+		s.hasReserve.Store(false)
+		if os.Remove(s.reservePath()) != nil {
 			return fmt.Errorf("%w: %d MiB are free in %s; free at least %d MiB", seam.ErrNoSpace, s.Free()>>20, s.dir, (n+margin)>>20+1)
 		}
 	}

@@ -181,8 +181,9 @@ func (l *Log) settle(g *Group, err error) {
 	l.finish(g, l.failure)
 }
 
-// Together writes one group of each of two logs in a single call of write. add must append to both, and then
-// call seal before anything else can append to either. Only one call at a time may name any one log.
+// Together writes one group of each of two logs in a single call of write. add must append to both,
+// and then call seal before anything else can append to either. Only one call at a time may name
+// any one log.
 func Together(a, b *Log, add func(seal func()), write func(a, b seam.Written) error) error {
 	a.writing.Lock()
 	defer a.writing.Unlock()
@@ -192,7 +193,8 @@ func Together(a, b *Log, add func(seal func()), write func(a, b seam.Written) er
 	add(func() { ofA, ofB = a.takeWaiting(), b.takeWaiting() })
 	a.write(ofA[:len(ofA)-1])
 	b.write(ofB[:len(ofB)-1])
-	x, y, err := ofA[len(ofA)-1], ofB[len(ofB)-1], cmp.Or(a.failure, b.failure)
+	x, y := ofA[len(ofA)-1], ofB[len(ofB)-1]
+	err := cmp.Or(a.failure, b.failure)
 	if err == nil {
 		err = write(seam.Written{Generation: x.generation, Records: x.bytes}, seam.Written{Generation: y.generation, Records: y.bytes})
 	}

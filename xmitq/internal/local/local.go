@@ -1,4 +1,5 @@
-// Package local keeps a store in a directory: the recovery log is its journal, Badger its vault, and file locks its lease.
+// Package local keeps a store in a directory: the recovery log is its journal, Badger its vault,
+// and file locks its lease.
 package local
 
 import (
@@ -27,7 +28,8 @@ type Options struct {
 	Inherit seam.Identity
 	// TakeOverFor is the id of the store that means to take this one over.
 	TakeOverFor string
-	// Salvaging opens only an existing store, never to be claimed, and reads past damage as far as it can.
+	// Salvaging opens only an existing store, never to be claimed, and reads past damage as far as
+	// it can.
 	Salvaging bool
 }
 
@@ -69,10 +71,12 @@ func Open(path string, o Options) (_ *Dir, err error) {
 
 func (d *Dir) vaultPath() string { return filepath.Join(d.path, "badger") }
 
-// identify reads the manifest. Where that is missing or damaged, the log may still give the salt, which is all that a salvage needs.
+// identify reads the manifest. Where that is missing or damaged, the log may still give the salt,
+// which is all that a salvage needs.
 func (d *Dir) identify() (err error) {
 	d.fresh, d.findings = false, nil
-	switch d.manifest, err = readManifest(d.path); {
+	d.manifest, err = readManifest(d.path)
+	switch {
 	case err == nil && d.options.Salvaging && d.manifest.TakenOverBy == "":
 		return nil
 	case err == nil:
@@ -104,7 +108,8 @@ func (d *Dir) inspect() (err error) {
 		return err
 	}
 	d.witness.salt = d.manifest.Salt
-	if d.fresh = d.fresh && vault.IsUnused(d.vaultPath()); d.fresh {
+	d.fresh = d.fresh && vault.IsUnused(d.vaultPath())
+	if d.fresh {
 		d.findings, d.vault = nil, vault.New(d.vaultPath())
 	} else {
 		d.inspectExisting()
@@ -117,7 +122,8 @@ func (d *Dir) inspect() (err error) {
 }
 
 func (d *Dir) inspectExisting() {
-	// Format 1 keeps no witness or digest up to date. Any that are here come from a migration that was cut short.
+	// Format 1 keeps no witness or digest up to date. Any that are here come from a migration that
+	// was cut short.
 	current := d.manifest.Format == formatVersion
 	if current {
 		d.witness.read(d.path)
@@ -132,7 +138,8 @@ func (d *Dir) inspectExisting() {
 	d.findings = append(d.findings, findings...)
 }
 
-// Claim creates a new store, or migrates one of format 1. Either is complete only with the manifest, and until then starts over.
+// Claim creates a new store, or migrates one of format 1. Either is complete only with the
+// manifest, and until then starts over.
 func (d *Dir) Claim() error {
 	var logs int64
 	if d.fresh {
@@ -156,7 +163,8 @@ func (d *Dir) Claim() error {
 	}
 	for i := range d.files {
 		file, err := disk.OpenDirect(d.files[i].path)
-		if d.files[i].File = file; err != nil {
+		d.files[i].File = file
+		if err != nil {
 			return err
 		}
 	}
@@ -189,9 +197,9 @@ func (d *Dir) Vault() seam.Vault { return d.vault }
 // Findings are about whole files. Damage inside a message is found when that is read.
 func (d *Dir) Findings() []error { return d.findings }
 
-// Identity places the store by a log file, which is never made anew.
+// Identity is what the manifest says.
 func (d *Dir) Identity() seam.Identity {
-	return seam.Identity{ID: d.manifest.ID, Created: d.manifest.Created, Salt: d.manifest.Salt, Place: disk.Identity(d.files[0].path)}
+	return seam.Identity{ID: d.manifest.ID, Created: d.manifest.Created, Salt: d.manifest.Salt}
 }
 
 // MarkTakenOver writes the mark into the manifest.

@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	// formatVersion 2 added the witness, the vault's digest, checksums that are tied to their keys, and pages that share a blob.
+	// formatVersion 2 added the witness, the vault's digest, checksums that are tied to their keys,
+	// and pages that share a blob.
 	formatVersion = 2
 	manifestName  = "store.json"
 )
@@ -49,7 +50,8 @@ func readManifest(dir string) (m manifest, err error) {
 	if err != nil {
 		return m, err
 	}
-	switch err = json.Unmarshal(content, &m); {
+	err = json.Unmarshal(content, &m)
+	switch {
 	case m.Format > formatVersion:
 		return m, fmt.Errorf("the store in %s has format %d and this version reads up to %d; use a newer zmqdr", dir, m.Format, formatVersion)
 	case err != nil || m.Format < 1 || m.ID == "" || m.LogSize <= 0 || (m.Format > 1 || m.Checksum != 0) && m.Checksum != m.checksum():

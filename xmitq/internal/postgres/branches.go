@@ -1,6 +1,7 @@
 package postgres
 
-// Branch is a prepared XA branch in the pool's table. Any gateway can write a decision there, and the store's owner applies it.
+// Branch is a prepared XA branch in the pool's table. Any gateway can write a decision there, and
+// the store's owner applies it.
 type Branch struct {
 	ID, XID, Maker string
 	Decision       string // "" until there is one
@@ -12,8 +13,8 @@ type Branch struct {
 
 const (
 	branchColumns = "b.id, b.xid, b.maker, b.decision, b.heuristic, b.forgotten, s.state <> 'open'"
-	// confirmed adds a write to a statement that would only read. Its answer then waits for the synchronous
-	// standbys, so a failover cannot take back what it has read.
+	// confirmed adds a write to a statement that would only read. Its answer then waits for the
+	// synchronous standbys, so a failover cannot take back what it has read.
 	confirmed = "WITH confirmed AS (INSERT INTO zmqdr_notes VALUES ($1, 'asked', '') ON CONFLICT (pool, key) DO UPDATE SET value = '') "
 )
 
@@ -44,14 +45,14 @@ func (t *Branches) Own() ([]Branch, error) {
 // Drop removes branches of this store, which must have stored what was decided.
 func (t *Branches) Drop(ids []string) error { return t.store.vault.write("zmqdr_drop_branches", ids) }
 
-// Recover returns those of the pool that a user's transaction manager has yet to decide or forget.
-func (t *Branches) Recover(user string) ([]Branch, error) {
+// Recover returns those of the pool that a transaction manager has yet to decide or forget.
+func (t *Branches) Recover() ([]Branch, error) {
 	return t.query(confirmed+"SELECT "+branchColumns+` FROM zmqdr_branches b JOIN zmqdr_stores s ON s.id = b.store
-		WHERE s.pool = $1 AND s.state = 'open' AND b.maker IN ($2, '') AND (b.decision = '' OR b.heuristic <> 0 AND NOT b.forgotten) ORDER BY b.since`, t.store.pool.options.Name, user)
+		WHERE s.pool = $1 AND s.state = 'open' AND (b.decision = '' OR b.heuristic <> 0 AND NOT b.forgotten) ORDER BY b.since`, t.store.pool.options.Name)
 }
 
-// Decide records a decision, unless there is one or the branch is another user's. With "" for a decision, it forgets a heuristic outcome.
-// It returns the branch as it then stands, or nil.
+// Decide records a decision, unless there is one or the branch is another user's. With "" for a
+// decision, it forgets a heuristic outcome. It returns the branch as it then stands, or nil.
 func (t *Branches) Decide(xid, user, decision string, heuristic int32) (*Branch, error) {
 	const statement = `
 		changed AS (

@@ -1,7 +1,6 @@
 package postgres
 
 import (
-	"cmp"
 	"sync"
 	"sync/atomic"
 
@@ -10,8 +9,9 @@ import (
 
 // journal is a [seam.Journal].
 type journal struct {
-	store  *Store
-	writes atomic.Int64 // the number of the last group that is confirmed
+	store   *Store
+	writes  atomic.Int64 // the number of the last group that is confirmed
+	writing stopwatch
 
 	mu   sync.Mutex
 	ends map[uint64]int64 // the number of each generation's last group
@@ -58,24 +58,34 @@ func (j *journal) arguments(generation uint64, records []byte) []any {
 }
 
 func (j *journal) Append(generation uint64, records []byte) error {
+	j.writing.start()
+	defer j.writing.stop()
 	err := j.store.db.persist(j.store.life, exec("SELECT zmqdr_append($1, $2, $3, $4, $5, $6)", j.arguments(generation, records)...))
-	return j.confirm(generation, err)
-}
-
-func (j *journal) confirm(generation uint64, err error) error {
 	if err == nil {
-		j.mu.Lock()
-		defer j.mu.Unlock()
-		j.ends[generation] = j.writes.Add(1)
+		j.confirm(generation)
 	}
 	return err
+}
+
+func (j *journal) confirm(generation uint64) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.ends[generation] = j.writes.Add(1)
 }
 
 // AppendBoth adds a group to each of two stores' journals, in one transaction.
 func AppendBoth(a, b *Store, toA, toB seam.Written) error {
 	args := append(a.journal.arguments(toA.Generation, toA.Records), b.journal.arguments(toB.Generation, toB.Records)...)
+	for _, s := range []*Store{a, b} {
+		s.journal.writing.start()
+		defer s.journal.writing.stop()
+	}
 	err := a.db.persist(a.life, exec("SELECT zmqdr_append($1, $2, $3, $4, $5, $6), zmqdr_append($7, $8, $9, $10, $11, $12)", args...))
-	return cmp.Or(a.journal.confirm(toA.Generation, err), b.journal.confirm(toB.Generation, err))
+	if err == nil {
+		a.journal.confirm(toA.Generation)
+		b.journal.confirm(toB.Generation)
+	}
+	return err
 }
 
 func (j *journal) Saved(generation uint64) error {

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/zmqdr/zmqdr/xmitq/internal/seam"
+	"github.com/zmqdr/zmqdr/xmitq/note"
 )
 
 // Options are those of a process. All but Name, Create and DataDir are required.
@@ -39,7 +38,7 @@ type Pool struct {
 	unanswered atomic.Pointer[string] // the id of a store that may have been made
 
 	notesTurn sync.Mutex // is held across I/O, so that an older reading never replaces a newer write
-	notes     atomic.Pointer[map[string][]byte]
+	notes     atomic.Pointer[note.Map]
 }
 
 // Open connects. Once stopping ends, calls give up on a database that stays away.
@@ -99,7 +98,8 @@ func (l *Listing) IsRetired() bool { return l.State == stateRetired }
 // IsOpen reports whether the store may be served.
 func (l *Listing) IsOpen() bool { return l.State == stateOpen }
 
-// Stores lists the pool's stores: first those that were served and not adopted, and of those the one that was owned last.
+// Stores lists the pool's stores: first those that were served and not adopted, and of those the
+// one that was owned last.
 func (p *Pool) Stores(ctx context.Context) (stores []Listing, err error) {
 	err = p.db.try(ctx, rowsInto(&stores, `
 		SELECT id, pool, created, state, taker, owner, expires > now(), adopted, greatest(extract(epoch FROM now() - expires), 0)::float8, depths,
@@ -110,7 +110,8 @@ func (p *Pool) Stores(ctx context.Context) (stores []Listing, err error) {
 
 // Create makes a store, and holds its lease.
 func (p *Pool) Create(ctx context.Context) (*Store, error) {
-	// A try that went unanswered may still wait for a standby. With the same id, the next waits behind it and times out, and they do not pile up.
+	// A try that went unanswered may still wait for a standby. With the same id, the next waits
+	// behind it and times out, and they do not pile up.
 	id := *cmp.Or(p.unanswered.Swap(nil), new(fmt.Sprintf("%012x", seam.RandomSalt()>>16)))
 	s, err := p.lease(ctx, id, "zmqdr_create($1, $2, $3, $4, $5)", id, p.options.Name, int64(seam.RandomSalt()), p.options.Owner, p.options.Lease)
 	const uniqueViolation = "23505"
@@ -122,28 +123,63 @@ func (p *Pool) Create(ctx context.Context) (*Store, error) {
 	return s, err
 }
 
-// Claim takes a store's lease, or fails with [seam.ErrLocked].
+// Claim takes a store's lease, or fails with [seam.ErrLocked]. If the last owner did not give the
+// lease up, it first waits for a part of a term.
 func (p *Pool) Claim(ctx context.Context, l Listing, adopting bool) (*Store, error) {
 	// When the database has been away, every lease has expired. Their owners get one term to renew them.
 	if t := p.db.trouble.Load(); l.Owned || l.Owner != "" && t != nil && time.Since(t.at) < p.options.Lease {
 		return nil, fmt.Errorf("store %s %w by %s", l.ID, seam.ErrLocked, l.Owner)
 	}
-	return p.lease(ctx, l.ID, "zmqdr_claim($1, $2, $3, $4, $5)", l.ID, l.Epoch, p.options.Owner, p.options.Lease, adopting)
+	expired, err := p.awaitRenewal(ctx, l)
+	if err != nil {
+		return nil, err
+	}
+	const unlessRenewed = `(SELECT id FROM zmqdr_stores WHERE id = $1 AND (owner = '' OR expires = $6) FOR NO KEY UPDATE) s,
+		zmqdr_claim(s.id, $2, $3, $4, $5)`
+	return p.lease(ctx, l.ID, unlessRenewed, l.ID, l.Epoch, p.options.Owner, p.options.Lease, adopting, expired)
+}
+
+// awaitRenewal gives a store's last owner the time for two renewals, and returns when its lease
+// expired. A stall or a step of the database's clock expires a live owner's lease too. So the wait is
+// by this process's clock, and starts once a write to the lease's row has been confirmed.
+func (p *Pool) awaitRenewal(ctx context.Context, l Listing) (expired time.Time, err error) {
+	if l.Owner == "" {
+		return expired, nil
+	}
+	err = p.db.try(ctx, func(ctx context.Context, c *pgx.Conn) error {
+		return c.QueryRow(ctx, "UPDATE zmqdr_stores SET owner = owner WHERE id = $1 AND epoch = $2 AND expires <= clock_timestamp() RETURNING expires",
+			l.ID, l.Epoch).Scan(&expired)
+	})
+	if errors.Is(err, pgx.ErrNoRows) {
+		return expired, fmt.Errorf("store %s %w by %s", l.ID, seam.ErrLocked, l.Owner)
+	}
+	if err != nil {
+		return expired, err
+	}
+	select {
+	case <-ctx.Done():
+	case <-time.After(2 * p.options.Lease / renewalsInATerm):
+	}
+	return expired, context.Cause(ctx)
 }
 
 // lease tries once. If its answer is lost, the lease that it may have taken just expires.
 func (p *Pool) lease(ctx context.Context, id, function string, args ...any) (*Store, error) {
 	var epoch, appends, vaultWrites int64
 	err := p.db.try(ctx, func(ctx context.Context, c *pgx.Conn) error {
-		return c.QueryRow(ctx, "SELECT * FROM "+function, args...).Scan(&epoch, &appends, &vaultWrites)
+		return c.QueryRow(ctx, "SELECT held, appends, vault_writes FROM "+function, args...).Scan(&epoch, &appends, &vaultWrites)
 	})
 	if errors.Is(err, pgx.ErrNoRows) {
 		return nil, fmt.Errorf("store %s %w by another gateway", id, seam.ErrLocked)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	s := startStore(p, id, epoch, appends, vaultWrites)
-	if err := cmp.Or(s.inspect(ctx), p.ReadNotes(ctx)); err != nil {
+	if err = s.inspect(ctx); err == nil {
+		err = p.ReadNotes(ctx)
+	}
+	if err != nil {
 		return nil, errors.Join(err, s.Release())
 	}
 	return s, nil
@@ -161,33 +197,30 @@ func (p *Pool) Delete(ctx context.Context, id string) error {
 	return err
 }
 
-// Note returns one of the pool's notes as last read, or nil.
-func (p *Pool) Note(key string) []byte { return (*p.notes.Load())[key] }
+// Notes returns the pool's notes, as last read. A write gives up when ctx ends.
+func (p *Pool) Notes(ctx context.Context) note.Book { return book{p, ctx} }
 
-// NoteKeys returns, sorted, what follows prefix in each key that starts with it.
-func (p *Pool) NoteKeys(prefix string) (keys []string) {
-	for key := range *p.notes.Load() {
-		if rest, is := strings.CutPrefix(key, prefix); is {
-			keys = append(keys, rest)
-		}
-	}
-	slices.Sort(keys)
-	return keys
+type book struct {
+	pool *Pool
+	ctx  context.Context
 }
 
-// SetNote deletes the note if value is empty.
-func (p *Pool) SetNote(ctx context.Context, key string, value []byte) error {
+func (b book) Note(key string) []byte { return (*b.pool.notes.Load())[key] }
+
+func (b book) NoteKeys(prefix string) []string { return b.pool.notes.Load().Keys(prefix) }
+
+func (b book) SetNote(key string, value []byte) error {
+	const statement = "INSERT INTO zmqdr_notes VALUES ($1, $2, $3) ON CONFLICT (pool, key) DO UPDATE SET value = $3"
+	p := b.pool
 	p.notesTurn.Lock()
 	defer p.notesTurn.Unlock()
-	err := p.db.ask(ctx, exec("INSERT INTO zmqdr_notes VALUES ($1, $2, $3) ON CONFLICT (pool, key) DO UPDATE SET value = $3", p.options.Name, key, append([]byte{}, value...)))
-	if err == nil {
-		notes := maps.Clone(*p.notes.Load())
-		if notes[key] = value; len(value) == 0 {
-			delete(notes, key)
-		}
-		p.notes.Store(&notes)
+	if err := p.db.ask(b.ctx, exec(statement, p.options.Name, key, append([]byte{}, value...))); err != nil {
+		return err
 	}
-	return err
+	notes := maps.Clone(*p.notes.Load())
+	notes.Set(key, value)
+	p.notes.Store(&notes)
+	return nil
 }
 
 // ReadNotes learns what other gateways have noted.
@@ -201,7 +234,7 @@ func (p *Pool) ReadNotes(ctx context.Context) error {
 	if err := p.db.try(ctx, rowsInto(&rows, "SELECT key, value FROM zmqdr_notes WHERE pool = $1 AND value <> ''", p.options.Name)); err != nil {
 		return err
 	}
-	notes := map[string][]byte{}
+	notes := note.Map{}
 	for _, row := range rows {
 		notes[row.Key] = row.Value
 	}

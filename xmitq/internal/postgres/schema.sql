@@ -1,4 +1,5 @@
 -- Version 1. Every write is one call of a function here, so it commits itself and no frozen client can hold a lock.
+-- Through a pooler the client commits, and the server ends a transaction that stays idle.
 
 CREATE TABLE zmqdr_schema (version int NOT NULL);
 INSERT INTO zmqdr_schema VALUES (1);

@@ -25,7 +25,8 @@ import (
 
 const (
 	renewalsInATerm = 5
-	// vacuumAfter is the bytes deleted after which the tables are vacuumed. Autovacuum looks only once a minute, in which they can grow by gigabytes.
+	// vacuumAfter is the bytes deleted after which the tables are vacuumed. Autovacuum looks only
+	// once a minute, in which they can grow by gigabytes.
 	vacuumAfter = 64 << 20
 )
 
@@ -60,7 +61,8 @@ type renewal struct {
 func startStore(p *Pool, id string, epoch, appends, vaultWrites int64) *Store {
 	s := &Store{pool: p, db: p.db, epoch: epoch, identity: seam.Identity{ID: id}}
 	s.life, s.end = context.WithCancelCause(context.Background())
-	s.journal.store, s.journal.ends, s.vault.store, s.vault.sizes = s, map[uint64]int64{}, s, map[uint64]extent{}
+	s.journal = journal{store: s, ends: map[uint64]int64{}}
+	s.vault = vault{store: s, sizes: map[uint64]extent{}}
 	s.journal.writes.Store(appends)
 	s.vault.writes.Store(vaultWrites)
 	s.renewal.Store(&renewal{began: time.Now()})
@@ -69,17 +71,16 @@ func startStore(p *Pool, id string, epoch, appends, vaultWrites int64) *Store {
 	return s
 }
 
-// inspect places the store by its table's id, which a replica keeps and a restored dump does not.
 func (s *Store) inspect(ctx context.Context) error {
 	var salt int64
 	err := s.db.try(ctx, func(ctx context.Context, c *pgx.Conn) error {
-		return c.QueryRow(ctx, `
-			SELECT created, salt, state, taker, concat((SELECT oid FROM pg_database WHERE datname = current_database()), '/', tableoid::oid)
-			FROM zmqdr_stores WHERE id = $1`, s.identity.ID).Scan(&s.identity.Created, &salt, &s.state, &s.taker, &s.identity.Place)
+		return c.QueryRow(ctx, `SELECT created, salt, state, taker FROM zmqdr_stores WHERE id = $1`, s.identity.ID).Scan(&s.identity.Created, &salt, &s.state, &s.taker)
 	})
-	if s.identity.Salt, s.identity.Created = uint64(salt), s.identity.Created.UTC(); err != nil {
+	if err != nil {
 		return err
 	}
+	s.identity.Salt = uint64(salt)
+	s.identity.Created = s.identity.Created.UTC()
 	return s.vault.measure()
 }
 
@@ -104,7 +105,8 @@ func (s *Store) renew() {
 			UPDATE zmqdr_stores SET expires = clock_timestamp() + $3, depths = coalesce($4, depths) WHERE id = $1 AND epoch = $2 AND owner <> ''
 			RETURNING current_setting('synchronous_standby_names')`, s.identity.ID, s.epoch, s.pool.options.Lease, s.report()).Scan(&r.standbys)
 	})
-	if r.took = time.Since(r.began); err == nil {
+	r.took = time.Since(r.began)
+	if err == nil {
 		s.renewal.Store(r)
 	} else if errors.Is(err, pgx.ErrNoRows) {
 		s.end(errLeaseLost)
@@ -125,12 +127,17 @@ func (s *Store) vacuum() {
 	if s.garbage.Load() < vacuumAfter {
 		return
 	}
-	s.garbage.Store(0)
-	// Not through try, since it may take long, and warns if another is at work. Truncating would lock out appends.
-	if c, err := s.db.connect(s.life); err == nil {
-		defer c.close()
-		_, _ = c.Exec(s.life, "VACUUM (SKIP_LOCKED, TRUNCATE false) zmqdr_journal, zmqdr_vault") // autovacuum is behind it
+	// Not through try, since it may take long, and cannot be in a transaction.
+	c, err := s.db.connect(s.life)
+	if err != nil {
+		return
 	}
+	garbage := s.garbage.Load()
+	// It waits for its lock, which makes a slower autovacuum give way. Truncating would lock out appends.
+	if _, err := c.Exec(s.life, "VACUUM (TRUNCATE false) zmqdr_journal, zmqdr_vault"); codeOf(err) != lockTimeout {
+		s.garbage.Add(-garbage)
+	}
+	s.db.keep(c)
 }
 
 // Claim has nothing to do, since the lease was taken first.
@@ -149,19 +156,30 @@ func (s *Store) Release() error {
 	return nil
 }
 
-// Admit also refuses while the lease is overdue, since the database is then away, or waits for a standby.
+// silence is how long the database has not confirmed the lease, or a commit that waits. A database
+// whose disk is full can still do the first.
+func (s *Store) silence() time.Duration {
+	return max(time.Since(s.renewal.Load().began), s.journal.writing.elapsed())
+}
+
+// IsCutOff reports whether that has lasted a lease's time.
+func (s *Store) IsCutOff() bool { return s.silence() > s.pool.options.Lease }
+
+// Admit also refuses while a renewal or a write is overdue, since a commit would only wait behind it.
 func (s *Store) Admit(owed int64, replacement bool) error {
 	limit, used := s.pool.options.MaxBytes, s.vault.bytes.Load()+owed
 	if replacement {
 		limit += limit / 8
 	}
-	switch t, overdue := s.db.trouble.Load(), time.Since(s.renewal.Load().began); {
+	t := s.db.trouble.Load()
+	overdue := max(s.silence(), s.vault.writing.elapsed())
+	switch {
 	case s.life.Err() != nil:
 		return context.Cause(s.life)
 	case t != nil && !t.over:
 		return fmt.Errorf("%w: %s", seam.ErrAway, t.cause.Error())
 	case overdue > s.pool.options.Lease/2:
-		return fmt.Errorf("%w: it has confirmed nothing for %s; it may be waiting for a synchronous standby", seam.ErrAway, overdue.Round(time.Second))
+		return fmt.Errorf("%w: it has left a write unconfirmed for %s; look for a missing synchronous standby, a full disk or a lock", seam.ErrAway, overdue.Round(time.Second))
 	case used >= limit:
 		return fmt.Errorf("%w: the store holds %d MiB, which is its limit; raise --store-limit", seam.ErrNoSpace, used>>20)
 	}
@@ -199,7 +217,8 @@ func copies(standbys string) int {
 	if match := quorum.FindStringSubmatch(standbys); match != nil {
 		n, _ := strconv.Atoi(match[1]) // it is digits
 		return 1 + n
-	} else if strings.TrimSpace(standbys) != "" {
+	}
+	if strings.TrimSpace(standbys) != "" {
 		return 2
 	}
 	return 1
@@ -221,7 +240,8 @@ func (s *Store) Findings() []error { return nil }
 func (s *Store) OpensFor(takeOverFor string) error {
 	if s.identity.ID == takeOverFor {
 		return fmt.Errorf("store %s is this gateway's own, or a copy of it; taking it over would deliver its messages twice", s.identity.ID)
-	} else if s.taker != "" && s.taker != takeOverFor {
+	}
+	if s.taker != "" && s.taker != takeOverFor {
 		return fmt.Errorf("store %s was taken over by %s", s.identity.ID, s.taker)
 	}
 	return nil

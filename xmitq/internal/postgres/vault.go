@@ -23,10 +23,11 @@ const (
 
 // vault is a [seam.Vault].
 type vault struct {
-	store  *Store
-	turn   sync.Mutex   // is held across a write, since each must follow the last
-	writes atomic.Int64 // the number of the last that is confirmed
-	bytes  atomic.Int64 // of all blobs
+	store   *Store
+	turn    sync.Mutex   // is held across a write, since each must follow the last
+	writes  atomic.Int64 // the number of the last that is confirmed
+	bytes   atomic.Int64 // of all blobs
+	writing stopwatch
 
 	mu    sync.Mutex
 	sizes map[uint64]extent // by blob
@@ -38,6 +39,8 @@ type extent struct{ chunks, bytes int32 }
 func (v *vault) write(function string, args ...any) error {
 	v.turn.Lock()
 	defer v.turn.Unlock()
+	v.writing.start()
+	defer v.writing.stop()
 	s, places := v.store, "$1, $2, $3, $4"
 	for i := range args {
 		places += fmt.Sprint(", $", 5+i)
@@ -54,7 +57,10 @@ func (v *vault) write(function string, args ...any) error {
 
 // measure reads each blob's length, which PostgreSQL keeps apart from its bytes.
 func (v *vault) measure() error {
-	return v.scan("octet_length(value), NULL::bytea", []byte{seam.BlobPrefix}, func(r *record) error { v.count(r.Key, r.Size); return nil })
+	return v.scan("octet_length(value), NULL::bytea", []byte{seam.BlobPrefix}, func(r *record) error {
+		v.count(r.Key, r.Size)
+		return nil
+	})
 }
 
 func (v *vault) count(key []byte, size int32) {
@@ -73,13 +79,16 @@ type record struct {
 
 // scan reads in short queries, each of which can be repeated. No prefix ends in the greatest byte.
 func (v *vault) scan(columns string, prefix []byte, visit func(*record) error) error {
-	s, from, end := v.store, prefix, bytes.Clone(prefix)
-	for end[len(end)-1]++; ; {
+	s := v.store
+	from, end := prefix, bytes.Clone(prefix)
+	end[len(end)-1]++
+	for {
 		var records []record
 		err := s.db.ask(s.life, rowsInto(&records,
 			"SELECT key, "+columns+" FROM zmqdr_vault WHERE store = $1 AND key >= $2 AND key < $3 ORDER BY key LIMIT $4", s.identity.ID, from, end, recordsAtOnce))
 		for i := 0; err == nil && i < len(records); i++ {
-			err, from = visit(&records[i]), append(records[i].Key, 0)
+			err = visit(&records[i])
+			from = append(records[i].Key, 0)
 		}
 		if err != nil || len(records) < recordsAtOnce {
 			return err
@@ -116,7 +125,8 @@ func (v *vault) Write(changes ...seam.Change) error {
 		var keys, values [][]byte
 		for size := 0; len(keys) < min(len(changes), changesAtOnce) && size < bytesAtOnce; {
 			c := changes[len(keys)]
-			keys, values, size = append(keys, c.Key), append(values, c.Value), size+len(c.Value)
+			keys, values = append(keys, c.Key), append(values, c.Value)
+			size += len(c.Value)
 			if c.Key[0] == seam.BlobPrefix && c.Value != nil {
 				v.count(c.Key, int32(len(c.Value)))
 			}
@@ -146,7 +156,7 @@ func (v *vault) DeleteBlobs(ids []uint64) (freed int64, err error) {
 	return freed, err
 }
 
-func (v *vault) DeleteStrayBlobs(known func(id uint64) bool) error {
+func (v *vault) DeleteUnknownBlobs(known func(id uint64) bool) error {
 	v.mu.Lock()
 	ids := slices.Collect(maps.Keys(v.sizes))
 	v.mu.Unlock()
@@ -155,4 +165,7 @@ func (v *vault) DeleteStrayBlobs(known func(id uint64) bool) error {
 }
 
 // Reclaim leaves that to [Store.vacuum].
-func (*vault) Reclaim(_ context.Context, share func() float64) error { share(); return nil }
+func (*vault) Reclaim(_ context.Context, share func() float64) error {
+	share() // which tells the reclaimer that a pass was made
+	return nil
+}

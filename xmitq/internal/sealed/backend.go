@@ -2,7 +2,6 @@ package sealed
 
 import (
 	"bytes"
-	"cmp"
 	"crypto/cipher"
 	"encoding/binary"
 	"encoding/json"
@@ -15,18 +14,21 @@ import (
 	"github.com/zmqdr/zmqdr/xmitq/internal/seam"
 )
 
-// ringKey is the vault's record of the data keys. With the store's position, it is all that is not sealed.
+// ringKey is the vault's record of the data keys. With the store's position, it is all that is not
+// sealed.
 var ringKey = []byte{'k'}
 
 // ring is part of the store's format.
 type ring struct {
-	// DataKeys are sealed with a key of the file. Each rotation adds one, and the last is used for new values.
+	// DataKeys are sealed with a key of the file. Each rotation adds one, and the last is used for
+	// new values.
 	DataKeys [][]byte `json:"data_keys"`
 	// Blobs with lower ids than FirstSealed were written before the store had a key.
 	FirstSealed uint64 `json:"first_sealed"`
 	// Converting allows records and groups that are not sealed, until all have been.
 	Converting bool `json:"converting,omitempty"`
-	// Residue is the files that may hold data from before the key. It is listed once no message depends on such data.
+	// Residue is the files that may hold data from before the key. It is listed once no message
+	// depends on such data.
 	Residue []string `json:"residue,omitempty"`
 	Listed  bool     `json:"listed,omitempty"`
 }
@@ -50,7 +52,8 @@ type Backend struct {
 	journal journal
 }
 
-// Wrap reads a store's keys, and changes nothing. keys may be nil. plain names the one record that stays readable.
+// Wrap reads a store's keys, and changes nothing. keys may be nil. plain names the one record that
+// stays readable.
 func Wrap(inner seam.Backend, keys *Keys, plain []byte) (*Backend, error) {
 	b := &Backend{Backend: inner, keys: keys, place: binary.BigEndian.AppendUint64(nil, inner.Identity().Salt)}
 	b.isPlain = func(key []byte) bool {
@@ -60,7 +63,8 @@ func Wrap(inner seam.Backend, keys *Keys, plain []byte) (*Backend, error) {
 	record, err := inner.Vault().Get(ringKey)
 	if err != nil && keys != nil {
 		return nil, fmt.Errorf("the record of its keys cannot be read; if it was never encrypted, leave out --key-file: %w", err)
-	} else if record == nil {
+	}
+	if record == nil {
 		return b, nil // a vault that cannot be read is reported when it is examined
 	}
 	var w wrapped
@@ -75,7 +79,9 @@ func Wrap(inner seam.Backend, keys *Keys, plain []byte) (*Backend, error) {
 }
 
 func (b *Backend) use(wrappedBy string) {
-	b.wrappedBy, b.firstSealed, b.converting, b.dataKeys = wrappedBy, b.ring.FirstSealed, b.ring.Converting, nil
+	b.wrappedBy = wrappedBy
+	b.firstSealed, b.converting = b.ring.FirstSealed, b.ring.Converting
+	b.dataKeys = nil
 	for _, secret := range b.ring.DataKeys {
 		aead, _ := chacha20poly1305.NewX(secret) // it was made at that size
 		b.dataKeys = append(b.dataKeys, aead)
@@ -89,11 +95,13 @@ func (b *Backend) saveRing() error {
 	return b.Backend.Vault().Write(seam.Change{Key: ringKey, Value: record})
 }
 
-// TakeUpKey starts to encrypt a store that has been claimed, or rotates to the file's first key. firstID is below every blob that is yet to be made.
+// TakeUpKey starts to encrypt a store that has been claimed, or rotates to the file's first key.
+// firstID is below every blob that is yet to be made.
 func (b *Backend) TakeUpKey(firstID uint64, isNew bool) error {
 	if b.keys == nil || b.wrappedBy == b.keys.all[0].id {
 		return nil
-	} else if b.wrappedBy == "" {
+	}
+	if b.wrappedBy == "" {
 		b.ring = ring{FirstSealed: firstID, Converting: !isNew, Listed: isNew}
 	}
 	b.ring.DataKeys = append(b.ring.DataKeys, randomKey())
@@ -101,7 +109,8 @@ func (b *Backend) TakeUpKey(firstID uint64, isNew bool) error {
 	return b.saveRing()
 }
 
-// FinishConverting comes once the vault holds all of the journal. It seals the records under some prefixes, and wipes the journal.
+// FinishConverting comes once the vault holds all of the journal. It seals the records under some
+// prefixes, and wipes the journal.
 func (b *Backend) FinishConverting(prefixes ...[]byte) error {
 	if !b.converting {
 		return nil
@@ -112,7 +121,10 @@ func (b *Backend) FinishConverting(prefixes ...[]byte) error {
 			changes = append(changes, seam.Change{Key: bytes.Clone(key), Value: append([]byte{}, value...)})
 			return nil
 		})
-		if err = cmp.Or(err, b.Vault().Write(changes...)); err != nil {
+		if err != nil {
+			return err
+		}
+		if err := b.Vault().Write(changes...); err != nil {
 			return err
 		}
 	}
@@ -123,13 +135,17 @@ func (b *Backend) FinishConverting(prefixes ...[]byte) error {
 	return b.saveRing()
 }
 
+// Keys returns those that it was given.
+func (b *Backend) Keys() *Keys { return b.keys }
+
 // Key names the key of the file that the store is encrypted with, or is "".
 func (b *Backend) Key() string { return b.wrappedBy }
 
 // IsFromBeforeTheKey is true of a blob that is not sealed in a store that is.
 func (b *Backend) IsFromBeforeTheKey(blob uint64) bool { return blob < b.firstSealed }
 
-// ListResidue notes which files may hold data from before the key. The store calls it once it has deleted all such blobs.
+// ListResidue notes which files may hold data from before the key. The store calls it once it has
+// deleted all such blobs.
 func (b *Backend) ListResidue() error {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -11,7 +11,8 @@ import (
 	"golang.org/x/crypto/chacha20poly1305"
 )
 
-// A file that is set aside stands alone. It is lines of JSON: a key of its own, wrapped, and then its parts, each sealed with its number.
+// A file that is set aside stands alone. It is lines of JSON: a key of its own, wrapped, and then
+// its parts, each sealed with its number.
 
 var inDamaged = []byte("damaged")
 

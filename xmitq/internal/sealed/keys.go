@@ -34,11 +34,13 @@ func randomKey() []byte {
 // NewKey returns a line for a key file.
 func NewKey() string { return keyPrefix + hex.EncodeToString(randomKey()) }
 
-// ParseKeys reads a key file: a key on each line, and comments that start with #. An error never quotes it.
+// ParseKeys reads a key file: a key on each line, and comments that start with #. An error never
+// quotes it.
 func ParseKeys(content []byte) (*Keys, error) {
 	keys := &Keys{}
 	for number, line := range strings.Split(string(content), "\n") {
-		if line, _, _ = strings.Cut(line, "#"); strings.TrimSpace(line) == "" {
+		line, _, _ = strings.Cut(line, "#")
+		if strings.TrimSpace(line) == "" {
 			continue
 		}
 		text, named := strings.CutPrefix(strings.ToLower(strings.TrimSpace(line)), keyPrefix)
@@ -55,7 +57,8 @@ func ParseKeys(content []byte) (*Keys, error) {
 	return keys, nil
 }
 
-// seal appends a random nonce and the ciphertext. The nonce has 192 bits, so it needs no state, and is safe through crashes and restored copies.
+// seal appends a random nonce and the ciphertext. The nonce has 192 bits, so it needs no state, and
+// is safe through crashes and restored copies.
 func seal(aead cipher.AEAD, dst, plain, place []byte) []byte {
 	dst = slices.Grow(dst, aead.NonceSize()+len(plain)+aead.Overhead())
 	nonce := dst[len(dst) : len(dst)+aead.NonceSize()]
@@ -91,7 +94,8 @@ func (k *Keys) unwrap(w wrapped, place []byte) ([]byte, error) {
 	for _, each := range k.all {
 		if secret, ok := unseal(each.aead, w.Sealed, place); ok {
 			return secret, nil
-		} else if each.id == w.By {
+		}
+		if each.id == w.By {
 			return nil, fmt.Errorf("key %s is the right one, but the record that it protects is damaged; restore a copy", w.By)
 		}
 	}

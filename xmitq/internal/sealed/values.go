@@ -18,12 +18,14 @@ type vault struct {
 	backend *Backend
 }
 
-// Get spells out a value that does not open, in hexadecimal. So it can be set aside, and can never pass for a message.
+// Get spells out a value that does not open, in hexadecimal. So it can be set aside, and can never
+// pass for a message.
 func (v vault) Get(key []byte) ([]byte, error) {
 	value, err := v.Vault.Get(key)
 	if value == nil || v.backend.isPlain(key) {
 		return value, err
-	} else if plain, ok := v.backend.unseal(value, inVault, key); ok {
+	}
+	if plain, ok := v.backend.unseal(value, inVault, key); ok {
 		return plain, nil
 	}
 	return hex.AppendEncode([]byte{}, value), nil
@@ -33,9 +35,11 @@ func (v vault) Records(prefix []byte, visit func(key, value []byte) error) (fail
 	err := v.Vault.Records(prefix, func(key, value []byte) error {
 		if v.backend.isPlain(key) {
 			return visit(key, value)
-		} else if plain, ok := v.backend.unseal(value, inVault, key); ok {
+		}
+		if plain, ok := v.backend.unseal(value, inVault, key); ok {
 			return visit(key, plain)
-		} else if v.backend.converting {
+		}
+		if v.backend.converting {
 			return visit(key, value)
 		}
 		failure = fmt.Errorf("record %x has been changed, or is another's", key)
@@ -56,7 +60,8 @@ func (v vault) Write(changes ...seam.Change) error {
 	return v.Vault.Write(changes...)
 }
 
-// journal starts each group with its generation and its number there. A group that is replayed, dropped or moved is then out of sequence.
+// journal starts each group with its generation and its number there. A group that is replayed,
+// dropped or moved is then out of sequence.
 type journal struct {
 	seam.Journal
 	backend *Backend
@@ -75,14 +80,16 @@ func (p groupPlace) nextIn(generation uint64) groupPlace {
 	return groupPlace{generation, p.number + 1}
 }
 
-// SealGroup returns what is to be appended for the journal's next group. That is valid until the next call.
+// SealGroup returns what is to be appended for the journal's next group. That is valid until the
+// next call.
 func (b *Backend) SealGroup(g seam.Written) seam.Written {
 	j := &b.journal
 	if b.wrappedBy == "" || len(g.Records) == 0 { // an empty one ends its generation
 		return g
 	}
 	const mostSpare = 2 << 20
-	if j.last = j.last.nextIn(g.Generation); cap(j.buffer) > mostSpare {
+	j.last = j.last.nextIn(g.Generation)
+	if cap(j.buffer) > mostSpare {
 		j.buffer = nil
 	}
 	place := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(j.buffer[:0], j.last.generation), j.last.number)
@@ -122,7 +129,8 @@ func (j *journal) Read(saved uint64) (seam.Replay, error) {
 			groups = append(groups, seam.Group{Missing: true})
 		}
 		if isLater {
-			groups, last = append(groups, seam.Group{Records: plain}), at
+			groups = append(groups, seam.Group{Records: plain})
+			last = at
 		}
 	}
 	replay.Groups = groups

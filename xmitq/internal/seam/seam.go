@@ -22,7 +22,8 @@ var (
 	ErrAway = errors.New("the database is away")
 	// ErrLeaseLost means that this process can never write the store again.
 	ErrLeaseLost = errors.New("the store's lease is lost")
-	// ErrUnreadable means that a value cannot be reached now. It may be whole, so nothing is given up for that.
+	// ErrUnreadable means that a value cannot be reached now. It may be whole, so nothing is given
+	// up for that.
 	ErrUnreadable = errors.New("part of the store cannot be read")
 )
 
@@ -39,7 +40,8 @@ type Backend interface {
 	MarkTakenOver(by string) error
 	// KeepDamaged saves what fill writes, for a person to look at, and says where.
 	KeepDamaged(name string, fill func(io.Writer) error) (where string, err error)
-	// Files names the files that can hold deleted values, or what was set aside. A name is never used again.
+	// Files names the files that can hold deleted values, or what was set aside. A name is never
+	// used again.
 	Files() []string
 }
 
@@ -48,7 +50,6 @@ type Identity struct {
 	ID      string
 	Created time.Time
 	Salt    uint64 // random, and part of every checksum
-	Place   string // differs between a store and its copies, where that can be told
 }
 
 // Lease makes this process the store's only writer. A backend holds it from its opening.
@@ -61,8 +62,9 @@ type Lease interface {
 
 // Room is the space that a store may grow into.
 type Room interface {
-	// Admit fails with [ErrNoSpace] unless the store may take on more, given the bytes that it has yet to write to the vault.
-	// A replacement frees as much as it adds, so it is allowed for longer.
+	// Admit fails with [ErrNoSpace] unless the store may take on more, given the bytes that it has
+	// yet to write to the vault. A replacement frees as much as it adds, so it is allowed for
+	// longer.
 	Admit(owed int64, replacement bool) error
 	Free() int64
 	// Refresh measures again. It fails with [ErrLeaseLost] once that is so.
@@ -114,21 +116,23 @@ type Vault interface {
 	Get(key []byte) ([]byte, error)
 	// Records visits, in key order, the records under prefix. visit must not keep its arguments.
 	Records(prefix []byte, visit func(key, value []byte) error) error
-	// Reach says why a blob cannot be read, without reading it. It is asked only before the lease is claimed.
+	// Reach says why a blob cannot be read, without reading it. It is asked only before the lease
+	// is claimed.
 	Reach(blob uint64) error
 
 	// Write applies changes durably and in order, though not atomically.
 	Write(changes ...Change) error
 	// DeleteBlobs returns the bytes that they held.
 	DeleteBlobs(ids []uint64) (freed int64, err error)
-	// DeleteStrayBlobs deletes those that known denies.
-	DeleteStrayBlobs(known func(id uint64) bool) error
+	// DeleteUnknownBlobs deletes those that known denies.
+	DeleteUnknownBlobs(known func(id uint64) bool) error
 	// Reclaim turns deleted values into free space. Before each step it asks what share
 	// of the bytes that the step rewrites must be garbage, and it stops when no step has that share.
 	Reclaim(ctx context.Context, share func() float64) error
 }
 
-// Change sets a record, or deletes it when Value is nil. A record of over 1,023 bytes must be overwritten, never deleted.
+// Change sets a record, or deletes it when Value is nil. A record of over 1,023 bytes must be
+// overwritten, never deleted.
 type Change struct{ Key, Value []byte }
 
 // BlobPrefix starts the key of every chunk, and no record's.

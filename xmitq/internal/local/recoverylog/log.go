@@ -36,7 +36,8 @@ type Log struct {
 	Files [2]File
 	Size  int64  // of each file
 	Salt  uint64 // keeps a message body from passing for a group
-	// Reached is a group that is known to have been synced. If Read does not find it, the log is damaged, not torn.
+	// Reached is a group that is known to have been synced. If Read does not find it, the log is
+	// damaged, not torn.
 	Reached Mark
 	// Synced is told of each group before its commits are answered.
 	Synced func(Mark) error
@@ -65,7 +66,10 @@ func (l *Log) Wipe() error {
 				return err
 			}
 		}
-		if err := cmp.Or(file.Truncate(l.Size), file.Sync()); err != nil {
+		if err := file.Truncate(l.Size); err != nil {
+			return err
+		}
+		if err := file.Sync(); err != nil {
 			return err
 		}
 	}
@@ -144,14 +148,16 @@ func (l *Log) parse(content []byte) (r run) {
 		}
 		size := headerSize + int(binary.LittleEndian.Uint32(content[at+16:]))
 		records := content[at+headerSize : min(at+size, len(content))]
-		r.groups, r.lastWhole = append(r.groups, seam.Group{Records: records}), seam.Checksum(0, records) == binary.LittleEndian.Uint32(content[at+20:])
+		r.groups = append(r.groups, seam.Group{Records: records})
+		r.lastWhole = seam.Checksum(0, records) == binary.LittleEndian.Uint32(content[at+20:])
 		at += padded(size)
 		r.Offset = int64(at)
 	}
 	return r
 }
 
-// Read takes a last group that fails its checksum for a torn write, unless it is known to have been synced.
+// Read takes a last group that fails its checksum for a torn write, unless it is known to have been
+// synced.
 func (l *Log) Read(saved uint64) (replay seam.Replay, err error) {
 	var runs []run
 	replay.Newest = l.Reached.Generation
@@ -161,7 +167,8 @@ func (l *Log) Read(saved uint64) (replay seam.Replay, err error) {
 			return replay, err
 		}
 		r := l.parse(content)
-		if replay.Newest = max(replay.Newest, r.Generation); r.Generation > saved {
+		replay.Newest = max(replay.Newest, r.Generation)
+		if r.Generation > saved {
 			runs = append(runs, r)
 		}
 	}
@@ -172,7 +179,8 @@ func (l *Log) Read(saved uint64) (replay seam.Replay, err error) {
 		if !ended || r.Generation != last.Generation+1 {
 			replay.Groups = append(replay.Groups, seam.Group{Missing: true})
 		}
-		replay.Groups, last, ended = append(replay.Groups, r.groups...), r, r.isEnded()
+		replay.Groups = append(replay.Groups, r.groups...)
+		last, ended = r, r.isEnded()
 	}
 	switch order := cmp.Or(cmp.Compare(last.Generation, l.Reached.Generation), cmp.Compare(last.Offset, l.Reached.Offset)); {
 	case order < 0 && l.Reached.Generation > saved:

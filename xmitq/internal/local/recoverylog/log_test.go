@@ -19,7 +19,8 @@ func (f *memoryFile) WriteAt(p []byte, at int64) (int, error) {
 	return copy((*f)[at:], p), nil
 }
 
-// logWith writes generation 1 and, after an empty record, generation 2. The log knows how far it has come.
+// logWith writes generation 1 and, after an empty record, generation 2. The log knows how far it
+// has come.
 func logWith(t *testing.T, records ...string) (l *Log, files *[2]memoryFile) {
 	files = &[2]memoryFile{}
 	l = &Log{Files: [2]File{&files[0], &files[1]}, Salt: 7, Synced: func(end Mark) error { l.Reached = end; return nil }}
@@ -38,7 +39,10 @@ func logWith(t *testing.T, records ...string) (l *Log, files *[2]memoryFile) {
 func replayed(l *Log, saved uint64) (groups []string) {
 	replay, _ := l.Read(saved)
 	for _, g := range replay.Groups {
-		groups = append(groups, map[bool]string{false: string(g.Records), true: "?"}[g.Missing])
+		if g.Missing {
+			g.Records = []byte("?")
+		}
+		groups = append(groups, string(g.Records))
 	}
 	return groups
 }
@@ -67,7 +71,8 @@ func TestOnlyThisStoresUnsavedGroupsAreRead(t *testing.T) {
 	}
 }
 
-// Whatever part of the last write reaches the disk, the groups before it are whole, and it is whole or absent.
+// Whatever part of the last write reaches the disk, the groups before it are whole, and it is whole
+// or absent.
 func FuzzTornTail(f *testing.F) {
 	f.Add("first", strings.Repeat("last", 3000), uint(5000), uint(512))
 	f.Add("first", "last", uint(0), uint(9))

@@ -9,8 +9,9 @@ import (
 	"github.com/zmqdr/zmqdr/xmitq/internal/seam"
 )
 
-// digestKey's record is rewritten in every transaction. Badger takes a damaged memtable for a torn write, and leaves out
-// a table that fails its checksum, both without an error. The digest shows that records are gone, or have come back.
+// digestKey's record is rewritten in every transaction. Badger takes a damaged memtable for a torn
+// write, and leaves out a table that fails its checksum, both without an error. The digest shows
+// that records are gone, or have come back.
 var digestKey = []byte{'d'}
 
 type digest struct {

@@ -71,33 +71,38 @@ func numbered(dir, extension string) (numbers []uint32, names map[uint32]string)
 	return slices.Sorted(maps.Keys(names)), names
 }
 
-// parseEntry reads the entry at the start of b: two bytes of flags, three varints, the key, the value and a checksum.
+// parseEntry reads the entry at the start of b: two bytes of flags, three varints, the key, the
+// value and a checksum.
 func parseEntry(b []byte) (e entry, ok bool) {
 	var keySize, valueSize, expiry uint64
 	var userMeta byte
 	c := field.Reader(b, field.Format{BigEndian: true})
 	c.Byte(&e.meta)
 	c.Byte(&userMeta)
-	if c.Uvarint(&keySize, &valueSize, &expiry); userMeta != 0 || expiry != 0 || keySize <= versionSize {
+	c.Uvarint(&keySize, &valueSize, &expiry)
+	if userMeta != 0 || expiry != 0 || keySize <= versionSize {
 		return e, false
 	}
 	var checksum int32
 	c.Slice(&e.key, int(keySize))
 	c.Slice(&e.value, int(valueSize))
 	c.Int32(&checksum)
-	if e.size = len(b) - len(c.Output()); c.Err() != nil || uint32(checksum) != seam.Checksum(0, b[:e.size-checksumSize]) {
+	e.size = len(b) - len(c.Output())
+	if c.Err() != nil || uint32(checksum) != seam.Checksum(0, b[:e.size-checksumSize]) {
 		return e, false
 	}
 	e.key, e.version = y.ParseKey(e.key), y.ParseTs(e.key)
 	return e, true
 }
 
-// entries yields a log file's entries. As Badger does, it stops at the first that is not sound, unless it is to search on.
+// entries yields a log file's entries. As Badger does, it stops at the first that is not sound,
+// unless it is to search on.
 func entries(content []byte, searchOn bool) iter.Seq[entry] {
 	return func(yield func(entry) bool) {
 		for at, end := logHeader, len(bytes.TrimRight(content, "\x00")); at < end; {
 			e, ok := parseEntry(content[at:])
-			switch e.at = at; {
+			e.at = at
+			switch {
 			case ok && !yield(e), !ok && !searchOn:
 				return
 			case ok:
@@ -144,7 +149,8 @@ func readMemtable(content []byte, searchOn bool, visit func(entry)) {
 	}
 }
 
-// readTable visits the entries of a sorted table. Of a damaged one it visits those before the first bad block and after the last.
+// readTable visits the entries of a sorted table. Of a damaged one it visits those before the first
+// bad block and after the last.
 func readTable(content []byte, visit func(entry)) (err error) {
 	defer func() {
 		if thrown := recover(); thrown != nil { // Badger's answer to a bad footer
@@ -203,7 +209,8 @@ func measure(dir string, file uint32) (e extent) {
 	for end, step := e.size, int64(4<<10); end > 0 && e.written == 0 && err == nil; end, step = end-step, min(2*step, 1<<20) {
 		start := max(end-step, 0)
 		block := make([]byte, end-start)
-		if _, err = f.ReadAt(block, start); len(bytes.TrimRight(block, "\x00")) > 0 {
+		_, err = f.ReadAt(block, start)
+		if len(bytes.TrimRight(block, "\x00")) > 0 {
 			e.written = start + int64(len(bytes.TrimRight(block, "\x00")))
 		}
 	}
@@ -219,7 +226,8 @@ func measure(dir string, file uint32) (e extent) {
 func describe(name string, err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("badger/%s is missing", name)
-	} else if _, isIO := errors.AsType[*fs.PathError](err); isIO {
+	}
+	if _, isIO := errors.AsType[*fs.PathError](err); isIO {
 		return fmt.Errorf("badger/%s cannot be read: %w", name, err)
 	}
 	first, _, _ := strings.Cut(err.Error(), "\n")

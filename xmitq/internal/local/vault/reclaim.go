@@ -31,8 +31,8 @@ func (v *Vault) DeleteBlobs(ids []uint64) (freed int64, err error) {
 	return v.deleteChunks(prefixes, func(uint64) bool { return true })
 }
 
-// DeleteStrayBlobs deletes those whose writer crashed, and those that Badger's collector brought back.
-func (v *Vault) DeleteStrayBlobs(known func(id uint64) bool) error {
+// DeleteUnknownBlobs deletes those whose writer crashed, and those that Badger's collector brought back.
+func (v *Vault) DeleteUnknownBlobs(known func(id uint64) bool) error {
 	_, err := v.deleteChunks([][]byte{{seam.BlobPrefix}}, func(id uint64) bool { return !known(id) })
 	return err
 }
@@ -56,8 +56,9 @@ func (v *Vault) deleteChunks(prefixes [][]byte, doomed func(id uint64) bool) (fr
 
 // Reclaim rewrites value-log files, the one with the most garbage first.
 func (v *Vault) Reclaim(ctx context.Context, share func() float64) error {
-	// Badger only ever considers the file with the most garbage, and cannot collect the one that it is writing.
-	// That one's count is hidden meanwhile, or it would stand in the way of all the others.
+	// Badger only ever considers the file with the most garbage, and cannot collect the one that it
+	// is writing. That one's count is hidden meanwhile, or it would stand in the way of all the
+	// others.
 	err, hidden := v.compact(), map[uint32]int64{}
 	for more := true; more && err == nil && ctx.Err() == nil; {
 		files, _ := numbered(v.dir, ".vlog")
@@ -97,19 +98,20 @@ func (v *Vault) compact() error {
 	return v.db.Flatten(1)
 }
 
-// eachGarbage visits the counts in DISCARD. Badger has that file mapped, so it sees what is written there.
+// eachGarbage visits the counts in DISCARD. Badger has that file mapped, so it sees what is written
+// there.
 func (v *Vault) eachGarbage(visit func(file uint32, garbage int64, set func(int64) error) error) (err error) {
 	f, err := os.OpenFile(filepath.Join(v.dir, discardName), os.O_RDWR, 0)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	slots, slot := bufio.NewReader(f), make([]byte, discardSlot)
-	for offset := int64(0); err == nil; offset += discardSlot {
-		if _, err := io.ReadFull(slots, slot); err != nil || binary.BigEndian.Uint64(slot) == 0 {
+	list, item := bufio.NewReader(f), make([]byte, discardEntry)
+	for offset := int64(0); err == nil; offset += discardEntry {
+		if _, err := io.ReadFull(list, item); err != nil || binary.BigEndian.Uint64(item) == 0 {
 			break
 		}
-		err = visit(uint32(binary.BigEndian.Uint64(slot)), int64(binary.BigEndian.Uint64(slot[8:])), func(garbage int64) error {
+		err = visit(uint32(binary.BigEndian.Uint64(item)), int64(binary.BigEndian.Uint64(item[8:])), func(garbage int64) error {
 			_, err := f.WriteAt(binary.BigEndian.AppendUint64(nil, uint64(garbage)), offset+8)
 			return err
 		})
@@ -155,9 +157,11 @@ func (v *Vault) collect(share float64, active uint32) (more bool, err error) {
 		return false, err
 	}
 	// Badger copies a file only as far as its first bad checksum, and then deletes all of it.
-	if sound, err := v.isSafeToCollect(file, path); err != nil {
+	sound, err := v.isSafeToCollect(file, path)
+	if err != nil {
 		return false, err
-	} else if !sound {
+	}
+	if !sound {
 		v.logger.log.Error("a file of the value log is damaged; its space comes back at the first start after its last message has left", "file", path)
 		return true, v.forgetGarbage(file)
 	}

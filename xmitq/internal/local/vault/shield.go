@@ -15,13 +15,14 @@ import (
 // This file prepares Badger's files for its opening, once the survey has found them whole.
 
 const (
-	discardName = "DISCARD"
-	discardSize = 1 << 20
-	discardSlot = 16 // a value-log file's number and its bytes of garbage, big-endian. A zero number ends the list.
+	discardName  = "DISCARD"
+	discardSize  = 1 << 20
+	discardEntry = 16 // a value-log file's number and its bytes of garbage, big-endian. A zero number ends the list.
 )
 
 func (s *survey) prepare() error {
-	// It holds nothing without encryption, and Badger makes a new one where it would refuse a damaged one.
+	// It holds nothing without encryption, and Badger makes a new one where it would refuse a
+	// damaged one.
 	if err := os.Remove(filepath.Join(s.dir, badger.KeyRegistryFileName)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -33,19 +34,22 @@ func (s *survey) prepare() error {
 		if err != nil {
 			return err
 		}
-		if newest = file; size > logHeader && len(garbage) < discardSize-2*discardSlot {
+		newest = file
+		if size > logHeader && len(garbage) < discardSize-2*discardEntry {
 			garbage = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(garbage, uint64(file)), uint64(max(size-s.pointed[file], 0)))
 		}
 	}
 	for file := range s.pointed {
 		newest = max(newest, file) // the number of a file that is gone is never used again
 	}
-	// Badger learns of garbage only as keys are compacted away, so it never hears of what a crash left with no key.
+	// Badger learns of garbage only as keys are compacted away, so it never hears of what a crash
+	// left with no key.
 	if err := disk.WriteFile(filepath.Join(s.dir, discardName), append(garbage, make([]byte, discardSize-len(garbage))...)); err != nil || newest == 0 {
 		return err
 	}
-	// Badger cuts its newest value-log file off at the first bad checksum, taking that for a torn write, so one damaged
-	// byte would cost every later body. It gets an empty file to do that to. A torn tail does no harm, since nothing names it.
+	// Badger cuts its newest value-log file off at the first bad checksum, taking that for a torn
+	// write, so one damaged byte would cost every later body. It gets an empty file to do that to.
+	// A torn tail does no harm, since nothing names it.
 	return disk.WriteFile(filepath.Join(s.dir, valueLogName(newest+1)), make([]byte, logHeader))
 }
 

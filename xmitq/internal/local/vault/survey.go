@@ -2,7 +2,6 @@ package vault
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -123,7 +122,8 @@ func (s *survey) add(e entry) {
 	}
 }
 
-// findUnindexed adds the chunks in the value log of which the index knows nothing, not even their deletion.
+// findUnindexed adds the chunks in the value log of which the index knows nothing, not even their
+// deletion.
 func (s *survey) findUnindexed() {
 	files, names := numbered(s.dir, ".vlog")
 	for _, file := range files {
@@ -155,7 +155,8 @@ func (s *survey) checkDigest(expected Expectation) error {
 	var saved digest
 	value, _ := s.Get(digestKey) // it is never in the value log
 	_, err := field.Decode(value, field.Format{}, &saved)
-	switch s.digest.revision = saved.revision; {
+	s.digest.revision = saved.revision
+	switch {
 	case !expected.Digest:
 		return nil
 	case saved.revision < expected.Revision:
@@ -204,7 +205,8 @@ func (s *survey) Get(key []byte) ([]byte, error) {
 	found := s.keys[string(key)]
 	if found.deleted {
 		return nil, nil
-	} else if found.at == (pointer{}) {
+	}
+	if found.at == (pointer{}) {
 		return found.value, nil
 	}
 	if err := s.reach(found.at); err != nil {
@@ -219,7 +221,8 @@ func (s *survey) Get(key []byte) ([]byte, error) {
 	if _, err := f.ReadAt(whole, int64(found.at.offset)); err != nil {
 		return nil, fmt.Errorf("%w: %w", seam.ErrUnreadable, err)
 	}
-	// The value is found by its key, so that a damaged length does not hide it. The store's own checksums judge it.
+	// The value is found by its key, so that a damaged length does not hide it. The store's own
+	// checksums judge it.
 	start := max(bytes.Index(whole, key), 0) + len(key) + versionSize
 	return whole[min(start, len(whole)):max(len(whole)-checksumSize, min(start, len(whole)))], nil
 }
@@ -237,7 +240,10 @@ func (s *survey) Records(prefix []byte, visit func(key, value []byte) error) err
 		if err != nil && s.salvaging {
 			continue // it is among the findings
 		}
-		if err = cmp.Or(err, visit([]byte(key), value)); err != nil {
+		if err != nil {
+			return err
+		}
+		if err := visit([]byte(key), value); err != nil {
 			return err
 		}
 	}

@@ -23,7 +23,8 @@ import (
 )
 
 const (
-	// maxInline is the largest value that stays out of the value log. Badger's collector can bring back a deleted key whose value is larger.
+	// maxInline is the largest value that stays out of the value log. Badger's collector can bring
+	// back a deleted key whose value is larger.
 	maxInline = 1023
 	// One transaction holds this much at most, well within what Badger allows.
 	txnChanges = 2000
@@ -37,11 +38,13 @@ type Vault struct {
 	db     *badger.DB
 	space  *disk.Space
 	logger *badgerLogger
-	// Of the value-log files that were there at the start: those with no value left, and where each one's last value ends.
+	// Of the value-log files that were there at the start: those with no value left, and where each
+	// one's last value ends.
 	unused    map[uint32]bool
 	indexedTo map[uint32]int64
 
-	// writing is held for each transaction. Badger fails writes while it compacts, and its collector races with them.
+	// writing is held for each transaction. Badger fails writes while it compacts, and its
+	// collector races with them.
 	writing sync.Mutex
 	digest  digest
 	wrote   func(revision uint64) error
@@ -99,7 +102,8 @@ func (v *Vault) Open(space *disk.Space, log *slog.Logger, wrote func(revision ui
 	return err
 }
 
-// Close closes the database. On a disk that has failed Badger would try for ever, so it is left to end with the process.
+// Close closes the database. On a disk that has failed Badger would try for ever, so it is left to
+// end with the process.
 func (v *Vault) Close() error {
 	if v.db == nil {
 		return nil
@@ -123,7 +127,8 @@ func (v *Vault) commit(changes []seam.Change) (n int, err error) {
 	defer txn.Discard()
 	for size := 0; n < min(len(changes), txnChanges) && size < txnBytes; n++ {
 		c := changes[n]
-		if size += len(c.Key); len(c.Value) <= maxInline {
+		size += len(c.Key)
+		if len(c.Value) <= maxInline {
 			size += len(c.Value)
 		}
 		if isRecord(c.Key) {
@@ -161,7 +166,8 @@ func valueIn(txn *badger.Txn, key []byte) ([]byte, error) {
 	item, err := txn.Get(key)
 	if errors.Is(err, badger.ErrKeyNotFound) {
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	value, err := item.ValueCopy(nil)
@@ -171,7 +177,8 @@ func valueIn(txn *badger.Txn, key []byte) ([]byte, error) {
 	return value, err
 }
 
-// Get tells a value that cannot be reached from one that is damaged. For both, Badger gives an empty value, no error, and a line in its log.
+// Get tells a value that cannot be reached from one that is damaged. For both, Badger gives an
+// empty value, no error, and a line in its log.
 func (v *Vault) Get(key []byte) (value []byte, err error) {
 	if v.survey != nil {
 		return v.survey.Get(key)
@@ -220,7 +227,8 @@ func (v *Vault) scan(prefix []byte, visit func(*badger.Item) error) error {
 	})
 }
 
-// badgerLogger also catches the failures that Badger logs and then ignores: of a value-log sync, and of a read.
+// badgerLogger also catches the failures that Badger logs and then ignores: of a value-log sync,
+// and of a read.
 type badgerLogger struct {
 	log         *slog.Logger
 	failure     atomic.Pointer[error]

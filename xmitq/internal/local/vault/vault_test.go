@@ -19,6 +19,9 @@ import (
 	"github.com/dgraph-io/badger/v4"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
 	"github.com/zmqdr/zmqdr/xmitq/internal/disk"
 	"github.com/zmqdr/zmqdr/xmitq/internal/seam"
 )
@@ -33,10 +36,10 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func same(t *testing.T, what string, got, want any) {
+func same[T any](t *testing.T, what string, got, want T) {
 	t.Helper()
-	if got, want := fmt.Sprint(got), fmt.Sprint(want); got != want {
-		t.Fatalf("%s: got %.300s, want %.300s", what, got, want)
+	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty(), cmpopts.EquateErrors()); diff != "" {
+		t.Fatalf("%s (-want +got):\n%s", what, diff)
 	}
 }
 
@@ -165,7 +168,7 @@ func TestAValueThatIsOutOfReachIsAnError(t *testing.T) {
 func TestTheNumberOfAMissingFileIsNotUsedAgain(t *testing.T) {
 	dir := killed(t, withBlobs(t, 3))
 	must(t, os.Remove(filepath.Join(dir, valueLogName(1))))
-	same(t, "Badger alone starts with", valueLogs(alone(t, killed(t, &Vault{dir: dir}))), []int{1})
+	same(t, "Badger alone starts with", valueLogs(alone(t, killed(t, &Vault{dir: dir}))), []uint32{1})
 	same(t, "the vault uses that number", slices.Contains(valueLogs(open(t, dir)), 1), false)
 }
 
@@ -205,9 +208,9 @@ func TestADamagedFileIsNotCollected(t *testing.T) {
 	same(t, "after Badger's own collection", isWhole(unguarded, 70), false)
 }
 
-func TestStrayBlobsAreDeleted(t *testing.T) {
+func TestUnknownBlobsAreDeleted(t *testing.T) {
 	v := withBlobs(t, 3)
-	must(t, v.DeleteStrayBlobs(func(id uint64) bool { return id == 2 }))
+	must(t, v.DeleteUnknownBlobs(func(id uint64) bool { return id == 2 }))
 	same(t, "left", []bool{isWhole(v, 1), isWhole(v, 2), isWhole(v, 3)}, []bool{false, true, false})
 }
 

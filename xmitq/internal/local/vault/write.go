@@ -19,7 +19,8 @@ type write struct {
 	outcome chan error
 }
 
-// waitingWrites lets writes share a transaction, whose three syncs cost as much as writing half a mebibyte.
+// waitingWrites lets writes share a transaction, whose three syncs cost as much as writing half a
+// mebibyte.
 type waitingWrites struct {
 	turn   chan struct{} // holds a value while one caller writes for all
 	mu     sync.Mutex

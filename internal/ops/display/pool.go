@@ -1,0 +1,81 @@
+package display
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// rolloutTime is how long the members of a pool may differ after the latest start or reload of any.
+const rolloutTime = 10 * time.Minute
+
+// Member is a store of the pool, and the gateway that holds it.
+type Member struct {
+	Store  string         `json:"store"`
+	State  MemberState    `json:"state"`
+	Owner  string         `json:"owner"`
+	Depths map[string]int `json:"depths"` // as last reported, of the queues that hold anything
+	Setup
+}
+
+// MemberState says who holds a store, and so how far its depths can be trusted.
+type MemberState string
+
+// The states of a member.
+const (
+	Served   MemberState = "served"
+	Draining MemberState = "draining" // by an adopter, or by movemsgs
+	Closed   MemberState = "closed"   // it has no owner, and its depths are final
+	Silent   MemberState = "silent"   // it may hold more than it last reported
+)
+
+// Setup is what the members of a pool should have in common. A gateway of 0.2.0 publishes none.
+type Setup struct {
+	Version string    `json:"version"`
+	Digest  string    `json:"digest"`
+	Key     string    `json:"key"`
+	Since   time.Time `json:"since,omitzero"` // its latest start or reload
+}
+
+// Title names the store, and its owner if it has one.
+func (m Member) Title() string {
+	if m.Owner == "" {
+		return "store " + m.Store
+	}
+	return fmt.Sprintf("store %s (%s)", m.Store, m.Owner)
+}
+
+// DescribeSetup leaves out the time, so members that agree have the same text.
+func (s Setup) DescribeSetup() string {
+	if s.Digest == "" {
+		return "version, routing file and key not published"
+	}
+	return fmt.Sprintf("zmqdr %s, routing file %s, key %s", s.Version, s.Digest, cmp.Or(s.Key, "none"))
+}
+
+func (d *Snapshot) poolProblems() (problems []Problem) {
+	if d.Store.Database != nil && len(d.Pool) == 0 {
+		return []Problem{{Title: "The rest of the pool is not known", Reason: "the database has not listed its stores", Command: "zmqdr stores"}}
+	}
+	var setups, lines []string
+	isRollingOut := false
+	for _, m := range d.Pool {
+		if m.State == Silent && m.Store != d.Store.ID && d.Store.Left[m.Store] == "" {
+			problems = append(problems, Problem{
+				Title: "Store " + m.Store + " does not answer", Command: "zmqdr stores",
+				Reason: "it may hold more than it last reported; start its gateway, or wait for another to adopt it",
+			})
+		}
+		if m.State == Served {
+			setups = append(setups, m.DescribeSetup())
+			lines = append(lines, m.Title()+": "+m.DescribeSetup())
+			isRollingOut = isRollingOut || d.Time.Sub(m.Since) < rolloutTime
+		}
+	}
+	if len(slices.Compact(setups)) > 1 && !isRollingOut {
+		problems = append(problems, Problem{Title: "The members of the pool differ", Reason: strings.Join(lines, "\n")})
+	}
+	return problems
+}

@@ -1,0 +1,109 @@
+package torture
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/zmqdr/zmqdr/internal/ops/display"
+	"github.com/zmqdr/zmqdr/test/rig"
+)
+
+// The queues on which messages end: on each target, at home, and in the gateway.
+const (
+	remoteQueue = "EVENTS"
+	homeQueue   = "OTHER"
+	localQueue  = "LOCAL"
+)
+
+// regions are what `when` chooses by. A message has its own in ReplyToQ. The last matches no `when`.
+var regions = []string{"EU", "UK", "US"}
+
+// file is the routing file: a queue for each bind, each with a route through Xn to each target Tn.
+type file struct {
+	draw
+	targets []string // addresses
+	home    string
+
+	edition      int
+	withoutRoute int // from 1. Its transmission queue stays
+	otherWhen    bool
+	otherKey     bool
+}
+
+func (f file) String() string {
+	var b strings.Builder
+	b.WriteString("routed_queues:\n")
+	for _, bind := range f.binds() {
+		fmt.Fprintf(&b, "  %s: {bind: %[1]s, description: e%d, routes: [%s]", bind, f.edition, f.routes())
+		if bind == "key" && f.otherKey {
+			b.WriteString(`, key: "body[0:4]"`)
+		} else if bind == "key" {
+			b.WriteString(", key: Root.MQMD.CorrelId")
+		}
+		if f.has("swing-after") {
+			fmt.Fprintf(&b, ", swing_after: 50ms, swing_all: %t", f.has("swing-all"))
+		}
+		b.WriteString("}\n")
+	}
+	b.WriteString("xmitqs:\n")
+	for i, address := range f.targets {
+		fmt.Fprintf(&b, "  X%d: {channel: {svrconn: %s, conname: %q, timeout: 1s}}\n", i+1, rig.Channel, address)
+	}
+	fmt.Fprintf(&b, "local_queues: {%s: }\n", localQueue)
+	if f.has("home") {
+		fmt.Fprintf(&b, "home: {channel: {svrconn: %s, conname: %q}, sync_queue: SYNC}\n", rig.Channel, f.home)
+	}
+	return b.String()
+}
+
+// routes sends, with `when`, the first two regions to T1 or T2 and the last to T3.
+func (f file) routes() string {
+	whens := []string{"Root.MQMD.ReplyToQ = 'EU'", "Root.MQMD.ReplyToQ IN ('EU', 'UK')"}
+	if f.otherWhen {
+		whens[0] = "Root.MQMD.ReplyToQ <> 'US'"
+	}
+	var routes []string
+	for i := range f.targets {
+		route := fmt.Sprintf("xmitq: X%d, remote_queue: %s, remote_qmgr: T%[1]d", i+1, remoteQueue)
+		if f.has("when") && i < len(whens) {
+			route += fmt.Sprintf(", when: %q", whens[i])
+		}
+		if i+1 != f.withoutRoute {
+			routes = append(routes, "{"+route+"}")
+		}
+	}
+	return strings.Join(routes, ", ")
+}
+
+// editDescription changes nothing that matters. Every other edit ends with it.
+func (r *run) editDescription() {
+	r.file.edition++
+	for _, g := range r.gateways {
+		g.WriteRoutes(r.file.String())
+	}
+	r.awaitAll("a reload", func(s *display.Snapshot) bool { return s.Queues[0].Description == fmt.Sprint("e", r.file.edition) })
+}
+
+// editRoutes takes a route out of the file, and puts back the one that was out.
+func (r *run) editRoutes() {
+	if !r.has("when") {
+		r.file.withoutRoute = (r.file.withoutRoute + 1 + r.random.IntN(3)) % 4
+		r.editDescription()
+		return
+	}
+	// Only the first leaves every region a route. Its `when` goes and comes with it.
+	r.file.withoutRoute = 1 - r.file.withoutRoute
+	during(&r.ledger.edits, time.Now(), r.editDescription)
+}
+
+func (r *run) editWhen() {
+	r.file.otherWhen = !r.file.otherWhen
+	during(&r.ledger.edits, time.Now(), r.editDescription)
+}
+
+// editKey changes between two places in a message that both hold its key.
+func (r *run) editKey() {
+	r.file.otherKey = !r.file.otherKey
+	during(&r.ledger.edits, time.Now(), r.editDescription)
+}

@@ -1,0 +1,45 @@
+package xmitq
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/zmqdr/zmqdr/xmitq/internal/seam"
+)
+
+// room decides whether the store may take on more. It keeps space for all that is acknowledged or
+// may yet be, so that the sweeper never finds the disk full by our own doing.
+type room struct {
+	place       seam.Room
+	failed      context.Context // the store's
+	uncommitted atomic.Int64    // bytes that open units hold in memory
+	unswept     atomic.Int64    // bytes that are committed and not yet in the vault
+}
+
+func (r *room) owed() int64 { return r.unswept.Load() + r.uncommitted.Load() }
+
+// admit says why nothing more can be stored now, or is nil. See [seam.Room] for a replacement.
+func (r *room) admit(replacement bool) error {
+	if err := context.Cause(r.failed); err != nil {
+		return err
+	}
+	return r.place.Admit(r.owed(), replacement)
+}
+
+// await is admit, but waits a while for a database that is away.
+func (r *room) await(replacement bool) error {
+	const every, longest = 20 * time.Millisecond, 10 * time.Second
+	err := r.admit(replacement)
+	for waited := time.Duration(0); errors.Is(err, ErrAway) && waited < longest; waited += every {
+		time.Sleep(every)
+		err = r.admit(replacement)
+	}
+	return err
+}
+
+func (r *room) isFull() bool { return r.admit(false) != nil }
+
+// isShort reports whether the store is close to refusing puts.
+func (r *room) isShort() bool { return r.place.Admit(r.owed()+64<<20, false) != nil }
