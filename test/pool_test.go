@@ -246,7 +246,7 @@ func TestASalvagesStopSurvivesMovemsgs(t *testing.T) {
 	connect(t, old).put1("RQ", "a")
 	name := "X1@" + old.Display().Store.ID
 	old.Kill()
-	db.Do("UPDATE zmqdr_stores SET expires = now()", "UPDATE zmqdr_fences SET writes = writes + 1 WHERE stream = 'journal'") // a group is missing
+	db.Do("UPDATE zmqdr_stores SET expires = now()", "UPDATE zmqdr_fences SET writes = zmqdr_appended(store) + 1 WHERE stream = 'journal'") // a group is missing
 	contains(t, old.Run("salvage", dir, "--store", old.Flags[1]), "are stopped")
 	old.Start().Run("movemsgs", "--from", dir)
 	same(t, "its channel", old.Xmitq(name).ChannelState, channel.Stopped)

@@ -135,7 +135,7 @@ func TestOpeningAPool(t *testing.T) {
 	wrong := try(strings.Replace(url, "@", "x@", 1), "POOL")
 	fails(t, "a wrong password", wrong, "password authentication failed")
 	same(t, "worth a wait: that, and no server", []bool{errors.Is(wrong, ErrAway), errors.Is(try(postgres.URL(freeAddress(t)), "POOL"), ErrAway)}, []bool{false, true})
-	db.Do("UPDATE zmqdr_schema SET version = 2")
+	db.Do("UPDATE zmqdr_schema SET version = version + 1")
 	fails(t, "a newer schema", try(url, "POOL"), "newer zmqdr")
 	db.Set("fsync", "off")
 	fails(t, "fsync off", try(url, "POOL"), "fsync = off")

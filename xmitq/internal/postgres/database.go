@@ -1,5 +1,5 @@
 // Package postgres keeps stores in PostgreSQL: a row for each group is the journal, a table of keys
-// the vault, and an epoch in each write the lease. schema.sql has the tables, and the statements
+// the vault, and an epoch in each write the lease. schema/ has the tables, and the statements
 // that write.
 package postgres
 
@@ -19,15 +19,9 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/zmqdr/zmqdr/xmitq/internal/seam"
-
-	_ "embed"
 )
 
-//go:embed schema.sql
-var schema string
-
 const (
-	schemaVersion = 1
 	// answerTimeout is how long one try waits before it is repeated on another connection.
 	answerTimeout = 10 * time.Second
 	retryEvery    = 100 * time.Millisecond
@@ -227,52 +221,4 @@ func rowsInto[T any](list *[]T, sql string, args ...any) call {
 		*list, err = pgx.CollectRows(rows, pgx.RowToStructByPos[T])
 		return err
 	}
-}
-
-// prepare checks the schema's version. If create is set, it first makes one that is not there; of
-// several at once, one does.
-func (d *database) prepare(ctx context.Context, create bool) error {
-	const lock, undefinedTable = 0x7A6D716472, "42P01" // "zmqdr"
-	var version int
-	read := func(ctx context.Context, c *pgx.Conn) error {
-		return c.QueryRow(ctx, "SELECT version FROM zmqdr_schema").Scan(&version)
-	}
-	err := d.try(ctx, read)
-	if codeOf(err) == undefinedTable {
-		if err := d.refuseHiddenTables(ctx); err != nil {
-			return err
-		}
-	}
-	if codeOf(err) == undefinedTable && create {
-		const duplicateTable = "42P07"
-		if err = d.try(ctx, exec(fmt.Sprintf("SELECT pg_advisory_xact_lock(%d);\n%s", lock, schema))); err == nil || codeOf(err) == duplicateTable {
-			err = d.try(ctx, read)
-		} else {
-			err = fmt.Errorf("create zmqdr's tables, for which the user needs CREATE on a schema in its search_path: %w", err)
-		}
-	}
-	switch {
-	case codeOf(err) == undefinedTable:
-		return errors.New("the database holds no store of zmqdr's; check its name and the search_path")
-	case errors.Is(err, seam.ErrAway) && (errors.Is(err, errNoFsync) || errors.Is(err, errPooler) || codeOf(err) != "" && !isPassing(err)):
-		return d.trouble.Load().cause // a refused login, say, which waiting will not mend
-	case err == nil && version > schemaVersion:
-		return fmt.Errorf("the database has schema %d and this version reads up to %d; use a newer zmqdr", version, schemaVersion)
-	}
-	return err
-}
-
-// refuseHiddenTables fails if the tables are in a schema that this login does not see, since a second
-// set would be an empty pool. A URL whose search_path is the current schema asks for just that.
-func (d *database) refuseHiddenTables(ctx context.Context) error {
-	var hidden []struct{ Schema string }
-	err := d.try(ctx, rowsInto(&hidden, `
-		SELECT relnamespace::regnamespace::text FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
-		WHERE relname = 'zmqdr_schema' AND nspname <> ALL (current_schemas(false)) AND current_schema() IS DISTINCT FROM $1`,
-		d.hosts.configs[0].RuntimeParams["search_path"]))
-	if len(hidden) > 0 {
-		return fmt.Errorf("zmqdr's tables are in the schema %s, which is not on this user's search_path, or lacks its USAGE; "+
-			"mend that, or for separate tables add search_path=ANOTHER_SCHEMA to the URL", hidden[0].Schema)
-	}
-	return err
 }

@@ -21,7 +21,7 @@ import (
 type Options struct {
 	// Name is the pool's. With none, stores of any pool can be listed and claimed, and none made.
 	Name string
-	// Create makes the schema if it is not there.
+	// Create makes the schema if it is not there, and upgrades an older one.
 	Create   bool
 	Owner    string
 	Lease    time.Duration
@@ -113,7 +113,7 @@ func (p *Pool) Create(ctx context.Context) (*Store, error) {
 	// A try that went unanswered may still wait for a standby. With the same id, the next waits
 	// behind it and times out, and they do not pile up.
 	id := *cmp.Or(p.unanswered.Swap(nil), new(fmt.Sprintf("%012x", seam.RandomSalt()>>16)))
-	s, err := p.lease(ctx, id, "zmqdr_create($1, $2, $3, $4, $5)", id, p.options.Name, int64(seam.RandomSalt()), p.options.Owner, p.options.Lease)
+	s, err := p.lease(ctx, id, "zmqdr_make($1, $2, $3, $4, $5)", id, p.options.Name, int64(seam.RandomSalt()), p.options.Owner, p.options.Lease)
 	const uniqueViolation = "23505"
 	if errors.Is(err, seam.ErrAway) {
 		p.unanswered.Store(&id)
@@ -135,7 +135,7 @@ func (p *Pool) Claim(ctx context.Context, l Listing, adopting bool) (*Store, err
 		return nil, err
 	}
 	const unlessRenewed = `(SELECT id FROM zmqdr_stores WHERE id = $1 AND (owner = '' OR expires = $6) FOR NO KEY UPDATE) s,
-		zmqdr_claim(s.id, $2, $3, $4, $5)`
+		zmqdr_take(s.id, $2, $3, $4, $5)`
 	return p.lease(ctx, l.ID, unlessRenewed, l.ID, l.Epoch, p.options.Owner, p.options.Lease, adopting, expired)
 }
 

@@ -102,7 +102,8 @@ func (s *Store) renew() {
 	r := &renewal{began: time.Now()}
 	err := s.db.try(s.life, func(ctx context.Context, c *pgx.Conn) error {
 		return c.QueryRow(ctx, `
-			UPDATE zmqdr_stores SET expires = clock_timestamp() + $3, depths = coalesce($4, depths) WHERE id = $1 AND epoch = $2 AND owner <> ''
+			UPDATE zmqdr_stores SET expires = clock_timestamp() + $3, depths = coalesce($4, depths), appends = zmqdr_appended(id)
+			WHERE id = $1 AND epoch = $2 AND owner <> ''
 			RETURNING current_setting('synchronous_standby_names')`, s.identity.ID, s.epoch, s.pool.options.Lease, s.report()).Scan(&r.standbys)
 	})
 	r.took = time.Since(r.began)
@@ -152,7 +153,9 @@ func (s *Store) Release() error {
 	s.workers.Wait()
 	ctx, cancel := context.WithTimeout(context.Background(), lastChance)
 	defer cancel()
-	_ = s.db.try(ctx, exec("UPDATE zmqdr_stores SET owner = '', expires = clock_timestamp(), depths = coalesce($3, depths) WHERE id = $1 AND epoch = $2", s.identity.ID, s.epoch, s.report()))
+	_ = s.db.try(ctx, exec(`
+		UPDATE zmqdr_stores SET owner = '', expires = clock_timestamp(), depths = coalesce($3, depths), appends = zmqdr_appended(id)
+		WHERE id = $1 AND epoch = $2`, s.identity.ID, s.epoch, s.report()))
 	return nil
 }
 
