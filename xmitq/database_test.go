@@ -2,6 +2,7 @@ package xmitq
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"testing"
 
@@ -56,4 +57,64 @@ func TestTheSchemaIsUpgradedUnderAnOldMember(t *testing.T) {
 	must(t, commitOne(made, 1, 10))
 	same(t, "the schemas of the old member's store, one claimed and one made",
 		db.Ask("SELECT array_agg(schema ORDER BY id <> 'old') FROM zmqdr_stores"), "{1,2,2}")
+}
+
+func TestGroupsAreCompressedWithAKeyAndWithout(t *testing.T) {
+	t.Parallel()
+	const messages, size = 30, 100_000 // several pieces
+	for _, keys := range []*Keys{nil, keysOf(t, NewKey())} {
+		db := newDatabase(t)
+		p, err := OpenPool(t.Context(), db.URL(), PoolOptions{Name: "POOL", Keys: keys, DataDir: t.TempDir()})
+		must(t, err)
+		t.Cleanup(p.Close)
+		s, err := p.Create(t.Context())
+		must(t, err)
+		s.stop() // so that nothing is swept
+		u := s.Begin()
+		for range messages {
+			put(t, u, Target{Queue: s.Queue("Q")}, 7, size, 0)
+		}
+		must(t, errors.Join(u.Commit(), s.release()))
+		same(t, "under a fifth is stored", db.Ask(fmt.Sprint("SELECT sum(length(records)) < ", messages*size/5, " FROM zmqdr_journal")), "true")
+		listed, err := p.Choose(t.Context(), "", s.ID())
+		must(t, err)
+		report, err := p.Verify(t.Context(), listed, nil)
+		same(t, "whole", []any{report.Whole(), report.Queues[0].Whole, err}, []any{true, messages, nil})
+		db.Do("UPDATE zmqdr_journal SET records = substr(records, 1, length(records) - 1)")
+		_, err = tryClaim(p, s.ID())
+		fails(t, "a group that is cut short", err, "recovery log is damaged")
+	}
+}
+
+func TestAppendsLeaveNoVersionsForASnapshotToHold(t *testing.T) {
+	t.Parallel()
+	db := newDatabase(t)
+	s := create(t, join(t, db.URL()))
+	const version = "SELECT xmin FROM zmqdr_fences WHERE stream = 'journal'"
+	before := db.Ask(version)
+	must(t, errors.Join(commitOne(s, 1, 10), commitOne(s, 2, 10)))
+	same(t, "the fence's version, and the appends", []string{db.Ask(version), db.Ask("zmqdr_appended('" + s.ID() + "')")}, []string{before, "2"})
+}
+
+func TestAClaimWaitsForAnAppendThatIsUnderWay(t *testing.T) {
+	t.Parallel()
+	db := newDatabase(t)
+	must(t, tryOpen(t, db.URL()))
+	owner := login(t, db)
+	epoch := db.Ask("SELECT held FROM zmqdr_make('s', 'POOL', 1, 'OWNER', '0')")
+	must(t, owner("BEGIN; SELECT zmqdr_append('s', "+epoch+", 1, 0, 1, 'a')"))
+	seen := make(chan string)
+	go func() { seen <- db.Ask("SELECT appends FROM zmqdr_take('s', " + epoch + ", 'NEXT', '5 s', false)") }()
+	db.Await("EXISTS (SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND query LIKE '%zmqdr_take(''s''%')")
+	must(t, owner("COMMIT"))
+	same(t, "the appends that the claim saw", <-seen, "1")
+	fails(t, "the next append", owner("SELECT zmqdr_append('s', "+epoch+", 2, 0, 1, 'b')"), "lease is lost")
+}
+
+func TestADeletedNoteLeavesNoRow(t *testing.T) {
+	t.Parallel()
+	db := newDatabase(t)
+	notes := join(t, db.URL()).Notes(t.Context())
+	must(t, errors.Join(notes.SetNote("kept", []byte("a")), notes.SetNote("gone", []byte("b")), notes.SetNote("gone", nil), notes.SetNote("never", nil)))
+	same(t, "rows", db.Ask("SELECT array_agg(key ORDER BY key) FROM zmqdr_notes"), "{asked,kept}")
 }

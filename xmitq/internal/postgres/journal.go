@@ -7,7 +7,7 @@ import (
 	"github.com/zmqdr/zmqdr/xmitq/internal/seam"
 )
 
-// journal is a [seam.Journal].
+// journal is a [seam.RemoteJournal].
 type journal struct {
 	store   *Store
 	writes  atomic.Int64 // the number of the last group that is confirmed
@@ -16,6 +16,8 @@ type journal struct {
 	mu   sync.Mutex
 	ends map[uint64]int64 // the number of each generation's last group
 }
+
+func (*journal) Remote() {}
 
 func (j *journal) Capacity() int64 { return j.store.pool.options.LogSize }
 

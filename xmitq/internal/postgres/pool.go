@@ -210,11 +210,14 @@ func (b book) Note(key string) []byte { return (*b.pool.notes.Load())[key] }
 func (b book) NoteKeys(prefix string) []string { return b.pool.notes.Load().Keys(prefix) }
 
 func (b book) SetNote(key string, value []byte) error {
-	const statement = "INSERT INTO zmqdr_notes VALUES ($1, $2, $3) ON CONFLICT (pool, key) DO UPDATE SET value = $3"
 	p := b.pool
+	write := exec("INSERT INTO zmqdr_notes VALUES ($1, $2, $3) ON CONFLICT (pool, key) DO UPDATE SET value = $3", p.options.Name, key, value)
+	if len(value) == 0 { // a repeat finds no row, and must still wait for the standbys
+		write = exec(confirmed+"DELETE FROM zmqdr_notes WHERE pool = $1 AND key = $2", p.options.Name, key)
+	}
 	p.notesTurn.Lock()
 	defer p.notesTurn.Unlock()
-	if err := p.db.ask(b.ctx, exec(statement, p.options.Name, key, append([]byte{}, value...))); err != nil {
+	if err := p.db.ask(b.ctx, write); err != nil {
 		return err
 	}
 	notes := maps.Clone(*p.notes.Load())

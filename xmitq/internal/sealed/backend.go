@@ -60,6 +60,7 @@ func Wrap(inner seam.Backend, keys *Keys, plain []byte) (*Backend, error) {
 		return b.wrappedBy == "" || bytes.Equal(key, plain) || key[0] == seam.BlobPrefix && seam.BlobOf(key) < b.firstSealed
 	}
 	b.journal = journal{Journal: inner.Journal(), backend: b}
+	_, b.journal.packs = inner.Journal().(seam.RemoteJournal)
 	record, err := inner.Vault().Get(ringKey)
 	if err != nil && keys != nil {
 		return nil, fmt.Errorf("the record of its keys cannot be read; if it was never encrypted, leave out --key-file: %w", err)

@@ -67,6 +67,8 @@ type journal struct {
 	backend *Backend
 	last    groupPlace
 	buffer  []byte
+	packs   bool // it compresses groups, with or without a key
+	packed  []byte
 }
 
 type groupPlace struct{ generation, number uint64 }
@@ -84,15 +86,14 @@ func (p groupPlace) nextIn(generation uint64) groupPlace {
 // next call.
 func (b *Backend) SealGroup(g seam.Written) seam.Written {
 	j := &b.journal
+	if j.packs {
+		g.Records = j.pack(g.Records)
+	}
 	if b.wrappedBy == "" || len(g.Records) == 0 { // an empty one ends its generation
 		return g
 	}
-	const mostSpare = 2 << 20
 	j.last = j.last.nextIn(g.Generation)
-	if cap(j.buffer) > mostSpare {
-		j.buffer = nil
-	}
-	place := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(j.buffer[:0], j.last.generation), j.last.number)
+	place := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(reuse(j.buffer), j.last.generation), j.last.number)
 	j.buffer = b.seal(place, g.Records, inJournal, place)
 	return seam.Written{Generation: g.Generation, Records: j.buffer}
 }
@@ -111,12 +112,18 @@ func (j *journal) Cost(size int) int64 {
 
 func (j *journal) Read(saved uint64) (seam.Replay, error) {
 	replay, err := j.Journal.Read(saved)
-	if j.backend.wrappedBy == "" {
-		return replay, err
+	if j.backend.wrappedBy != "" {
+		replay.Groups = j.unseal(replay.Groups, saved)
 	}
-	var groups []seam.Group
+	for i, g := range replay.Groups {
+		replay.Groups[i].Records = unpack(g.Records)
+	}
+	return replay, err
+}
+
+func (j *journal) unseal(stored []seam.Group, saved uint64) (groups []seam.Group) {
 	last := groupPlace{generation: saved}
-	for _, g := range replay.Groups {
+	for _, g := range stored {
 		head := min(len(g.Records), groupPlaceSize)
 		plain, ok := j.backend.unseal(g.Records[head:], inJournal, g.Records[:head])
 		if !ok {
@@ -133,6 +140,5 @@ func (j *journal) Read(saved uint64) (seam.Replay, error) {
 			last = at
 		}
 	}
-	replay.Groups = groups
-	return replay, err
+	return groups
 }

@@ -88,6 +88,12 @@ type Journal interface {
 	Wipe() error
 }
 
+// RemoteJournal is one that sends and copies every byte, so that its groups are worth compressing.
+type RemoteJournal interface {
+	Journal
+	Remote()
+}
+
 // Written is a group on its way to a journal.
 type Written struct {
 	Generation uint64

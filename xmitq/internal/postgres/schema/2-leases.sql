@@ -4,6 +4,8 @@ ALTER TABLE zmqdr_stores
     ADD schema  int NOT NULL DEFAULT 1,    -- the version under which it was last claimed
     ADD appends bigint NOT NULL DEFAULT 0; -- as of the last renewal, so that the next owner notices rows that have left the journal's end
 
+DELETE FROM zmqdr_notes WHERE value = ''; -- which is how 0.2.0 deletes one
+
 -- zmqdr_appended is the number of a store's last append, or null if there is no such store.
 -- The journal's fence has that number only as of the last claim, which counts if rows were missing then.
 -- A plan outlives the size that the journal had when it was made, so it must use the index.
