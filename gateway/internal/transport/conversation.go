@@ -60,6 +60,7 @@ type Conversation struct {
 	userID    atomic.Pointer[wire.UserID]
 	activity  atomic.Int32
 	committed moment
+	stuck     *time.Timer // runs during a call; nil with a local store
 
 	next      func() (wire.Segment, error) // nextOfCall, bound once
 	delivered int32
@@ -69,6 +70,10 @@ type Conversation struct {
 func newConversation(s *Socket, id int32) *Conversation {
 	c := &Conversation{Socket: s, id: id, inbox: make(chan wire.Segment, inboxSize), turn: make(chan struct{}, 1), wake: make(chan struct{}, 1)}
 	c.next = c.nextOfCall
+	if s.server.Site.Store.Standing() != nil {
+		c.stuck = time.AfterFunc(stuckAfter, c.hangUpIfStuck)
+		c.unwatchCall()
+	}
 	c.handler = s.server.Accept(c)
 	return c
 }

@@ -134,6 +134,7 @@ func (c *Conversation) enter() bool {
 		before := c.activity.Swap(inCall)
 		held := s.holdsCalls() && before == atRest && !c.committed.within(lull) && (giveUp.IsZero() || time.Now().Before(giveUp))
 		if !held && !s.stopping.Load() && !s.Dismissed() {
+			c.watchCall()
 			return true
 		}
 		c.activity.Store(before)
@@ -150,6 +151,7 @@ func (c *Conversation) enter() bool {
 }
 
 func (c *Conversation) leave() {
+	c.unwatchCall()
 	if c.handler.Busy() {
 		c.activity.Store(busy)
 	} else {
