@@ -1,9 +1,13 @@
 package test
 
 import (
+	"net/http"
+	"os"
+	"path/filepath"
 	"sync"
 	"testing"
 
+	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 	"github.com/zmqdr/zmqdr/test/rig"
 	"github.com/zmqdr/zmqdr/test/rig/postgres"
@@ -33,4 +37,43 @@ func TestAMemberThatIsCutOffLetsGoOfItsMarker(t *testing.T) {
 	same(t, "home can still be reached", tryPut1(relayed.Conn, "FAR", 0, "after") == nil, false)
 	link.Heal()
 	same(t, "the old one's status, and what arrived", []any{old.Wait(t), takeAll(t, targets[0], "EVENTS")}, []any{1, []string{"in the batch"}})
+}
+
+func TestABacklogDrainsFromADatabaseWhoseDiskIsFull(t *testing.T) {
+	slow(t)
+	postgres.Need(t)
+	volume := newVolume(t, "300M")
+	rig.Must(t, os.Chmod(filepath.Dir(volume.Dir), 0o755))
+	db, target := postgres.Start(t, rig.FreeAddress()), node(t, "T1", rig.TargetRoutes)
+	db.MoveTo(volume.Dir)
+	gateway := pooled(node(t, "GW", rig.Routes{Addresses: []string{target.Address}}), db).Start()
+	a, stored := connect(t, gateway), 0
+	put := func() error { return tryPut1(a.Conn, "RQ", 0, noise(100_000)) }
+	err := put()
+	for ; err == nil; err = put() {
+		stored++
+	}
+	refused(t, err, mq.QSpaceNotAvailable)
+	target.Start()
+	gateway.AwaitDrained()
+	same(t, "delivered", target.Depth("EVENTS"), stored)
+	rig.Await(t, "puts to be taken again", func() bool { return put() == nil })
+}
+
+func TestAPutThatWaitsForBlockedWritesLosesItsConnection(t *testing.T) {
+	slow(t)
+	t.Parallel()
+	db := startDatabase(t)
+	gateway := pooled(node(t, "GW", withLocalQueue), db).Start()
+	committing, later := connect(t, gateway), connect(t, gateway)
+	unlock := db.Hold("LOCK zmqdr_journal IN SHARE MODE")
+	answer := make(chan error, 1)
+	go func() { answer <- tryPut1(committing.Conn, "OTHER", 0, "unknown") }()
+	rig.Await(t, "the wait to be noticed", func() bool { status, _ := gateway.Fetch("/readyz"); return status != http.StatusOK })
+	refused(t, tryPut1(later.Conn, "OTHER", 0, "refused"), mq.ResourceProblem)
+	err := <-answer
+	same(t, "it failed, and its reason code", []any{err != nil, mq.ReasonOf(err)}, []any{true, mq.OK})
+	unlock()
+	later.put1("OTHER", "after")
+	same(t, "stored", takeAll(t, gateway, "OTHER"), []string{"unknown", "after"})
 }

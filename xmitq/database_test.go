@@ -61,7 +61,7 @@ func TestTheSchemaIsUpgradedUnderAnOldMember(t *testing.T) {
 
 func TestGroupsAreCompressedWithAKeyAndWithout(t *testing.T) {
 	t.Parallel()
-	const messages, size = 30, 100_000 // several pieces
+	const messages, size = 3000, 1000 // several pieces
 	for _, keys := range []*Keys{nil, keysOf(t, NewKey())} {
 		db := newDatabase(t)
 		p, err := OpenPool(t.Context(), db.URL(), PoolOptions{Name: "POOL", Keys: keys, DataDir: t.TempDir()})

@@ -128,6 +128,15 @@ func (s *Server) Standby(address string) *Server {
 	return standby
 }
 
+// MoveTo moves the database, but not the WAL, to a folder whose parents any user may enter.
+func (s *Server) MoveTo(dir string) {
+	s.t.Helper()
+	if os.Geteuid() == 0 {
+		must(s.t, os.Chown(dir, nobody, nobody))
+	}
+	s.Exec("postgres", "CREATE TABLESPACE moved LOCATION '"+dir+"'", "ALTER DATABASE "+s.database+" SET TABLESPACE moved")
+}
+
 // Promote makes a standby the primary.
 func (s *Server) Promote() { s.Exec("postgres", "SELECT pg_promote()") }
 
@@ -141,10 +150,14 @@ func (s *Server) Set(name, value string) {
 	s.Await(fmt.Sprintf("current_setting('%s') = '%s'", name, value))
 }
 
+func (s *Server) connect(ctx context.Context, database string) (*pgx.Conn, error) {
+	return pgx.Connect(ctx, "postgres://postgres@"+s.Address+"/"+database+"?sslmode=disable&synchronous_commit=local")
+}
+
 func (s *Server) use(database string, use func(context.Context, *pgx.Conn) error) error {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	conn, err := pgx.Connect(ctx, "postgres://postgres@"+s.Address+"/"+database+"?sslmode=disable&synchronous_commit=local")
+	conn, err := s.connect(ctx, database)
 	if err != nil {
 		return err
 	}
@@ -164,6 +177,18 @@ func (s *Server) Exec(database string, statements ...string) {
 func (s *Server) Do(statements ...string) {
 	s.t.Helper()
 	s.Exec(s.database, statements...)
+}
+
+// Hold runs a statement in a transaction that stays open until end is called.
+func (s *Server) Hold(statement string) (end func()) {
+	s.t.Helper()
+	conn, err := s.connect(context.Background(), s.database)
+	must(s.t, err)
+	end = func() { _ = conn.Close(context.Background()) }
+	s.t.Cleanup(end)
+	_, err = conn.Exec(context.Background(), "BEGIN ISOLATION LEVEL REPEATABLE READ; "+statement)
+	must(s.t, err)
+	return end
 }
 
 // Ask returns the value of an expression in the database, as text.

@@ -32,7 +32,7 @@ const (
 )
 
 // SQLSTATEs.
-const lockTimeout, tooManyConnections = "55P03", "53300"
+const lockTimeout, diskFull, tooManyConnections = "55P03", "53100", "53300"
 
 // Errors of a write that its store's lease no longer covers.
 var (
@@ -52,6 +52,8 @@ type database struct {
 	idle     chan *connection
 	shared   *semaphore.Weighted
 	trouble  atomic.Pointer[trouble] // the latest, or nil
+
+	refusedForRoom atomic.Bool // a write has met a full disk, and nothing has been done about it
 }
 
 type trouble struct {
@@ -123,6 +125,9 @@ func (d *database) try(ctx context.Context, use call) error {
 			}
 		case isAmong(err, serverBusy):
 			d.keep(c)
+			if codeOf(err) == diskFull {
+				d.refusedForRoom.Store(true)
+			}
 		default:
 			d.keep(c)
 			d.endTrouble()

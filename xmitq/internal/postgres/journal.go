@@ -95,7 +95,7 @@ func (j *journal) Saved(generation uint64) error {
 	end := j.ends[generation]
 	delete(j.ends, generation)
 	j.mu.Unlock()
-	j.store.garbage.Add(j.Capacity())
+	j.store.room.garbage.Add(j.Capacity())
 	return j.store.vault.write("zmqdr_trim", end)
 }
 

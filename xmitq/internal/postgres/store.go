@@ -23,12 +23,7 @@ import (
 	"github.com/zmqdr/zmqdr/xmitq/internal/seam"
 )
 
-const (
-	renewalsInATerm = 5
-	// vacuumAfter is the bytes deleted after which the tables are vacuumed. Autovacuum looks only
-	// once a minute, in which they can grow by gigabytes.
-	vacuumAfter = 64 << 20
-)
+const renewalsInATerm = 5
 
 // Store is a [seam.Backend].
 type Store struct {
@@ -45,10 +40,10 @@ type Store struct {
 	workers sync.WaitGroup
 	renewal atomic.Pointer[renewal]
 	depths  atomic.Pointer[func() map[string]int]
-	garbage atomic.Int64
 
 	journal journal
 	vault   vault
+	room    room
 }
 
 // renewal is the last time that the database confirmed the lease.
@@ -63,11 +58,12 @@ func startStore(p *Pool, id string, epoch, appends, vaultWrites int64) *Store {
 	s.life, s.end = context.WithCancelCause(context.Background())
 	s.journal = journal{store: s, ends: map[uint64]int64{}}
 	s.vault = vault{store: s, sizes: map[uint64]extent{}}
+	s.room.db = p.db
 	s.journal.writes.Store(appends)
 	s.vault.writes.Store(vaultWrites)
 	s.renewal.Store(&renewal{began: time.Now()})
 	s.workers.Go(func() { s.every(p.options.Lease/renewalsInATerm, s.renew) })
-	s.workers.Go(func() { s.every(time.Second, s.vacuum) })
+	s.workers.Go(func() { s.every(time.Second, func() { s.room.tend(s.life) }) })
 	return s
 }
 
@@ -124,23 +120,6 @@ func (s *Store) report() any {
 	return nil
 }
 
-func (s *Store) vacuum() {
-	if s.garbage.Load() < vacuumAfter {
-		return
-	}
-	// Not through try, since it may take long, and cannot be in a transaction.
-	c, err := s.db.connect(s.life)
-	if err != nil {
-		return
-	}
-	garbage := s.garbage.Load()
-	// It waits for its lock, which makes a slower autovacuum give way. Truncating would lock out appends.
-	if _, err := c.Exec(s.life, "VACUUM (TRUNCATE false) zmqdr_journal, zmqdr_vault"); codeOf(err) != lockTimeout {
-		s.garbage.Add(-garbage)
-	}
-	s.db.keep(c)
-}
-
 // Claim has nothing to do, since the lease was taken first.
 func (s *Store) Claim() error { return s.Refresh() }
 
@@ -183,6 +162,8 @@ func (s *Store) Admit(owed int64, replacement bool) error {
 		return fmt.Errorf("%w: %s", seam.ErrAway, t.cause.Error())
 	case overdue > s.pool.options.Lease/2:
 		return fmt.Errorf("%w: it has left a write unconfirmed for %s; look for a missing synchronous standby, a full disk or a lock", seam.ErrAway, overdue.Round(time.Second))
+	case s.room.isFull.Load():
+		return fmt.Errorf("%w: the database's disk is full; add room to it, or let the backlog drain", seam.ErrNoSpace)
 	case used >= limit:
 		return fmt.Errorf("%w: the store holds %d MiB, which is its limit; raise --store-limit", seam.ErrNoSpace, used>>20)
 	}

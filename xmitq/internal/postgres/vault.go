@@ -152,7 +152,7 @@ func (v *vault) DeleteBlobs(ids []uint64) (freed int64, err error) {
 	v.mu.Unlock()
 	err = v.Write(deletions...)
 	v.bytes.Add(-freed)
-	v.store.garbage.Add(freed)
+	v.store.room.garbage.Add(freed)
 	return freed, err
 }
 
@@ -164,7 +164,7 @@ func (v *vault) DeleteUnknownBlobs(known func(id uint64) bool) error {
 	return err
 }
 
-// Reclaim leaves that to [Store.vacuum].
+// Reclaim leaves that to [room.vacuum].
 func (*vault) Reclaim(_ context.Context, share func() float64) error {
 	share() // which tells the reclaimer that a pass was made
 	return nil
