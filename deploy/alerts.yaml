@@ -98,3 +98,15 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "A store of the pool has no owner and cannot be adopted. zmqdr disp says why."
+      - alert: ZmqdrStoreSilent
+        expr: zmqdr_pool_silent_stores > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "A store of pool {{ $labels.pool }} does not answer, and has not been adopted. zmqdr disp names it."
+      - alert: ZmqdrMembersDiffer
+        expr: zmqdr_pool_members_differ == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The members of pool {{ $labels.pool }} differ in version, routing file, key or lease. zmqdr disp shows how."

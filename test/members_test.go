@@ -1,12 +1,17 @@
 package test
 
 import (
+	"encoding/json"
 	"os"
+	"os/user"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"syscall"
 	"testing"
 
+	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/ops/command"
 	"github.com/zmqdr/zmqdr/internal/ops/display"
 	"github.com/zmqdr/zmqdr/test/rig"
 	"github.com/zmqdr/zmqdr/xmitq"
@@ -145,9 +150,11 @@ func TestSuspendAndDispCoverThePool(t *testing.T) {
 	}
 	asker.Run("suspend", "X1", "--wait")
 	peer.Signal(syscall.SIGSTOP)
-	waitsFor("has not answered") // though it has answered the last question
 	shows(display.Silent, 0)
+	waitsFor("it is silent") // though it has answered before
 	contains(t, asker.Run("disp"), "Store "+id+" does not answer")
+	_, metrics := asker.Fetch("/metrics")
+	contains(t, metrics, `zmqdr_pool_silent_stores{pool="POOL",qmgr="ASKER"} 1`)
 	peer.Signal(syscall.SIGCONT)
 
 	peer.Run("stop", "X1")
@@ -164,4 +171,103 @@ func TestSuspendAndDispCoverThePool(t *testing.T) {
 	waitsFor("2 messages and 0 bound handles")
 	asker.Run("start", "X1")
 	contains(t, asker.Run("suspend", "X1", "--wait"), "empty and unbound")
+}
+
+// resultOf runs a command with --json, and checks its exit status.
+func resultOf[T any](n *rig.Node, status int, args ...string) (result T) {
+	n.T.Helper()
+	stdout, stderr, got := n.Try("", append(args, "--json")...)
+	if got != status || json.Unmarshal([]byte(stdout), &result) != nil {
+		n.T.Fatalf("%v: status %d, and %s%s", args, got, stdout, stderr)
+	}
+	return result
+}
+
+func TestCommandsCoverThePool(t *testing.T) {
+	t.Parallel()
+	db, routes := startDatabase(t), rig.Routes{Addresses: []string{rig.FreeAddress(), rig.FreeAddress()}}
+	keys, audit := filepath.Join(t.TempDir(), "keys"), filepath.Join(t.TempDir(), "audit")
+	rig.Must(t, os.WriteFile(keys, []byte(xmitq.NewKey()), 0o600))
+	member := func(name string, flags ...string) *rig.Node {
+		n := pooled(node(t, name, routes), db)
+		n.Flags = slices.Concat(n.Flags, flags, []string{"--key-file", keys})
+		return n.Start()
+	}
+	asker, peer, gone := member("ASKER"), member("PEER", "--audit-log", audit, "--adopt-after", "100ms", "--lease", "6s"), member("GONE")
+	askerID, peerID, goneID := asker.Display().Store.ID, peer.Display().Store.ID, gone.Display().Store.ID
+	db.Do("ALTER TABLE zmqdr_commands ADD CHECK (position('preview' IN answer) = 0 AND position('msg_id' IN request) = 0)")
+	asker.Run("suspend", "X2", "--wait")
+	connect(t, gone).put1("RQ", "g1", "g2")
+	connect(t, peer).output("RQ").putWith(0, "p1", "p2")
+	connect(t, asker).put1("RQ", "a1")
+	gone.Stop()
+	rig.Await(t, "an adoption", func() bool { return len(peer.Display().Store.Adopted) == 1 })
+
+	listing := resultOf[display.Listing](asker, 0, "browse", "X1", "--limit", "4")
+	var shown []string
+	for _, m := range listing.Messages {
+		shown = append(shown, m.Preview+" "+m.Store)
+	}
+	same(t, "the depth, and the messages", []any{listing.Depth, shown}, []any{5, []string{"g1 " + goneID, "g2 " + goneID, "p1 " + peerID, "p2 " + peerID}})
+	contains(t, asker.Run("browse", "X1@"+goneID), "2 of 2 shown", "in store "+goneID)
+	contains(t, fails(t, asker, "browse", "x1"), "zmqdr: there is no", "write X1")
+	contains(t, asker.Run("rebind", "X1"), "1 handle told to choose again, in 3 of 3 stores")
+	contains(t, asker.Run("reset", "RQ"), "1 queue reset")
+	same(t, "the peer's use count", peer.Display().Queues[0].Routes[0].UseCount, int64(0))
+
+	contains(t, asker.Run("deadletter", "X1", "--msg-id", listing.Messages[2].MsgID), "1 message dead-lettered")
+	contains(t, asker.Run("retry", mq.DeadLetterQueue), "1 message queued again")
+	contains(t, asker.Run("purge", "X1", "--msg-id", listing.Messages[0].MsgID), "1 message deleted")
+	swung := resultOf[command.Outcome](asker, 0, "swing", "X1")
+	same(t, "swung", []any{swung.Count, swung.Moved[0].Messages, len(swung.Stores)}, []any{4, 4, 3})
+	same(t, "depths on X2", []int{asker.Xmitq("X2").Depth, peer.Xmitq("X2").Depth, peer.Xmitq("X2@" + goneID).Depth}, []int{1, 2, 1})
+
+	log, err := os.ReadFile(audit)
+	rig.Must(t, err)
+	me, err := user.Current()
+	rig.Must(t, err)
+	for _, id := range []string{peerID, goneID} {
+		line := regexp.MustCompile(`"event":"command","by":"` + me.Username + `.*through store ` + askerID + `.*"swing".*"store":"` + id + `","result":"done"`)
+		same(t, "audited swings of store "+id, len(line.FindAll(log, -1)), 1)
+	}
+	_, metrics := asker.Fetch("/metrics")
+	contains(t, metrics, `zmqdr_pool_members_differ{pool="POOL",qmgr="ASKER"} 1`) // in their leases
+
+	peer.Stop()
+	partial := resultOf[display.Listing](asker, 1, "browse", "X2")
+	same(t, "messages and stores, with two that have no owner", []int{len(partial.Messages), len(partial.Stores)}, []int{1, 3})
+	contains(t, fails(t, asker, "swing", "X2"), "in 1 of 3 stores", "store "+peerID+": it has no owner, and X2 holds 2 messages")
+	asker.Run("reset", "--all")
+}
+
+func TestAFrozenMemberIsNamedAndDoesNothingLate(t *testing.T) {
+	slow(t)
+	t.Parallel()
+	db, routes := startDatabase(t), rig.Routes{Addresses: []string{rig.FreeAddress()}}
+	asker, peer := pooled(node(t, "ASKER", routes), db).Start(), pooled(node(t, "PEER", routes), db).Start()
+	id := peer.Display().Store.ID
+	connect(t, peer).put1("RQ", "kept")
+	peer.Signal(syscall.SIGSTOP)
+	contains(t, fails(t, asker, "purge", "X1", "--remote-queue", "*"), "store "+id, "will not carry the command out")
+	peer.Signal(syscall.SIGCONT)
+	rig.Await(t, "the peer to answer", func() bool { _, _, status := asker.Try("", "browse", "X1"); return status == 0 })
+	same(t, "its depth", peer.Xmitq("X1").Depth, 1)
+}
+
+func TestSuspendWaitsForWhatATakeoverMoves(t *testing.T) {
+	t.Parallel()
+	db, target := startDatabase(t), node(t, "T1", rig.TargetRoutes)
+	member := func(name string) *rig.Node {
+		return pooled(node(t, name, rig.Routes{Addresses: []string{target.Address}}), db).Start()
+	}
+	asker, taker, gone := member("ASKER"), member("TAKER"), member("GONE")
+	id := gone.Display().Store.ID
+	connect(t, gone).put1("RQ", "a", "b")
+	gone.Stop()
+	wait := rig.Start(t, "suspend", asker.Command("suspend", "X1", "--wait"))
+	wait.AwaitOutput(t, "it has no owner") // by when the taker has said that it holds nothing
+	taker.Run("movemsgs", "--from", db.URL(), "--store-id", id)
+	wait.AwaitOutput(t, "X1@"+id)
+	target.Start()
+	same(t, "its status, and what had arrived", []int{wait.Wait(t), target.Depth("EVENTS")}, []int{0, 2})
 }

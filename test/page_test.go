@@ -141,7 +141,8 @@ func TestDeployFilesAndDocsNameRealMetrics(t *testing.T) {
 	needs(t, rig.Have("promtool"), "promtool, which comes with Prometheus")
 	lint := exec.Command("promtool", "check", "metrics")
 	lint.Stdin = strings.NewReader(metrics)
-	for _, cmd := range []*exec.Cmd{lint, exec.Command("promtool", "check", "rules", "../deploy/alerts.yaml")} {
+	check, test := exec.Command("promtool", "check", "rules", "../deploy/alerts.yaml"), exec.Command("promtool", "test", "rules", "testdata/alerts.yaml")
+	for _, cmd := range []*exec.Cmd{lint, check, test} {
 		if out, err := cmd.CombinedOutput(); err != nil {
 			t.Errorf("%v: %s", err, out)
 		}

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -94,17 +96,26 @@ func (c *control) call(request command.Request, result any) error {
 	return err
 }
 
-// ask sends the command's request and prints the result.
+// ask sends the command's request and prints the result, also one that lacks some stores of a pool.
 func ask[T any](c *control, show func(io.Writer, *T)) error {
 	var result T
-	if err := c.call(c.request, &result); err != nil {
+	err := c.call(c.request, &result)
+	if _, incomplete := errors.AsType[command.Incomplete](err); err != nil && !incomplete {
 		return err
 	}
 	if c.asJSON {
-		return printJSON(c.OutOrStdout(), &result)
+		return errors.Join(printJSON(c.OutOrStdout(), &result), err)
 	}
 	show(c.OutOrStdout(), &result)
-	return nil
+	return err
+}
+
+func showParts(w io.Writer, parts []command.Part) {
+	t := table.New("STORE", "OWNER", "ANSWER")
+	for _, p := range parts {
+		t.Row(p.Store, p.Owner, cmp.Or(p.Problem, p.Summary))
+	}
+	t.Write(w)
 }
 
 func printJSON(w io.Writer, value any) error {

@@ -49,6 +49,7 @@ func browseCommand() *cobra.Command {
 		return ask(c, func(w io.Writer, l *display.Listing) {
 			table.Paragraph(w, "", fmt.Sprintf("%s: %d of %d shown", l.Queue, len(l.Messages), l.Depth))
 			showMessages(w, l.Messages, true)
+			showParts(w, l.Stores)
 		})
 	})
 }
@@ -58,6 +59,7 @@ func showMessages(w io.Writer, messages []display.Message, previews bool) {
 	t := table.New("MSGID", "AGE", "BYTES", "QUEUE", "REMOTE QUEUE")
 	for _, m := range messages {
 		t.Row(m.MsgID, age(time.Since(m.Arrived).Seconds()), m.Size, m.Queue, m.RemoteQueue)
+		t.Note(either(m.Store != "", "in store "+m.Store, ""))
 		t.Note(m.ReasonText)
 		if previews {
 			t.Note(fmt.Sprintf("%.*s", previewWidth, m.Preview))

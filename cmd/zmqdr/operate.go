@@ -55,6 +55,7 @@ func showOutcome(w io.Writer, o *command.Outcome) {
 		stayed.Row(f.Queue, f.Messages, f.Reason)
 	}
 	stayed.Write(w)
+	showParts(w, o.Stores)
 }
 
 func resetCommand() *cobra.Command {
@@ -82,14 +83,19 @@ Once begun, a swing finishes, also if this command or the gateway is killed.`
 	return c.changes()
 }
 
-// confirmation adds --yes, and returns a function that asks whoever is at the terminal.
-func (c *control) confirmation() func(question string) error {
+// confirmation adds --yes, and returns a function that asks whoever is at the terminal. The question
+// is made only if there is someone to ask.
+func (c *control) confirmation() func(question func() (string, error)) error {
 	yes := c.Flags().BoolP("yes", "y", false, "do not ask at a terminal")
-	return func(question string) error {
+	return func(question func() (string, error)) error {
 		if *yes || !isTerminal(c.InOrStdin()) {
 			return nil
 		}
-		fmt.Fprintf(c.ErrOrStderr(), "%s [y/N] ", table.Plain(question))
+		text, err := question()
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(c.ErrOrStderr(), "%s [y/N] ", table.Plain(text))
 		defer exitOnSignal(c.Context())()
 		if answer, _ := bufio.NewReader(c.InOrStdin()).ReadString('\n'); !strings.HasPrefix(strings.ToLower(answer), "y") {
 			return errors.New("nothing was changed")
@@ -130,7 +136,7 @@ resources. That manager is told of a heuristic outcome, and the branch stays unt
 			w = c.ErrOrStderr()
 		}
 		showStake(w, &stake)
-		if err := confirm("Resolve it?"); err != nil {
+		if err := confirm(func() (string, error) { return "Resolve it?", nil }); err != nil {
 			return err
 		}
 		return ask(c, showOutcome)
@@ -190,12 +196,25 @@ func purgeCommand() *cobra.Command {
 	confirm := c.confirmation()
 	return c.runs(func() error {
 		if !c.request.DryRun {
-			if err := confirm("Delete from " + c.request.Name + " for good?"); err != nil {
+			if err := confirm(c.purgeQuestion); err != nil {
 				return err
 			}
 		}
 		return ask(c, showOutcome)
 	})
+}
+
+// purgeQuestion counts what a purge would delete, in every store that it covers.
+func (c *control) purgeQuestion() (string, error) {
+	rehearsal := c.request
+	rehearsal.DryRun = true
+	var counted command.Outcome
+	err := c.call(rehearsal, &counted)
+	if _, incomplete := errors.AsType[command.Incomplete](err); incomplete {
+		return "", fmt.Errorf("%w\nnothing was deleted; name one store as QUEUE@STORE, or give --yes to purge those that answer", err)
+	}
+	showParts(c.ErrOrStderr(), counted.Stores)
+	return fmt.Sprintf("Delete %s from %s for good?", command.Counted(counted.Count, "message"), c.request.Name), err
 }
 
 func deadletterCommand() *cobra.Command {

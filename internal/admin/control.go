@@ -2,6 +2,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -20,7 +21,7 @@ import (
 )
 
 // The control socket takes one request in JSON, and answers with lines of progress and then a
-// result or an error.
+// result, an error, or both if the result lacks some stores of a pool.
 const (
 	socketName     = "control.sock"
 	maxSocketPath  = 100
@@ -109,8 +110,10 @@ func answer(life context.Context, conn net.Conn, operator *ops.Operator) {
 	}
 	result, err := operator.Do(ctx, request, func(line string) { send(reply{Progress: line}) })
 	var last reply
-	if err == nil {
-		last.Result, err = json.Marshal(result)
+	if _, incomplete := errors.AsType[command.Incomplete](err); err == nil || incomplete {
+		var unwritable error
+		last.Result, unwritable = json.Marshal(result)
+		err = cmp.Or(unwritable, err)
 	}
 	if errors.Is(err, context.Canceled) {
 		last.Error = "the gateway is stopping"
@@ -120,7 +123,8 @@ func answer(life context.Context, conn net.Conn, operator *ops.Operator) {
 	send(last)
 }
 
-// Call sends a command to the gateway that serves dir, and fills result.
+// Call sends a command to the gateway that serves dir, and fills result. It does that also when it
+// returns a [command.Incomplete].
 func Call(ctx context.Context, dir string, request command.Request, progress command.Progress, result any) error {
 	var conn net.Conn
 	err := atSocket(dir, func(path string) (err error) {
@@ -142,6 +146,8 @@ func Call(ctx context.Context, dir string, request command.Request, progress com
 		var r reply
 		err = in.Decode(&r)
 		switch {
+		case r.Error != "" && r.Result != nil:
+			return cmp.Or[error](json.Unmarshal(r.Result, result), command.Incomplete(r.Error))
 		case r.Error != "":
 			return errors.New(r.Error)
 		case r.Result != nil:

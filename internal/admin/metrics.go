@@ -78,6 +78,8 @@ func (display collector) Collect(out chan<- prometheus.Metric) {
 		e.emit("store_bytes", float64(db.StoredBytes), "The backlog in the database, after compression.")
 		e.emit("pool_adopted_stores", float64(len(d.Store.Adopted)), "Other stores that this gateway is draining.")
 		e.emit("pool_left_stores", float64(len(d.Store.Left)), "Stores with no owner that this gateway cannot adopt.")
+		e.emit("pool_silent_stores", float64(len(d.SilentStores())), "Other stores that nobody answers for, and that may hold more than they last reported.")
+		e.emit("pool_members_differ", one(d.MembersDiffer()), "1 while the members differ in version, routing file, key or lease.")
 	}
 	e.traffic("inbound", d.Inbound)
 	if d.Home != nil {

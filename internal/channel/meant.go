@@ -39,11 +39,14 @@ func NoteTargets(store *xmitq.Store, file *conf.File) error {
 
 // CheckTarget says why a file may not be meant for a stored queue's messages, or is nil.
 func CheckTarget(store *xmitq.Store, name string, file *conf.File) error {
-	def := definitionsIn(file)[Namesake(name)]
-	if def == nil {
+	x := file.Xmitqs[Namesake(name)]
+	if Namesake(name) == mq.HomeReportsQueue && file.Home != nil {
+		x = file.Home.Reports()
+	}
+	if x == nil {
 		return errors.New("which the routing file does not define")
 	}
-	return checkTarget(store, name, &def.xmitq.Channel)
+	return checkTarget(store, name, &x.Channel)
 }
 
 func meantFor(store *xmitq.Store, name string) string {

@@ -21,7 +21,8 @@ import (
 
 // Set is all of a gateway's channels, by transmission queue. An orphan's stays in it, inactive.
 type Set struct {
-	// Adopted says that the store is another gateway's. It is set before any channel is added.
+	// Adopted says that the store is another gateway's, and is only drained. Its routing files then come
+	// with their discovered routes. It is set before any channel is added.
 	Adopted bool
 
 	store  *xmitq.Store

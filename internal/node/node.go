@@ -66,7 +66,7 @@ func Start(ctx context.Context, o Options) (*Node, error) {
 	})
 	operator, err := ops.New(ops.Parts{
 		QMgr: o.QMgr, Version: o.Version, Gateway: g, Inbound: inbound, Store: o.Store, Channels: channels,
-		Trace: o.Trace, Log: o.Log, Audit: o.Audit, Life: life, Exit: end, Adopted: channels.Adopted,
+		Trace: o.Trace, Log: o.Log, Audit: o.Audit, Life: life, Exit: end,
 	})
 	if err != nil {
 		end()

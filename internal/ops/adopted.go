@@ -34,7 +34,7 @@ func (o *Operator) Display() *display.Snapshot {
 		}
 		d.Branches = append(d.Branches, other.Branches...)
 	}
-	d.Pool, _ = o.members(o.listing.Load())
+	d.Pool = o.members(o.listing.Load())
 	d.Problems = d.FindProblems()
 	return d
 }

@@ -3,6 +3,7 @@ package ops
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -48,11 +49,8 @@ func (o *Operator) suspendOrResume(ctx context.Context, r command.Request, progr
 	if err == nil {
 		err = o.Channels.SetSuspended(c, r.Command == "suspend")
 	}
-	if err == nil && r.Command == "resume" && questionNote.Has(o.Store.Shared(), r.Name) {
-		err = questionNote.Delete(o.Store.Shared(), r.Name)
-	}
 	if err == nil && r.Wait {
-		err = o.awaitUnbound(ctx, r, progress)
+		err = await(ctx, r.Timeout, progress, func() (string, error) { return o.holdingAnywhere(ctx, r.Name), nil })
 	}
 	switch {
 	case err != nil:
@@ -70,19 +68,38 @@ func (o *Operator) suspendOrResume(ctx context.Context, r command.Request, progr
 	return command.Summary(0, "%s is suspended, empty and unbound", r.Name), nil
 }
 
-// awaitUnbound waits until no store of the pool has a message or a handle for a suspended queue.
-func (o *Operator) awaitUnbound(ctx context.Context, r command.Request, progress command.Progress) error {
-	elsewhere, err := o.askPool(r.Name)
-	if err != nil {
-		return err
+// holdingQuery is the command by which suspend --wait asks a store what it still holds.
+const holdingQuery = "holding"
+
+// holdingAnywhere is holding for every store of the pool. The stores are listed before any is asked,
+// so what a takeover moves meanwhile is either found, or in a store that does not answer.
+func (o *Operator) holdingAnywhere(ctx context.Context, name string) string {
+	if !o.isPooled() {
+		return o.holding(name)
 	}
-	return await(ctx, r.Timeout, progress, func() (string, error) {
-		left := elsewhere()
-		if here := o.holding(r.Name); here != "" {
-			left = append(left, here)
+	members, err := o.currentMembers(ctx)
+	if err != nil {
+		return err.Error()
+	}
+	members, r := o.concerned(members, command.Request{Command: holdingQuery, Name: name})
+	var left []string
+	for _, each := range o.gather(ctx, members, r, nil) {
+		what := each.Problem
+		if what == "" && json.Unmarshal(each.Result, &what) != nil {
+			what = "its answer cannot be read"
 		}
-		return strings.Join(left, "; "), nil
-	})
+		if what != "" {
+			left = append(left, each.from.Title()+": "+what)
+		}
+	}
+	return strings.Join(left, "; ")
+}
+
+func (o *Operator) holdingOnceSuspended(name string) string {
+	if c := o.Channels.Get(name); c != nil && !c.Suspended() {
+		return name + " has been resumed"
+	}
+	return o.holding(name)
 }
 
 // holding says what keeps a transmission queue from being empty and unbound in this store, with

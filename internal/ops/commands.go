@@ -31,13 +31,25 @@ func (o *Operator) changes() map[string]change {
 // Do carries out a command. Each is in the audit log, and one that changes anything is in the
 // ordinary log too.
 func (o *Operator) Do(ctx context.Context, r command.Request, progress command.Progress) (any, error) {
+	return o.audited(ctx, r, progress, o.do)
+}
+
+type doer func(context.Context, command.Request, command.Progress) (any, error)
+
+func (o *Operator) audited(ctx context.Context, r command.Request, progress command.Progress, do doer) (any, error) {
+	if r.Command == holdingQuery { // which is repeated until the wait ends, and shows no message
+		return do(ctx, r, progress)
+	}
 	shown := r
 	shown.Database, shown.Peers, shown.Key, shown.Properties = "", nil, nil, nil // which can hold passwords, or messages' data
 	log := o.Audit.With("by", r.By, "request", shown)
+	if o.isPooled() {
+		log = log.With("store", o.Store.ID())
+	}
 	if o.changes()[r.Command] != nil || r.Command == "trace" {
 		log.Info("command began") // since it may never end
 	}
-	result, err := o.do(ctx, r, progress)
+	result, err := do(ctx, r, progress)
 	outcome, changed := result.(command.Outcome)
 	if err != nil {
 		log.Info("command", "result", "failed", "error", err.Error())
@@ -51,9 +63,22 @@ func (o *Operator) Do(ctx context.Context, r command.Request, progress command.P
 
 func (o *Operator) do(ctx context.Context, r command.Request, progress command.Progress) (any, error) {
 	if other, r := o.forAdopted(r); other != nil {
-		return other.do(ctx, r, progress)
+		return other.doHere(ctx, r, progress)
+	}
+	if o.isPooled() && poolWide[r.Command].merge != nil {
+		return o.doEverywhere(ctx, r, progress)
+	}
+	return o.doHere(ctx, r, progress)
+}
+
+// doHere carries out a command on this store alone.
+func (o *Operator) doHere(ctx context.Context, r command.Request, progress command.Progress) (any, error) {
+	if err := ctx.Err(); err != nil { // its caller has given up already
+		return nil, err
 	}
 	switch r.Command {
+	case holdingQuery:
+		return o.holdingOnceSuspended(r.Name), nil
 	case "disp":
 		return o.Display().Only(r.Name)
 	case "explain":

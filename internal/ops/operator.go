@@ -34,7 +34,7 @@ const (
 	waitPoll    = 50 * time.Millisecond
 )
 
-// Parts are what an [Operator] works on. All but Adopted are required.
+// Parts are what an [Operator] works on. All but Audit are required.
 type Parts struct {
 	QMgr, Version string
 	Gateway       *gateway.Gateway
@@ -48,8 +48,6 @@ type Parts struct {
 	// but not this.
 	Life context.Context
 	Exit func()
-	// Adopted is set for a store that is only drained. Its files come with their discovered routes.
-	Adopted bool
 }
 
 // Operator carries out commands. It is safe for concurrent use.
@@ -87,7 +85,7 @@ func New(p Parts) (o *Operator, err error) {
 func (o *Operator) Apply(file *conf.File) {
 	o.applying.Lock()
 	defer o.applying.Unlock()
-	if o.written != nil && !o.Adopted && o.Audit.Enabled(o.Life, slog.LevelInfo) {
+	if o.written != nil && !o.Channels.Adopted && o.Audit.Enabled(o.Life, slog.LevelInfo) {
 		o.Audit.Info("reload", "digest", file.Digest, "changes", audit.Changes(o.written, file))
 	}
 	o.written = file
@@ -107,7 +105,7 @@ func (o *Operator) AwaitDiscovery(ctx context.Context) {
 // discover asks the sources of routes that are due, and puts any change in use.
 func (o *Operator) discover() {
 	defer o.hasDiscovered()
-	if !o.Adopted && o.view.Finder.Refresh(o.Life, o.Gateway.Table().File) {
+	if !o.Channels.Adopted && o.view.Finder.Refresh(o.Life, o.Gateway.Table().File) {
 		o.applying.Lock()
 		defer o.applying.Unlock()
 		o.use()
@@ -117,10 +115,10 @@ func (o *Operator) discover() {
 
 func (o *Operator) use() {
 	file := discover.ForBacklog(o.written, o.Store)
-	if !o.Adopted {
+	if !o.Channels.Adopted {
 		file = discover.Expand(o.written, o.Store)
 	}
-	if o.isPooled() && !o.Adopted {
+	if o.isPooled() && !o.Channels.Adopted {
 		if err := channel.NoteTargets(o.Store, file); err != nil {
 			o.Log.Error("the routing file's targets are not recorded, so an adopter will go by the earlier ones", "error", err)
 		}
@@ -151,6 +149,7 @@ func (o *Operator) Run() {
 	workers.Go(func() { o.repeat(choreEvery, o.discover) })
 	if o.isPooled() {
 		workers.Go(func() { o.repeat(choreEvery, o.logged("the pool has no current report on this store", o.publish)) })
+		workers.Go(func() { o.Store.Answer(o.Life, o.answer) })
 	}
 	workers.Go(func() {
 		o.repeat(retireEvery, o.logged("a drained queue's marker is still on its target", o.mover.RetireDrained))

@@ -150,7 +150,7 @@ export function details(status, previous, history, filter) {
       [html("b", {}, m.store), quiet(m.owner)],
       [state(m.state !== "silent", m.state), quiet(m.state === "silent" ? "it may hold more than it last reported" : "")],
       Object.entries(m.depths).map(([name, depth]) => `${name} ${number(depth)}`).join(", ") || "–",
-      m.digest ? `zmqdr ${m.version} · routing file ${m.digest} · key ${m.key || "none"}` : "not published",
+      m.digest ? `zmqdr ${m.version} · routing file ${m.digest} · key ${m.key || "none"} · lease ${m.lease_seconds} s` : "not published",
     ]),
     ...section("Applications", ["Name", "Handles", "Address", "User"], status.applications.filter(shown), (a) => [
       a.name, [...new Set(a.handles.map((/** @type {Data} */ h) => (h.xmitq ? `${h.queue} → ${h.xmitq}` : h.queue)))].join(", "), a.address, a.user,

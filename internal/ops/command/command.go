@@ -2,7 +2,10 @@
 package command
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 )
@@ -54,6 +57,7 @@ type Outcome struct {
 	DryRun  bool   `json:"dry_run,omitempty"`
 	Moved   []Flow `json:"moved,omitempty"`
 	Stayed  []Flow `json:"stayed,omitempty"`
+	Stores  []Part `json:"stores,omitempty"` // in a pool of several
 }
 
 // Flow counts the messages of one logical queue that went one way, or that stayed for one reason.
@@ -64,6 +68,22 @@ type Flow struct {
 	RemoteQMgr  string `json:"remote_qmgr,omitempty"`
 	Reason      string `json:"reason,omitempty"`
 	Messages    int    `json:"messages"`
+}
+
+// compareFlows orders flows by all but their counts.
+func compareFlows(a, b Flow) int {
+	return cmp.Or(
+		cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.Xmitq, b.Xmitq), cmp.Compare(a.RemoteQueue, b.RemoteQueue),
+		cmp.Compare(a.RemoteQMgr, b.RemoteQMgr), cmp.Compare(a.Reason, b.Reason))
+}
+
+// Flows lists counts, whose keys have no messages, in order.
+func Flows(counts map[Flow]int) []Flow {
+	sorted := slices.SortedFunc(maps.Keys(counts), compareFlows)
+	for i, flow := range sorted {
+		sorted[i].Messages = counts[flow]
+	}
+	return sorted
 }
 
 // Summary returns an outcome with no flows.
@@ -81,6 +101,10 @@ func Counted(n int, noun string) string {
 
 // Unknown is the error for a name that is none of names.
 func Unknown(kind, name string, names []string) error {
+	return Absent{name, unknown(kind, name, names)}
+}
+
+func unknown(kind, name string, names []string) error {
 	const shown = 8
 	for _, other := range names {
 		if strings.EqualFold(other, name) {

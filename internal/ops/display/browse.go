@@ -1,8 +1,10 @@
 package display
 
 import (
+	"cmp"
 	"context"
 	"io"
+	"maps"
 	"slices"
 	"time"
 
@@ -23,9 +25,10 @@ const (
 // Listing is the first messages of a queue, in the order of their delivery. Those in flight or in
 // doubt are hidden.
 type Listing struct {
-	Queue    string    `json:"queue"`
-	Depth    int       `json:"depth"`
-	Messages []Message `json:"messages"`
+	Queue    string         `json:"queue"`
+	Depth    int            `json:"depth"`
+	Messages []Message      `json:"messages"`
+	Stores   []command.Part `json:"stores,omitempty"` // in a pool of several
 }
 
 // Message is a stored message. For a dead letter, all but the reason describe the message as it was put.
@@ -43,6 +46,7 @@ type Message struct {
 	Reason      int       `json:"reason,omitempty"`
 	ReasonText  string    `json:"reason_text,omitempty"`
 	Preview     string    `json:"preview"`
+	Store       string    `json:"store,omitempty"` // in a pool of several
 }
 
 func describeMessage(m *xmitq.Message) Message {
@@ -116,5 +120,35 @@ func (v *View) Browse(ctx context.Context, r command.Request) (*Listing, error) 
 			listing.Messages = append(listing.Messages, describeMessage(m))
 		}
 	}
-	return listing, err
+	return listing, cmp.Or(err, ctx.Err())
+}
+
+// MergeListings makes one listing of several stores'. Each store's messages keep their order, and
+// between stores the one that arrived first comes first.
+func MergeListings(r command.Request, answers []command.Answer[Listing]) *Listing {
+	merged := &Listing{Queue: r.Name, Messages: []Message{}}
+	rest := map[string][]Message{} // by store, and never empty
+	for _, a := range answers {
+		if a.Result != nil {
+			a.Summary = "it holds " + command.Counted(a.Result.Depth, "message")
+			merged.Depth += a.Result.Depth
+			if len(a.Result.Messages) > 0 {
+				rest[a.Store] = a.Result.Messages
+			}
+		}
+		merged.Stores = append(merged.Stores, a.Part)
+	}
+	for len(rest) > 0 && len(merged.Messages) < min(r.Limit, maxBrowsed) {
+		store := slices.MinFunc(slices.Collect(maps.Keys(rest)), func(a, b string) int {
+			return cmp.Or(rest[a][0].Arrived.Compare(rest[b][0].Arrived), cmp.Compare(a, b))
+		})
+		next := rest[store][0]
+		next.Store = store
+		merged.Messages = append(merged.Messages, next)
+		rest[store] = rest[store][1:]
+		if len(rest[store]) == 0 {
+			delete(rest, store)
+		}
+	}
+	return merged
 }

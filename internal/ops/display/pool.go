@@ -3,7 +3,6 @@ package display
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 )
@@ -17,6 +16,7 @@ type Member struct {
 	State  MemberState    `json:"state"`
 	Owner  string         `json:"owner"`
 	Depths map[string]int `json:"depths"` // as last reported, of the queues that hold anything
+	Epoch  int64          `json:"-"`      // of its lease
 	Setup
 }
 
@@ -33,10 +33,11 @@ const (
 
 // Setup is what the members of a pool should have in common. A gateway of 0.2.0 publishes none.
 type Setup struct {
-	Version string    `json:"version"`
-	Digest  string    `json:"digest"`
-	Key     string    `json:"key"`
-	Since   time.Time `json:"since,omitzero"` // its latest start or reload
+	Version      string    `json:"version"`
+	Digest       string    `json:"digest"`
+	Key          string    `json:"key"`
+	LeaseSeconds float64   `json:"lease_seconds"`  // its --lease
+	Since        time.Time `json:"since,omitzero"` // its latest start or reload
 }
 
 // Title names the store, and its owner if it has one.
@@ -52,30 +53,50 @@ func (s Setup) DescribeSetup() string {
 	if s.Digest == "" {
 		return "version, routing file and key not published"
 	}
-	return fmt.Sprintf("zmqdr %s, routing file %s, key %s", s.Version, s.Digest, cmp.Or(s.Key, "none"))
+	return fmt.Sprintf("zmqdr %s, routing file %s, key %s, lease %gs", s.Version, s.Digest, cmp.Or(s.Key, "none"), s.LeaseSeconds)
 }
 
 func (d *Snapshot) poolProblems() (problems []Problem) {
 	if d.Store.Database != nil && len(d.Pool) == 0 {
 		return []Problem{{Title: "The rest of the pool is not known", Reason: "the database has not listed its stores", Command: "zmqdr stores"}}
 	}
-	var setups, lines []string
+	for _, id := range d.SilentStores() {
+		problems = append(problems, Problem{
+			Title: "Store " + id + " does not answer", Command: "zmqdr stores",
+			Reason: "it may hold more than it last reported; start its gateway, or wait for another to adopt it",
+		})
+	}
+	var lines []string
 	isRollingOut := false
 	for _, m := range d.Pool {
-		if m.State == Silent && m.Store != d.Store.ID && d.Store.Left[m.Store] == "" {
-			problems = append(problems, Problem{
-				Title: "Store " + m.Store + " does not answer", Command: "zmqdr stores",
-				Reason: "it may hold more than it last reported; start its gateway, or wait for another to adopt it",
-			})
-		}
 		if m.State == Served {
-			setups = append(setups, m.DescribeSetup())
 			lines = append(lines, m.Title()+": "+m.DescribeSetup())
 			isRollingOut = isRollingOut || d.Time.Sub(m.Since) < rolloutTime
 		}
 	}
-	if len(slices.Compact(setups)) > 1 && !isRollingOut {
+	if d.MembersDiffer() && !isRollingOut {
 		problems = append(problems, Problem{Title: "The members of the pool differ", Reason: strings.Join(lines, "\n")})
 	}
 	return problems
+}
+
+// SilentStores names the pool's other stores that are silent, but for those that are left alone.
+func (d *Snapshot) SilentStores() (ids []string) {
+	for _, m := range d.Pool {
+		if m.State == Silent && m.Store != d.Store.ID && d.Store.Left[m.Store] == "" {
+			ids = append(ids, m.Store)
+		}
+	}
+	return ids
+}
+
+// MembersDiffer reports whether the gateways that serve the pool's stores have more than one setup.
+func (d *Snapshot) MembersDiffer() bool {
+	setups := map[string]bool{}
+	for _, m := range d.Pool {
+		if m.State == Served {
+			setups[m.DescribeSetup()] = true
+		}
+	}
+	return len(setups) > 1
 }

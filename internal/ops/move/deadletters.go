@@ -69,7 +69,7 @@ func (o *Mover) sift(ctx context.Context, r command.Request, v *tally, decide fu
 	})
 	v.stays("", "in doubt; use zmqdr resolve", inDoubt)
 	if err == nil && !found && r.MsgID != "" {
-		return fmt.Errorf("%s holds no message %s; zmqdr browse lists the ids", r.Name, r.MsgID)
+		return command.Absent{Name: r.Name, Cause: fmt.Errorf("%s holds no message %s; zmqdr browse lists the ids", r.Name, r.MsgID)}
 	}
 	return err
 }

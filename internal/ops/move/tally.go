@@ -3,8 +3,6 @@ package move
 import (
 	"cmp"
 	"log/slog"
-	"maps"
-	"slices"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -69,16 +67,6 @@ func (v *tally) stays(origin, reason string, messages int) {
 
 func (v *tally) outcome(verb string) command.Outcome {
 	outcome := command.Summary(v.count, "%s %s", command.Counted(v.count, "message"), verb)
-	outcome.Moved, outcome.Stayed = flows(v.moved), flows(v.stayed)
+	outcome.Moved, outcome.Stayed = command.Flows(v.moved), command.Flows(v.stayed)
 	return outcome
-}
-
-func flows(counts map[command.Flow]int) []command.Flow {
-	sorted := slices.SortedFunc(maps.Keys(counts), func(a, b command.Flow) int {
-		return cmp.Or(cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.Xmitq, b.Xmitq), cmp.Compare(a.RemoteQueue, b.RemoteQueue), cmp.Compare(a.Reason, b.Reason))
-	})
-	for i, flow := range sorted {
-		sorted[i].Messages = counts[flow]
-	}
-	return sorted
 }

@@ -22,3 +22,31 @@ func (k *Keys) CheckPool(records func(key []byte) ([][]byte, error)) error {
 	}
 	return refusal
 }
+
+// What the members of a pool send each other starts with one of these.
+const plainLetter, sealedLetter = 0, 1
+
+// SealLetter seals what one member sends another, with the first key. With no keys it stays plain.
+func (k *Keys) SealLetter(plain []byte, place string) []byte {
+	if k == nil {
+		return append([]byte{plainLetter}, plain...)
+	}
+	return seal(k.all[0].aead, []byte{sealedLetter}, plain, []byte(place))
+}
+
+// OpenLetter also returns the key to answer with, which is the one that the sender is known to have.
+// A member that has keys takes no plain letter.
+func (k *Keys) OpenLetter(letter []byte, place string) (plain []byte, answerWith *Keys, ok bool) {
+	if len(letter) == 0 {
+		return nil, nil, false
+	}
+	if k == nil {
+		return letter[1:], nil, letter[0] == plainLetter
+	}
+	for i, each := range k.all {
+		if plain, ok := unseal(each.aead, letter[1:], []byte(place)); ok {
+			return plain, &Keys{k.all[i : i+1]}, true
+		}
+	}
+	return nil, nil, false
+}
