@@ -74,6 +74,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A prepared unit of work has waited five minutes for its transaction manager or for home."
+      - alert: ZmqdrMessagesHeld
+        expr: zmqdr_held_oldest_seconds > 30
+        for: 0m
+        labels: {severity: warning}
+        annotations:
+          summary: "Messages have waited half a minute for earlier ones of their keys. zmqdr disp says where those are."
       - alert: ZmqdrLeaseExpired
         expr: zmqdr_store_lease_seconds == 0
         for: 0m

@@ -78,11 +78,8 @@ func TestASlotWaitsForItsRouteAndMovesOnlyInOrder(t *testing.T) {
 		s.Equal("behind its earlier one", []any{n.Depth("X3"), shown.Slots.Share, shown.Slots.Leaving > 20}, []any{len(waiting) + 1, 0.0, true})
 		s.Contains(explain(s, n, command.Request{Key: &key}), "order", "chosen]")
 
-		n.Reload(routes(`bind: key, key: "body[6:7]"`, ""))
-		s.Contains(n.Display().Queues[0].Advice, "the key is still body[0:6]")
 		n.Put("RQ", key+"c")
 		n.Command(command.Request{Command: "resume", Name: "X3"})
-		n.Reload(routes(byFirstBytes, ""))
 		n.Command(command.Request{Command: "swing", Name: "X3"})
 		s.Pass(time.Second)
 		restart(n).Put("RQ", key+"d")
@@ -145,10 +142,8 @@ func TestWhenChoosesTheCandidates(t *testing.T) {
 		s.Pass(time.Second)
 		n.Command(command.Request{Command: "deadletter", Name: "X2", OlderThan: time.Millisecond})
 		n.Reload(strings.ReplaceAll(file, "'UK'", "'CH'"))
-		s.Equal("a retry when its when has gone", n.Command(command.Request{Command: "retry", Name: mq.DeadLetterQueue}).Count, 0)
-		n.Reload(file)
 		n.Command(command.Request{Command: "retry", Name: mq.DeadLetterQueue})
-		s.Equal("swung and retried", depths(n), []int{0, 4, 2})
+		s.Equal("swung, and retried by the edited when", depths(n), []int{0, 2, 4})
 	})
 }
 
@@ -167,20 +162,6 @@ func TestDispPointsOutAHandleThatHoldsTheTraffic(t *testing.T) {
 		c.Put(h, 0, "")
 		s.Pass(time.Second)
 		s.Contains(n.Display().Queues[0].Advice, "X1 is not available", "swing_all")
-	})
-}
-
-func TestASpanInDoubtHoldsItsSlotsFromOtherConnections(t *testing.T) {
-	stage.Play(t, func(s *stage.Stage) {
-		e := newEstate(s, "sync_queue: OTHER", "")
-		e.gateway.Reload(routes(byFirstBytes, strings.Replace(homeAt("FRONT:1414", "sync_queue: OTHER"), "svrconn", "timeout: 1s, svrconn", 1)+"local_queues: {NEAR: }"))
-		c, release := e.gateway.Call(), inDoubtAtHome(s, e, mq.OK)
-		s.Equal("told", []any{put1(c, queue("RQ"), inUnit, "000001a"), put1(c, queue("FAR"), inUnit, ""), c.Commit()}, []any{mq.OK, mq.OK, mq.CallInterrupted})
-		other := restart(e.gateway).Call()
-		s.Equal("its key, and another", []any{put1(other, queue("RQ"), 0, "000001b"), put1(other, queue("RQ"), 0, "000002a")}, []any{mq.ResourceProblem, mq.OK})
-		release()
-		s.Equal("once it is settled", []any{put1(other, queue("RQ"), 0, "000001b")}, []any{mq.OK})
-		s.Contains(routed(e.gateway), "000001a", "000001b")
 	})
 }
 
@@ -237,26 +218,14 @@ func whenOn(file, selector string, targets ...string) string {
 	return file
 }
 
-func TestAnEditOfWhenKeepsKeysInOrderAndFreesHandles(t *testing.T) {
+func TestAnEditOfWhenFreesHandles(t *testing.T) {
 	stage.Play(t, func(s *stage.Stage) {
-		n := s.Start("GW", whenOn(routes(byFirstBytes, ""), "JMSPriority = 4", "T1", "T2"))
+		n := s.Start("GW", routes("", ""))
 		c := n.Call()
 		h := c.Open("RQ", mq.OpenOutput)
-		n.Command(command.Request{Command: "suspend", Name: "X1"})
-		for _, selector := range []string{"JMSPriority > 3", "JMSPriority > 2"} {
-			for _, key := range keys(10, "") {
-				c.Put(h, 0, key, priority(4))
-			}
-			n.Command(command.Request{Command: "resume", Name: "X1"})
-			n.Reload(whenOn(routes(byFirstBytes, ""), selector, "T1", "T2"))
-		}
-		s.Equal("each key is behind its earlier message", depths(n), []int{0, 20, 0})
-
-		n.Reload(routes("", ""))
-		h = c.Open("RQ", mq.OpenOutput)
 		n.Reload(whenOn(routes("", ""), "JMSPriority = 4", "T1", "T2"))
 		c.Put(h, 0, "")
-		s.Equal("a handle whose route has got a when", depths(n), []int{0, 20, 1})
+		s.Equal("a handle whose route has got a when", depths(n), []int{0, 0, 1})
 	})
 }
 

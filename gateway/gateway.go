@@ -68,7 +68,7 @@ func New(o Options) *Gateway {
 	g := &Gateway{site: site, fleet: fleet.New(site), home: home.New(site, o.Dialer, meter.Tap), locals: local.NewQueues(site)}
 	g.lender = home.NewLender(g.home)
 	g.work = txn.NewCoordinator(site, g.lender.Use)
-	g.names = &resolve.Names{QMgr: o.QMgr, IsTemporary: g.locals.IsTemporary, HomeLacks: g.home.Lacks, KeyInUse: o.Store.Slots.KeyInUse}
+	g.names = &resolve.Names{QMgr: o.QMgr, IsTemporary: g.locals.IsTemporary, HomeLacks: g.home.Lacks, HasKeyed: o.Store.Slots.HasKeyed}
 	router := &routed.Router{Site: site, State: o.State, Ready: o.Ready}
 	sessions := &session.Shared{Site: site, Fleet: g.fleet, Passwords: auth.NewPasswords(), Receiving: session.NewBudget(), Names: g.names, Router: router, Locals: g.locals, Home: g.home, Work: g.work}
 	g.server = &transport.Server{Site: site, Meter: meter, Home: g.home.Manner, Accept: sessions.Accept}

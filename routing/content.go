@@ -36,15 +36,12 @@ type conditions struct {
 	subsets map[uint64]*Queue
 }
 
-// conditionsOf returns nil if no route has one.
-func conditionsOf(routes []conf.Route) *conditions {
+// conditionsOf returns nil if there are none.
+func conditionsOf(whens []string) *conditions {
 	c := &conditions{subsets: map[uint64]*Queue{}}
-	for _, r := range routes {
-		if r.When == "" || slices.ContainsFunc(c.all, func(known condition) bool { return known.text == r.When }) {
-			continue
-		}
-		if parsed, err := selector.Parse(r.When); err == nil { // as it is in any file that was checked
-			c.all = append(c.all, condition{parsed, r.When, fmt.Sprintf("%010x", hash(strings.TrimSpace(r.When))>>24)})
+	for _, when := range whens {
+		if parsed, err := selector.Parse(when); err == nil { // as it is in any file that was checked
+			c.all = append(c.all, condition{parsed, when, fmt.Sprintf("%010x", hash(strings.TrimSpace(when))>>24)})
 		}
 	}
 	slices.SortFunc(c.all, func(a, b condition) int { return cmp.Compare(a.name, b.name) })
@@ -52,6 +49,54 @@ func conditionsOf(routes []conf.Route) *conditions {
 		return nil
 	}
 	return c
+}
+
+// Whens lists the different values of when among some routes.
+func Whens(routes []conf.Route) (whens []string) {
+	for _, r := range routes {
+		if r.When != "" && !slices.Contains(whens, r.When) {
+			whens = append(whens, r.When)
+		}
+	}
+	return whens
+}
+
+// Narrower returns what [Queue.Narrow] would make of a message's origin, in a queue with these whens.
+func Narrower(whens []string) func(origin string, m Message) string {
+	q := &Queue{conditions: conditionsOf(whens)}
+	return func(origin string, m Message) string { return q.Candidates(m).Narrow(Opened(origin)) }
+}
+
+// mostFormer bounds the whens that a keyed queue remembers from earlier files.
+const mostFormer = 8
+
+// formerOf returns the whens that old has or remembers and q lacks, the latest first.
+func (q *Queue) formerOf(old *Queue) []condition {
+	former := slices.Clone(old.former)
+	if old.conditions != nil {
+		former = slices.Concat(old.conditions.all, former)
+	}
+	whens := Whens(q.RoutedQueue.Routes)
+	former = slices.DeleteFunc(former, func(c condition) bool { return slices.Contains(whens, c.text) })
+	return former[:min(len(former), mostFormer)]
+}
+
+// Verdicts says which whens are true of a message that has these candidates, as the store keeps that.
+// It tries the former ones too. So after an edit, a message waits only for the backlog that it would
+// have joined before, and not for one that could never have had its key.
+func (q *Queue) Verdicts(m Message) string {
+	verdicts := q.verdicts
+	for _, c := range q.former {
+		verdicts += c.verdict(c.Matches(m))
+	}
+	return verdicts
+}
+
+func (c condition) verdict(matches bool) string {
+	if matches {
+		return " +" + c.name
+	}
+	return " -" + c.name
 }
 
 // ChoosesByContent reports whether any route has a when.
@@ -82,6 +127,7 @@ func (q *Queue) subset(matched uint64) *Queue {
 	subset := q.withoutRoutes()
 	texts := map[string]bool{"": matched == 0}
 	for i, each := range c.all {
+		subset.verdicts += each.verdict(matched>>i&1 != 0)
 		if matched>>i&1 != 0 {
 			texts[each.text] = true
 			subset.matched += conditionMark + each.name
@@ -96,7 +142,7 @@ func (q *Queue) subset(matched uint64) *Queue {
 
 // withoutRoutes returns the start of a subset of q's routes. It shares q's turns and its key.
 func (q *Queue) withoutRoutes() *Queue {
-	return &Queue{RoutedQueue: q.RoutedQueue, Name: q.Name, rotation: q.rotation, key: q.key}
+	return &Queue{RoutedQueue: q.RoutedQueue, Name: q.Name, rotation: q.rotation, key: q.key, former: q.former}
 }
 
 // conditionMark comes before each condition's name in an origin. No MQ name has it.

@@ -39,8 +39,7 @@ type Key struct {
 	from, to int
 }
 
-// KeyNamed returns the reader of a key, as the routing file names it.
-func KeyNamed(name conf.Key) Key {
+func keyNamed(name conf.Key) Key {
 	from, to, _ := name.Bytes()
 	return Key{name, from, to}
 }

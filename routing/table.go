@@ -38,6 +38,8 @@ type Queue struct {
 
 	conditions *conditions // or nil
 	matched    string      // in a set of candidates, the conditions that make it
+	verdicts   string      // likewise, the outcome of each condition
+	former     []condition // of earlier files
 	key        Key
 }
 
@@ -107,7 +109,8 @@ func plainQueue(attributes conf.Attributes, destinations ...conf.Destination) *c
 
 func (t *Table) add(key queueKey, def *conf.RoutedQueue, previous *Table) *Queue {
 	old := cmp.Or(previous.queues[key], &Queue{rotation: &rotation{}})
-	q := &Queue{RoutedQueue: def, Name: key.name, Fixed: key.fixed, rotation: old.rotation, conditions: conditionsOf(def.Routes), key: KeyNamed(def.Key)}
+	q := &Queue{RoutedQueue: def, Name: key.name, Fixed: key.fixed, rotation: old.rotation, conditions: conditionsOf(Whens(def.Routes)), key: keyNamed(def.Key)}
+	q.former = q.formerOf(old)
 	if old.key != q.key {
 		q.rotation.keys.reset()
 	}
@@ -223,4 +226,12 @@ func (t *Table) ResolveOrigin(origin string) Resolved {
 		r.Remote = r.Remote.CandidatesOf(origin)
 	}
 	return r
+}
+
+// WhensOf returns those that apply to a name from [Origin].
+func (t *Table) WhensOf(origin string) []string {
+	if q := t.Resolve(origin, "").Remote; q != nil { // so none, if it names a queue manager
+		return Whens(q.RoutedQueue.Routes)
+	}
+	return nil
 }

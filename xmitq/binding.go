@@ -18,7 +18,6 @@ type Binding struct {
 	started     bool // guarded by the index's lock
 	closed      bool // the same
 	uncommitted atomic.Int64
-	sibling     *Binding // of a slot, the same one of its queue's next class; guarded likewise
 }
 
 // bindings finds those that have not ended. It needs the index's lock.
@@ -61,6 +60,9 @@ func (s *Store) Bind(to Target, origin string) *Binding {
 
 // ID is what [Message.Binding] holds.
 func (b *Binding) ID() uint64 { return b.id }
+
+// IsSlot reports whether it is that of a slot of keys.
+func (b *Binding) IsSlot() bool { return format.IsOwnKeySlot(b.id) }
 
 // Target is where the next message goes.
 func (b *Binding) Target() Target { return *b.target.Load() }

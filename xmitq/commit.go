@@ -106,9 +106,9 @@ func (s *Store) record(u *Unit, durable bool) (*groupcommit.Group, bool) {
 	e.Puts = slices.Grow(e.Puts, len(u.puts))
 	e.Notes = u.notes
 	for i := range u.puts {
-		op, behindUnsynced := s.place(&u.puts[i])
+		op, behindUnsynced := s.place(&u.puts[i], u.behind)
 		e.Puts = append(e.Puts, op)
-		durable = durable || behindUnsynced
+		durable = durable || behindUnsynced || format.IsOwnKeySlot(op.Cell.Binding) && s.Order.pool.seemsQuiet()
 	}
 	for _, op := range e.Puts {
 		l := s.index.lanes[op.Lane]
@@ -132,6 +132,7 @@ func (s *Store) record(u *Unit, durable bool) (*groupcommit.Group, bool) {
 	}
 	s.index.apply(e)
 	for _, op := range e.Puts {
+		s.Order.judgeNew(&op)
 		if op.Link != nil {
 			s.blobs.Release(op.Link.Blob) // its page holds it now
 		}
@@ -146,8 +147,8 @@ func (s *Store) recordNotes(changes note.Changes) {
 	s.record(u, false)
 }
 
-// place gives a put its lane and sequence number.
-func (s *Store) place(p *pendingPut) (op format.PutOp, behindUnsynced bool) {
+// place gives a put its lane, its sequence number and its ticket.
+func (s *Store) place(p *pendingPut, barrier uint64) (op format.PutOp, behindUnsynced bool) {
 	if b := p.binding; b != nil {
 		p.follow()
 		if p.link == nil {
@@ -159,6 +160,7 @@ func (s *Store) place(p *pendingPut) (op format.PutOp, behindUnsynced bool) {
 		b.settle(messagesIn(p.link))
 	}
 	l := p.to.Queue.laneFor(p.to.Address, p.priority)
+	s.Order.add(p, l, barrier)
 	op = format.PutOp{Ref: format.Ref{Lane: l.id, Seq: l.next}, Key: l.key, Cell: p.cell, Body: p.body, Size: uint64(len(p.cell.Record)), Link: p.link}
 	l.next++
 	if p.link != nil {
@@ -185,6 +187,7 @@ func (s *Store) unaccount(messages []taken) []format.Ref {
 		refs = append(refs, t.Ref)
 		p.lane.queue.depth.Add(-1)
 		s.blobs.Release(p.Body(index))
+		s.Order.remove(p, index)
 		s.index.unsaved.bytes += int64(t.size)
 		if b := s.bindings.find(cmp.Or(p.KeySlot(index), t.binding)); b != nil { // a damaged message has lost its own word for it
 			b.leave(1)

@@ -9,12 +9,12 @@ import (
 )
 
 // foreignBinding keeps a store's binding ids in their order, and apart from ours and from any third
-// store's. A key's slot stays one.
+// store's.
 func foreignBinding(id uint64, from *Store) uint64 {
 	return format.ForeignBit | id&format.KeySlotBit | (id+uint64(seam.Checksum(0, []byte(from.ID())))<<29)%format.KeySlotBit
 }
 
-// Copy adds a message to a queue, of this store or another, keeping its arrival time and binding.
+// Copy adds a message to a queue, of this store or another, keeping its arrival time, binding and ticket.
 // It ignores the queue's greatest depth. Within one store, a message that is in the vault
 // is not written again, so moving a backlog needs no room.
 func (u *Unit) Copy(m *Message, to Target) (err error) {
@@ -24,8 +24,8 @@ func (u *Unit) Copy(m *Message, to Target) (err error) {
 		}
 	}
 	p := pendingPut{
-		to: to, origin: m.Origin, priority: lanePriority(m.Descriptor.Priority), persistent: true, body: m.body,
-		cell: format.Cell{Tag: format.Tag{Arrived: uint64(m.Arrived.UnixMilli()), Binding: m.Binding, First: m.Opens}, Record: m.record},
+		to: to, origin: m.Origin, priority: lanePriority(m.Descriptor.Priority), persistent: true, placed: true, body: m.body,
+		cell: format.Cell{Tag: format.Tag{Arrived: uint64(m.Arrived.UnixMilli()), Binding: m.Binding, First: m.Opens}, Place: m.place, Record: m.record},
 	}
 	if m.queue.store == u.store {
 		err = u.copyWithin(m, p)
@@ -63,9 +63,6 @@ func (u *Unit) copyWithin(m *Message, p pendingPut) error {
 }
 
 func (u *Unit) copyAcross(m *Message, p pendingPut) (err error) {
-	if p.cell.Binding != 0 {
-		p.cell.Binding = foreignBinding(p.cell.Binding, m.queue.store)
-	}
 	if m.body != 0 {
 		r := m.Open()
 		defer r.Close()
@@ -73,8 +70,31 @@ func (u *Unit) copyAcross(m *Message, p pendingPut) (err error) {
 			return err
 		}
 	}
+	switch from := m.queue.store; {
+	case format.IsOwnKeySlot(m.Binding):
+		p.cell.Binding = slotID(u.store.Slots.takeOver(from, classOf(m.Binding)), int(m.Binding%KeySlots))
+		u.copied = append(u.copied, copied{p.cell.Binding, p.to})
+	case m.Binding != 0:
+		p.cell.Binding = foreignBinding(m.Binding, from)
+	}
+	if m.place.Class != 0 {
+		p.cell.Place.Class = uint32(u.store.Slots.takeOver(m.queue.store, uint64(m.place.Class)))
+	}
+	p.cell.Place.Behind = m.Held
 	u.add(p)
 	return nil
+}
+
+// takeOver returns the number here of another store's class. Its messages keep their order among
+// themselves, and have none with this store's own.
+func (s *Slots) takeOver(from *Store, number uint64) uint64 {
+	from.index.Lock()
+	class := from.Slots.classes.Class(number).Name
+	from.index.Unlock()
+	class.From += "@" + from.ID()
+	s.index.Lock()
+	defer s.index.Unlock()
+	return s.pinned(class)
 }
 
 // link adds p as the message at index in another page's blob. It needs the index's lock.
@@ -85,7 +105,7 @@ func (u *Unit) link(p pendingPut, source *format.Contents, index int) *format.Co
 		if before.priority != p.priority || before.to != p.to && (p.binding == nil || before.binding != p.binding) {
 			continue // p need not come after it
 		}
-		sameWay := before.to == p.to && before.binding == p.binding && before.persistent == p.persistent && before.origin == p.origin
+		sameWay := before.to == p.to && before.binding == p.binding && before.persistent == p.persistent && before.placed == p.placed && before.origin == p.origin
 		if sameWay && before.link != nil && before.link.Blob == source.Blob && before.link.Count <= uint64(index) {
 			link = before.link
 		}
@@ -94,7 +114,7 @@ func (u *Unit) link(p pendingPut, source *format.Contents, index int) *format.Co
 	if link == nil {
 		link = &format.Contents{Blob: source.Blob, Packed: source.Packed}
 		u.store.blobs.Hold(link.Blob)
-		u.add(pendingPut{to: p.to, binding: p.binding, origin: p.origin, priority: p.priority, persistent: p.persistent, link: link})
+		u.add(pendingPut{to: p.to, binding: p.binding, origin: p.origin, priority: p.priority, persistent: p.persistent, placed: p.placed, link: link})
 	}
 	link.Include(index, &p.cell, p.body)
 	return link

@@ -16,7 +16,7 @@ import (
 // KeySlots is how many slots a class has. It is part of the store's format.
 const KeySlots = 4096
 
-// KeyClass is a logical queue, what its key is, and the origin of its messages.
+// KeyClass is the messages that were put to one logical queue under the same rules.
 type KeyClass = format.KeyClass
 
 // Slots keeps the messages of one key on one transmission queue.
@@ -30,13 +30,6 @@ type Slots struct {
 	record  func(note.Changes) // logs notes, in order with the commits
 	classes *keyclass.Table
 	byID    map[uint64]*Binding
-	bySlot  map[queueSlot]*Binding // the oldest of a list of siblings, one for each class
-}
-
-// queueSlot is one slot of a logical queue, in whichever class.
-type queueSlot struct {
-	queue *keyclass.Queue
-	slot  int
 }
 
 // KeySlotOf returns the slot that a [Message.Binding] stands for, if it does.
@@ -47,38 +40,43 @@ func KeySlotOf(binding uint64) (slot int, is bool) {
 func classOf(binding uint64) uint64 { return binding &^ format.KeySlotBit / KeySlots }
 
 // Bind returns a slot's binding, which goes to ifEmpty unless the slot has messages elsewhere. The
-// caller closes it. While the queue has messages that were put with another key, Bind returns nil
-// and that key.
-//
-// After an edit of a when, a key's new messages can have another class than its waiting ones, which
-// they must not overtake. So if the slot is empty, continues is asked about each other class of the
-// queue that has messages in that slot. If it says yes, that binding is returned instead.
-// continues must not call the store.
-func (s *Slots) Bind(class KeyClass, slot int, ifEmpty Target, continues func(*Binding) bool) (b *Binding, keyInForce string) {
+// caller closes it.
+func (s *Slots) Bind(class KeyClass, slot int, ifEmpty Target) *Binding {
 	s.index.Lock()
 	defer s.index.Unlock()
-	if key, inUse := s.classes.KeyInUse(class.Queue); inUse && key != class.Key {
-		return nil, key
-	}
-	number, isNew := s.classes.Number(class)
-	if isNew {
-		s.record(format.ClassNotes.Is(strconv.FormatUint(number, 10), class))
-	}
-	id := format.KeySlotBit | (number*KeySlots + uint64(slot))
-	if s.byID[id] == nil {
-		for other := s.bySlot[queueSlot{s.classes.Class(number).Queue, slot}]; other != nil; other = other.sibling {
-			if continues(other) {
-				id = other.id
-				break
-			}
-		}
-	}
-	b = s.binding(id, ifEmpty)
+	b := s.binding(slotID(s.number(class), slot), ifEmpty)
 	if plant.Is(plant.OvertakingKey) {
 		b.target.Store(new(ifEmpty))
 	}
 	b.queued.Add(1)
-	return b, class.Key
+	return b
+}
+
+func slotID(class uint64, slot int) uint64 {
+	return format.KeySlotBit | (class*KeySlots + uint64(slot))
+}
+
+// Unkeyed returns what [Put.Class] takes for a logical queue's messages that go in no slot. key is
+// the queue's, if it has one.
+func (s *Slots) Unkeyed(queue, key string) uint32 {
+	s.index.Lock()
+	defer s.index.Unlock()
+	return uint32(s.pinned(KeyClass{Queue: queue, Key: key}))
+}
+
+// number logs the note of a class that is new.
+func (s *Slots) number(class KeyClass) uint64 {
+	number, isNew := s.classes.Number(class)
+	if isNew {
+		s.record(format.ClassNotes.Is(strconv.FormatUint(number, 10), class))
+	}
+	return number
+}
+
+func (s *Slots) pinned(class KeyClass) uint64 {
+	number := s.number(class)
+	s.classes.Class(number).Pin()
+	return number
 }
 
 // Bindings returns those of the slots that are not empty.
@@ -88,12 +86,11 @@ func (s *Slots) Bindings() []*Binding {
 	return slices.Collect(maps.Values(s.byID))
 }
 
-// KeyInUse returns the key with which a logical queue's waiting messages were put, or "".
-func (s *Slots) KeyInUse(queue string) string {
+// HasKeyed reports whether any message that was put to a logical queue by its key is still here.
+func (s *Slots) HasKeyed(queue string) bool {
 	s.index.Lock()
 	defer s.index.Unlock()
-	key, _ := s.classes.KeyInUse(queue)
-	return key
+	return s.classes.HasKeyed(queue)
 }
 
 // binding returns the one with an id, to which the caller must then add.
@@ -105,8 +102,7 @@ func (s *Slots) binding(id uint64, ifEmpty Target) *Binding {
 	b := &Binding{id: id, origin: class.Name.Origin, started: true}
 	b.target.Store(new(ifEmpty))
 	s.byID[id] = b
-	class.AddSlots(1)
-	s.replace(queueSlot{class.Queue, int(id % KeySlots)}, nil, b)
+	s.classes.AddSlots(class, 1)
 	return b
 }
 
@@ -116,24 +112,7 @@ func (s *Slots) drop(b *Binding) {
 		return
 	}
 	delete(s.byID, b.id)
-	class := s.classes.Class(classOf(b.id))
-	class.AddSlots(-1)
-	s.replace(queueSlot{class.Queue, int(b.id % KeySlots)}, b, b.sibling)
-}
-
-// replace changes the link to old in a list of siblings. nil is the list's end.
-func (s *Slots) replace(list queueSlot, old, with *Binding) {
-	first := s.bySlot[list]
-	link := &first
-	for *link != old {
-		link = &(*link).sibling
-	}
-	*link = with
-	if first == nil {
-		delete(s.bySlot, list)
-	} else {
-		s.bySlot[list] = first
-	}
+	s.classes.AddSlots(s.classes.Class(classOf(b.id)), -1)
 }
 
 // dropUnusedClasses deletes the notes of the classes that nothing uses. The log has that after the
@@ -200,16 +179,3 @@ func (d *Doubt) KeySlots() (ids []uint64, err error) {
 	})
 	return ids, err
 }
-
-// KeySlots lists the slots of the unit's puts in the same way.
-func (u *Unit) KeySlots() (ids []uint64) {
-	for i := range u.puts {
-		if b := u.puts[i].binding; b != nil && format.IsOwnKeySlot(b.id) {
-			ids = append(ids, b.id)
-		}
-	}
-	return ids
-}
-
-// KeySlots is [Unit.KeySlots] for a unit that is undecided.
-func (p *Prepared) KeySlots() []uint64 { return p.commits.KeySlots() }

@@ -23,6 +23,7 @@ type orderMachine struct {
 	unit     *Unit
 	prepared *Prepared
 	lastID   int
+	edition  int // of the queue's when
 
 	open, undecided []int    // ids in unit, and in prepared
 	due             [3][]int // by slot, ids that are committed here and not at a target
@@ -45,12 +46,16 @@ func (m *orderMachine) commit(ids []int) {
 
 func (m *orderMachine) Put(t *rapid.T) {
 	m.lastID += rapid.IntRange(1, 3).Draw(t, "step")
-	b, _ := m.store.Slots.Bind(classFrom("RQ"), m.lastID%3, Target{Queue: m.store.Queue(anyRoute.Draw(t, "hash"))}, nil)
+	class := classFrom("RQ")
+	class.Verdicts = fmt.Sprint(" +when", m.edition)
+	b := m.store.Slots.Bind(class, m.lastID%3, Target{Queue: m.store.Queue(anyRoute.Draw(t, "hash"))})
 	defer b.Close()
 	p := newPut(b.Target(), m.lastID, 10, 0)
 	p.Binding, m.open = b, append(m.open, m.lastID)
 	must(t, m.unit.Put(p))
 }
+
+func (m *orderMachine) Edit(t *rapid.T) { m.edition = rapid.IntRange(0, 2).Draw(t, "edition") }
 
 func (m *orderMachine) End(t *rapid.T) {
 	switch how := rapid.IntRange(0, 5).Draw(t, "how"); {
@@ -89,7 +94,7 @@ func (m *orderMachine) Send(t *rapid.T) {
 		return
 	}
 	for range rapid.IntRange(1, 4).Draw(t, "batch") {
-		_, err := u.Take(q, Selector{})
+		_, err := u.Take(q, Selector{Due: true})
 		must(t, err)
 	}
 	_, err := u.Prepare(q, []byte("doubt"))
@@ -131,7 +136,7 @@ func (m *orderMachine) Restart(t *rapid.T) {
 	m.start(t)
 }
 
-// Check demands that a slot be bound for just as long as it has messages.
+// Check demands that a slot be bound for just as long as it has messages, and that some can leave.
 func (m *orderMachine) Check(t *rapid.T) {
 	waiting, bound := map[int]bool{}, map[int]bool{}
 	for _, id := range slices.Concat(m.due[0], m.due[1], m.due[2], m.open, m.undecided) {
@@ -140,9 +145,17 @@ func (m *orderMachine) Check(t *rapid.T) {
 	for _, b := range m.store.Slots.Bindings() {
 		bound[int(b.id%KeySlots)] = true
 	}
+	if held := m.store.Order.Barriers(); len(held) > 0 && !slices.ContainsFunc(m.store.Queues(), canGoOn) {
+		t.Fatalf("every message waits: %v", held)
+	}
 	if !maps.Equal(waiting, bound) {
 		t.Fatalf("slots %v are bound, and %v have messages", bound, waiting)
 	}
+}
+
+func canGoOn(q *Queue) bool {
+	m, _ := q.Browse(Selector{Due: true})
+	return m != nil || q.Doubt() != nil
 }
 
 func TestTheRuleOfOrder(t *testing.T) {
@@ -158,7 +171,7 @@ func TestADoubtHoldsItsSlotsAfterARestart(t *testing.T) {
 	d := newDevice(1)
 	s, err := d.start()
 	must(t, err)
-	b, _ := s.Slots.Bind(classFrom("RQ"), 7, Target{Queue: s.Queue("X1")}, nil)
+	b := s.Slots.Bind(classFrom("RQ"), 7, Target{Queue: s.Queue("X1")})
 	p, u := newPut(b.Target(), 1, 10, 0), s.Begin()
 	p.Binding = b
 	must(t, errors.Join(u.Put(p), u.Commit()))
@@ -179,7 +192,7 @@ func classFrom(origin string) KeyClass { return KeyClass{Queue: "RQ", Key: "pnr"
 
 // putKeyed commits a message to a slot of the class with an origin, on the queue of that name.
 func putKeyed(s *Store, origin string, slot int) error {
-	b, _ := s.Slots.Bind(classFrom(origin), slot, Target{Queue: s.Queue(origin)}, func(*Binding) bool { return false })
+	b := s.Slots.Bind(classFrom(origin), slot, Target{Queue: s.Queue(origin)})
 	defer b.Close()
 	p, u := newPut(b.Target(), slot, 10, 0), s.Begin()
 	p.Binding, p.Origin = b, origin
@@ -233,26 +246,6 @@ func TestAMessageKeepsItsClassThroughAPowerCutAtEachStep(t *testing.T) {
 		}
 		crash(t, s)
 	}
-}
-
-func TestAnEmptySlotIsAskedOnlyAboutClassesWithMessagesInIt(t *testing.T) {
-	simulate(t, func(t *testing.T, _ *device, s *Store) {
-		bind := func(origin string, slot int, wanted string) (b *Binding, asked []string) {
-			b, _ = s.Slots.Bind(classFrom(origin), slot, Target{Queue: s.Queue("X")}, func(other *Binding) bool {
-				asked = append(asked, other.Origin())
-				return other.Origin() == wanted
-			})
-			return b, asked
-		}
-		bind("elsewhere", 8, "")
-		bind("first", 7, "")
-		emptied, _ := bind("emptied", 7, "")
-		bind("second", 7, "")
-		bind("third", 7, "")
-		emptied.Close()
-		b, asked := bind("new", 7, "second")
-		same(t, "what it continues, and was asked about", []any{b.Origin(), asked}, []any{"second", []string{"first", "second"}})
-	})
 }
 
 func TestASalvageUnbindsAMessageWhoseClassIsNowAnothers(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/zmqdr/zmqdr/xmitq/internal/barrier"
 	"github.com/zmqdr/zmqdr/xmitq/internal/format"
 )
 
@@ -23,6 +24,8 @@ type lane struct {
 	next      uint64           // the next message's sequence number
 	lastGroup uint64           // the newest log group that a message here had to wait for
 	backouts  map[uint64]int32 // by sequence number; not stored
+	gate      barrier.Gate
+	lostHeld  bool // a message that the gate held has left, so those behind it may be free
 }
 
 // page is up to 64 consecutive messages of a lane.
@@ -31,6 +34,7 @@ type page struct {
 	lane    *lane
 	first   uint64        // the sequence number of cell 0
 	locked  uint64        // a bit for each message that a reader has taken
+	held    uint64        // a bit for each that is behind a barrier
 	group   uint64        // a link is invisible until this log group is durable
 	cells   []format.Cell // nil while the page is only in the vault
 	ids     *pageIDs      // only on a local queue, and there nil until its messages have been in memory
@@ -41,10 +45,11 @@ type page struct {
 
 func (p *page) end() uint64 { return p.first + p.Count }
 
-// freeFrom has a bit for each message at or after seq that nobody has taken.
-func (p *page) freeFrom(seq uint64) uint64 {
-	return p.Live &^ p.locked & (^uint64(0) << (max(seq, p.first) - p.first))
-}
+// from has a bit for each cell at or after seq.
+func (p *page) from(seq uint64) uint64 { return ^uint64(0) << (max(seq, p.first) - p.first) }
+
+// freeFrom has one for each message there that nobody has taken.
+func (p *page) freeFrom(seq uint64) uint64 { return p.Live &^ p.locked & p.from(seq) }
 
 // add appends a message or a link, and returns its page.
 func (l *lane) add(op *format.PutOp) *page {
@@ -92,10 +97,15 @@ func (l *lane) find(seq uint64) (*page, int) {
 	return nil, 0
 }
 
-// firstFree returns the first message at or after seq that nobody has taken.
-func (l *lane) firstFree(seq uint64) (*page, int) {
+// firstFree returns the first message at or after seq that nobody has taken. With due, it must not
+// be held either.
+func (l *lane) firstFree(seq uint64, due bool) (*page, int) {
 	for _, p := range l.pages[l.search(seq):] {
-		if free := p.freeFrom(seq); free != 0 {
+		free := p.freeFrom(seq)
+		if due {
+			free &^= p.held
+		}
+		if free != 0 {
 			return p, bits.TrailingZeros64(free)
 		}
 	}

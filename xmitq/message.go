@@ -22,6 +22,7 @@ type Message struct {
 	Binding    uint64 // the id of its [Binding], or 0
 	// Opens is true for a binding's first message, unless a later one may have been sent before it.
 	Opens bool
+	Held  bool // it was behind a barrier when its queue's sender last looked
 
 	queue    *Queue
 	ref      format.Ref
@@ -29,6 +30,7 @@ type Message struct {
 	inline   []byte
 	body     uint64     // blob id
 	tag      format.Tag // as its page's blob has it
+	place    format.Place
 	backouts int32
 }
 

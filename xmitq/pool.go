@@ -134,7 +134,6 @@ func (p *Pool) open(member *postgres.Store, opts Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.member = member
 	s.Takeovers.shared = p.backend.Notes(s.failed)
 	member.Report(func() map[string]int {
 		depths := map[string]int{}

@@ -32,6 +32,7 @@ type Prepared struct {
 	store  *Store
 	number int // names its note
 	note   []byte
+	placed bool // its puts have their tickets
 	// commits is the unit's own work. returns is only for a unit that was taken over from another
 	// store: the messages that it had got there are not on any queue here, so a backout commits
 	// returns, which puts them on one.
@@ -120,6 +121,22 @@ func (p *Prepared) save(u *Unit, notes note.Changes, durable bool) *groupcommit.
 	return group
 }
 
+// KeepPlace makes later messages of its keys wait for the unit, as if it were committed. It does not
+// wait for the disk.
+func (p *Prepared) KeepPlace() {
+	s := p.store
+	s.index.Lock()
+	defer s.index.Unlock()
+	if p.placed {
+		return
+	}
+	p.placed = true
+	for i := range p.commits.puts {
+		s.Order.add(&p.commits.puts[i], nil, p.commits.behind)
+	}
+	p.save(s.Begin(), nil, false)
+}
+
 // Note returns the latest that was given.
 func (p *Prepared) Note() []byte { return p.note }
 
@@ -138,6 +155,9 @@ func (p *Prepared) Decide(commit bool, note []byte, notes note.Changes) error {
 		return err
 	}
 	s.Prepared.memory.Add(-p.memory())
+	for i := 0; p.placed && i < len(p.commits.puts); i++ {
+		s.Order.each(&p.commits.puts[i], nil, s.Order.forget)
+	}
 	p.commits, p.returns = s.Begin().moved(), s.Begin().moved()
 	p.note = note
 	group := p.save(kept, notes, true)

@@ -7,6 +7,7 @@ import (
 	"math"
 	"strconv"
 
+	"github.com/zmqdr/zmqdr/xmitq/internal/barrier"
 	"github.com/zmqdr/zmqdr/xmitq/internal/format"
 	"github.com/zmqdr/zmqdr/xmitq/note"
 )
@@ -23,7 +24,10 @@ func (p *Prepared) stored() *format.Prepared {
 		}
 		return puts
 	}
-	return &format.Prepared{Note: p.note, Taken: refsOf(p.commits.taken), Commits: storedPuts(p.commits), Returns: storedPuts(p.returns)}
+	return &format.Prepared{
+		Note: p.note, Taken: refsOf(p.commits.taken), Commits: storedPuts(p.commits), Returns: storedPuts(p.returns),
+		Barrier: p.commits.behind, Placed: p.placed,
+	}
 }
 
 // restore takes up again all that the prepared units held.
@@ -37,6 +41,16 @@ func (all *PreparedUnits) restore() error {
 		}
 		p := &Prepared{store: s, number: number, note: stored.Note, commits: all.restorePuts(stored.Commits), returns: all.restorePuts(stored.Returns)}
 		p.commits.taken = s.index.takeAgain(stored.Taken)
+		p.commits.behind, p.placed = stored.Barrier, stored.Placed
+		for i := range p.commits.puts {
+			put := &p.commits.puts[i]
+			put.placed = p.placed
+			s.Order.each(put, nil, func(m barrier.Message, n int) { // which also pins its class
+				if p.placed {
+					s.Order.keeper.Add(&m, n)
+				}
+			})
+		}
 		all.byNumber[number] = p
 		all.unclaimed = append(all.unclaimed, p)
 		all.memory.Add(p.memory())
@@ -149,7 +163,10 @@ func (u *Unit) copyPut(put *pendingPut, to Target) (err error) {
 		if err := u.Copy(m, to); err != nil {
 			return err
 		}
-		if copied := &u.puts[len(u.puts)-1]; copied.cell.Binding != 0 {
+		copied := &u.puts[len(u.puts)-1]
+		copied.placed = false
+		u.copied = nil // since it is bound below
+		if copied.cell.Binding != 0 {
 			s.index.Lock()
 			copied.bind(s.bindings.ownerless(copied.cell.Binding, copied))
 			s.index.Unlock()

@@ -30,6 +30,8 @@ type Queue struct {
 	doubt  *Doubt
 	sent   format.SentMarks
 	frozen chan struct{}
+
+	needsReview bool // some of its held messages may have become free
 }
 
 // Queue returns the queue with that name.

@@ -17,6 +17,9 @@ type Selector struct {
 	After *Cursor
 	// Search passes over the messages that lack its ids.
 	Search *Search
+	// Due passes over the messages that are behind a barrier. It is for a queue's one sender, which
+	// must start each batch with a new cursor.
+	Due bool
 }
 
 // Browse returns the next committed message that nobody has taken, or nil.
@@ -24,6 +27,9 @@ type Selector struct {
 func (q *Queue) Browse(sel Selector) (*Message, error) {
 	if sel.After == nil {
 		sel.After = &Cursor{}
+	}
+	if sel.Due && sel.After.next == nil {
+		q.store.Order.review(q)
 	}
 	for {
 		r, found := q.nextFree(sel)
@@ -54,7 +60,7 @@ func (q *Queue) nextFree(sel Selector) (format.Ref, bool) {
 		if len(l.pages) == 0 || sel.Skip != nil && sel.Skip(l.key.Address) {
 			return format.Ref{}, false
 		}
-		p, index := sel.Search.firstFree(l, sel.After.next[l.id])
+		p, index := sel.Search.firstFree(l, sel.After.next[l.id], sel.Due)
 		if p == nil && sel.Search != nil {
 			sel.After.pass(format.Ref{Lane: l.id, Seq: l.next - 1}) // as reading them all would have
 		}
@@ -132,5 +138,6 @@ func (p *page) message(index int, s format.Cell) *Message {
 		Address: l.key.Address, Arrived: time.UnixMilli(int64(s.Arrived)), Binding: s.Binding,
 		Opens: first && !l.queue.sent.MayHaveOvertaken(s.Binding, l.key.Priority),
 		queue: l.queue, ref: r, record: s.Record, body: p.Body(index), tag: s.Tag, backouts: l.backouts[r.Seq],
+		place: p.Place(index), Held: p.held>>index&1 != 0,
 	}
 }

@@ -84,6 +84,7 @@ func examine(s *Store) *examination {
 	}
 	s.index.recount()
 	found("a note cannot be read", errors.Join(s.Slots.restore(s), restoreDoubts(s.index, s), s.Prepared.restore()))
+	s.Order.restore(len(format.TakingNotes.Names(s)) > 0)
 	e.saved.Epoch++
 	e.saved.SealedFrom = cmp.Or(e.saved.SealedFrom, e.saved.Epoch)
 	s.index.lastID.Store(e.saved.Epoch << format.EpochShift)

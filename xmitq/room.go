@@ -9,6 +9,9 @@ import (
 	"github.com/zmqdr/zmqdr/xmitq/internal/seam"
 )
 
+// awayFor is how long a put waits for a database that is away.
+const awayFor = 10 * time.Second
+
 // room decides whether the store may take on more. It keeps space for all that is acknowledged or
 // may yet be, so that the sweeper never finds the disk full by our own doing.
 type room struct {
@@ -30,9 +33,9 @@ func (r *room) admit(replacement bool) error {
 
 // await is admit, but waits a while for a database that is away.
 func (r *room) await(replacement bool) error {
-	const every, longest = 20 * time.Millisecond, 10 * time.Second
+	const every = 20 * time.Millisecond
 	err := r.admit(replacement)
-	for waited := time.Duration(0); errors.Is(err, ErrAway) && waited < longest; waited += every {
+	for waited := time.Duration(0); errors.Is(err, ErrAway) && waited < awayFor; waited += every {
 		time.Sleep(every)
 		err = r.admit(replacement)
 	}

@@ -48,7 +48,7 @@ func (s *Search) finds(m *Message) bool {
 }
 
 // firstFree is [lane.firstFree] among the messages that may have the ids.
-func (s *Search) firstFree(l *lane, seq uint64) (*page, int) {
+func (s *Search) firstFree(l *lane, seq uint64, due bool) (*page, int) {
 	switch {
 	case s == nil:
 	case s.Token != [16]byte{}:
@@ -62,7 +62,7 @@ func (s *Search) firstFree(l *lane, seq uint64) (*page, int) {
 	case s.CorrelID != mq.ID{}:
 		return s.firstWith(l, seq, hashID(s.CorrelID[:]), func(ids *pageIDs) *[format.PageCells]uint32 { return &ids.correl })
 	}
-	return l.firstFree(seq)
+	return l.firstFree(seq, due)
 }
 
 func (s *Search) firstWith(l *lane, seq uint64, hash uint32, column func(*pageIDs) *[format.PageCells]uint32) (*page, int) {

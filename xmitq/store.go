@@ -5,8 +5,8 @@
 // to the vault, and only a small index entry for each page of messages stays here.
 //
 // A [Store] commits units of work, and wires together the parts that each own some of its state:
-// the index, the bindings and [Slots], the [PreparedUnits], the blobs, the room, and three workers
-// that sweep, reclaim and expire. Package format has everything that is stored.
+// the index, the bindings and [Slots], the [Order], the [PreparedUnits], the blobs, the room, and workers
+// that sweep, reclaim, expire and exchange reports with a pool. Package format has everything that is stored.
 package xmitq
 
 import (
@@ -71,6 +71,7 @@ const defaultLogSize = 16 << 20
 // Store is an open data directory, or one of a [Pool]'s. It is safe for concurrent use.
 type Store struct {
 	Slots     *Slots
+	Order     *Order
 	Prepared  *PreparedUnits
 	Takeovers Takeovers
 
@@ -125,16 +126,26 @@ func newStore(place seam.Backend, name string, opts Options) (*Store, error) {
 	s.blobs = blob.NewSet(s.vault, s.index.newID)
 	s.index.blobs = s.blobs
 	s.room = &room{place: backend, failed: s.failed}
-	s.Slots = &Slots{index: s.index, classes: keyclass.NewTable(), record: s.recordNotes, byID: map[uint64]*Binding{}, bySlot: map[queueSlot]*Binding{}}
+	s.Slots = &Slots{index: s.index, classes: keyclass.NewTable(), record: s.recordNotes, byID: map[uint64]*Binding{}}
+	s.Order = &Order{index: s.index, classes: s.Slots.classes, holding: map[*lane]struct{}{}}
+	if member, inPool := place.(*postgres.Store); inPool {
+		s.member = member
+		s.Order.pool = &exchange{store: s, member: member}
+	}
 	s.Prepared = &PreparedUnits{store: s, byNumber: map[int]*Prepared{}}
-	s.Takeovers = Takeovers{own: s, shared: s}
+	s.Takeovers = Takeovers{own: s, shared: s, order: s.Order}
 	s.bindings = bindings{slots: s.Slots, byID: map[uint64]*Binding{}}
 	s.sweeper = &sweeper{
-		index: s.index, blobs: s.blobs, room: s.room, vault: s.vault, journal: backend.Journal(), beforeTurn: s.Slots.dropUnusedClasses,
+		index: s.index, blobs: s.blobs, room: s.room, vault: s.vault, journal: backend.Journal(), beforeTurn: s.dropUnused,
 		logSize: backend.Journal().Capacity(), due: make(chan struct{}, 1), turned: make(chan struct{}),
 	}
 	s.reclaimer = &reclaimer{index: s.index, blobs: s.blobs, room: s.room, vault: s.vault, backend: backend}
 	return s, nil
+}
+
+func (s *Store) dropUnused() {
+	s.Order.keeper.Prune()
+	s.Slots.dropUnusedClasses()
 }
 
 // failingVault fails the store on any error of a write but a refusal for lack of room.
@@ -167,6 +178,9 @@ func openOn(backend seam.Backend, name string, opts Options) (*Store, error) {
 	if !s.isLeaving {
 		workers.Go(func() { expireUnread(ctx, s.index) })
 	}
+	if s.member != nil {
+		workers.Go(func() { s.Order.pool.run(ctx) })
+	}
 	s.stop = func() {
 		cancel()
 		workers.Wait()
@@ -183,6 +197,11 @@ func (s *Store) Close() error {
 		if errors.Is(err, ErrNoSpace) {
 			err = nil // the log still holds it all
 		}
+	}
+	if err == nil && s.member != nil {
+		ctx, cancel := context.WithTimeout(s.failed, reportEvery)
+		defer cancel()
+		_ = s.Order.pool.report(ctx) // without it, others wait until the store is next opened
 	}
 	return errors.Join(err, s.release())
 }

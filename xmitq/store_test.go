@@ -208,7 +208,7 @@ func TestDamagedLogIsRefusedUntilAccepted(t *testing.T) {
 
 func TestNewerFormatIsNotTouched(t *testing.T) {
 	dir := t.TempDir()
-	must(t, os.WriteFile(filepath.Join(dir, "store.json"), []byte(`{"format": 3}`), 0o600))
+	must(t, os.WriteFile(filepath.Join(dir, "store.json"), []byte(`{"format": 4}`), 0o600))
 	_, err := Open(dir, Options{})
 	if files, _ := os.ReadDir(dir); err == nil || !strings.Contains(err.Error(), "newer zmqdr") || len(files) != 1 {
 		t.Error(err, files)

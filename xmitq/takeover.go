@@ -6,12 +6,17 @@ import (
 )
 
 // Takeovers remembers what is unfinished of a store's takeovers of others. Each change is durable.
-type Takeovers struct{ own, shared note.Book }
+type Takeovers struct {
+	own, shared note.Book
+	order       *Order
+}
 
 // SetUnderWay records that a takeover of the store with a name has begun, or has ended. Meanwhile
 // this store cannot be retired, since the other opens for no third.
 func (t Takeovers) SetUnderWay(name string, on bool) error {
-	return format.TakingNotes.Set(t.own, name, on)
+	err := format.TakingNotes.Set(t.own, name, on)
+	t.order.setTakingOver(len(format.TakingNotes.Names(t.own)) > 0)
+	return err
 }
 
 // IsUnderWay reports what [Takeovers.SetUnderWay] last recorded.

@@ -24,7 +24,8 @@ type Unit struct {
 	added   int      // messages in puts
 	spilled int      // this many of puts are links, from the first
 	memory  int64
-	credit  int // bytes taken, less bytes put
+	behind  uint64 // the highest barrier that its puts are behind
+	credit  int    // bytes taken, less bytes put
 
 	// Scratch, so that a put allocates nothing but its record.
 	descriptor Descriptor
@@ -42,6 +43,7 @@ type pendingPut struct {
 	origin     string
 	priority   byte
 	persistent bool
+	placed     bool // it has its ticket
 	cell       format.Cell
 	body       uint64
 	link       *format.Contents // holds its blob once, and each of its large bodies
@@ -121,6 +123,8 @@ func NewDescriptor() Descriptor {
 type Put struct {
 	To         Target
 	Binding    *Binding   // optional; when it is redirected, an uncommitted message follows
+	Class      uint32     // from [Slots.Unkeyed], for a message to a routed queue that is in no slot
+	Behind     uint64     // from [Order.Raise], for one that is
 	MaxDepth   int        // 0 is no limit
 	Descriptor Descriptor // the zero value stands for [NewDescriptor], and an Expiry of 0 for none
 	Origin     string
@@ -160,7 +164,7 @@ func (u *Unit) Put(p *Put) error {
 	}
 	pending := pendingPut{
 		to: p.To, origin: p.Origin, priority: lanePriority(u.descriptor.Priority), persistent: u.descriptor.Persistence == mq.Persistent,
-		cell: format.Cell{Tag: format.Tag{Arrived: uint64(time.Now().UnixMilli())}, Record: record}, body: body,
+		cell: format.Cell{Tag: format.Tag{Arrived: uint64(time.Now().UnixMilli())}, Place: format.Place{Class: p.Class}, Record: record}, body: body,
 	}
 	if b := p.Binding; b != nil {
 		pending.cell.Binding = b.id
@@ -169,6 +173,7 @@ func (u *Unit) Put(p *Put) error {
 	u.add(pending)
 	u.added++
 	u.credit -= p.Size
+	u.behind = max(u.behind, p.Behind)
 	if p.Arrives && p.Descriptor.Report&mq.ReportArrival != 0 {
 		m := &Message{queue: q, record: record, body: body}
 		m.decode()

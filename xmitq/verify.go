@@ -210,8 +210,9 @@ func (v *verifier) checkPage(ctx context.Context, p *page) (err error) {
 		if err != nil {
 			return err
 		}
-		if v.hasLostItsClass(m) {
-			cells[index].Binding = 0
+		cells[index].Place = m.place
+		if v.hasLostItsClass(m) || p.lane.id == 0 { // the latter may never be delivered, so nothing must wait for it
+			cells[index].Binding, cells[index].Place = 0, format.Place{}
 		}
 		kept.Include(index, &cells[index], body)
 		v.countsOf(p).Whole++

@@ -119,7 +119,7 @@ func (v view) write(w io.Writer) {
 	for _, q := range v.RemoteQueues {
 		v.writeQueue(w, "Remote queue", q, before)
 	}
-	for _, t := range []*table.Table{v.channels(before), v.localQueues(), v.pool(), v.applications()} {
+	for _, t := range []*table.Table{v.channels(before), v.barriers(), v.localQueues(), v.pool(), v.applications()} {
 		var section bytes.Buffer
 		t.Write(&section)
 		if section.Len() > 0 {
@@ -226,6 +226,15 @@ func (v view) channels(before map[counter]int64) *table.Table {
 		if x.Expired+x.Damaged+x.DeadLetters > 0 {
 			t.Note(fmt.Sprintf("since the start: %d expired, %d dead-lettered, %d damaged", x.Expired, x.DeadLetters, x.Damaged))
 		}
+	}
+	return t
+}
+
+func (v view) barriers() *table.Table {
+	t := table.New("HELD FOR ORDER", "XMITQ", "MESSAGES", "OLDEST")
+	for _, b := range v.Barriers {
+		t.Row(b.Queue, b.Xmitq, b.Messages, age(b.OldestSeconds))
+		t.Note("they wait for " + b.WaitsFor)
 	}
 	return t
 }

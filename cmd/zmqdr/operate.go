@@ -31,7 +31,7 @@ func operatingCommands() []*cobra.Command {
 		suspend.changes(),
 		onXmitq("resume", "Undo suspend").changes(),
 		newControl("rebind XMITQ|QUEUE", "Let open handles choose again, or fall back to home, in order", takes(1, 1), xmitqNames).changes(),
-		swingCommand(), resolveCommand(), retryCommand(), purgeCommand(), deadletterCommand(), movemsgsCommand(), quiesceCommand(), rebalanceCommand(),
+		swingCommand(), liftCommand(), resolveCommand(), retryCommand(), purgeCommand(), deadletterCommand(), movemsgsCommand(), quiesceCommand(), rebalanceCommand(),
 	}
 }
 
@@ -81,6 +81,22 @@ Once begun, a swing finishes, also if this command or the gateway is killed.`
 		return c.liveNames(xmitqNames), cobra.ShellCompDirectiveNoFileComp
 	})
 	return c.changes()
+}
+
+func liftCommand() *cobra.Command {
+	c := newControl("lift QUEUE", "Send the messages that barriers hold, out of order", takes(1, 1), queueNames)
+	c.Long = "It is for earlier messages that will never leave. Nothing that was put before now holds the queue's others up, until a restart."
+	c.Flags().BoolVar(&c.request.DryRun, "dry-run", false, "only count what is held")
+	confirm := c.confirmation()
+	return c.runs(func() error {
+		if !c.request.DryRun {
+			question := func() (string, error) { return "Give up the order of " + c.request.Name + "'s held messages?", nil }
+			if err := confirm(question); err != nil {
+				return err
+			}
+		}
+		return ask(c, showOutcome)
+	})
 }
 
 // confirmation adds --yes, and returns a function that asks whoever is at the terminal. The question

@@ -59,6 +59,16 @@ func (e emitter) branches(d *display.Snapshot) {
 	e.emit("heuristic_branches", heuristic, "Those that were decided without their transaction manager, and are not yet forgotten.")
 }
 
+func (e emitter) barriers(d *display.Snapshot) {
+	var held, oldest float64
+	for _, b := range d.Barriers {
+		held += float64(b.Messages)
+		oldest = max(oldest, b.OldestSeconds)
+	}
+	e.emit("held_messages", held, "Messages that wait behind a barrier, so as not to overtake earlier ones of their keys.")
+	e.emit("held_oldest_seconds", oldest, "The age of the oldest of them.")
+}
+
 func (display collector) Collect(out chan<- prometheus.Metric) {
 	d := display()
 	e := emitter{out: out}.with("qmgr", d.QMgr)
@@ -70,6 +80,7 @@ func (display collector) Collect(out chan<- prometheus.Metric) {
 	e.emit("quiescing", one(d.Quiescing), "1 after zmqdr quiesce.")
 	e.emit("applications", float64(len(d.Applications)), "Connected applications.")
 	e.branches(d)
+	e.barriers(d)
 	if db := d.Store.Database; db != nil {
 		e := e.with("pool", db.Pool)
 		e.emit("store_lease_seconds", db.LeaseSeconds, "What is left of the store's lease.")

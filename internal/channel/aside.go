@@ -104,7 +104,7 @@ func (s *session) retryOne(busy bool) (tried bool, err error) {
 }
 
 func only(address xmitq.Address) xmitq.Selector {
-	return xmitq.Selector{After: &xmitq.Cursor{}, Skip: func(other xmitq.Address) bool { return other != address }}
+	return xmitq.Selector{After: &xmitq.Cursor{}, Due: true, Skip: func(other xmitq.Address) bool { return other != address }}
 }
 
 func (s *session) retry(address xmitq.Address, a *aside) error {

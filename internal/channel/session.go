@@ -149,7 +149,7 @@ func (s *session) pingIfQuiet() error {
 func (s *session) sendWaiting(onlyOpen bool) (found bool, err error) {
 	defer s.unit.Release()
 	var wasted time.Duration
-	from := xmitq.Selector{After: &xmitq.Cursor{}, Skip: func(a xmitq.Address) bool {
+	from := xmitq.Selector{After: &xmitq.Cursor{}, Due: true, Skip: func(a xmitq.Address) bool {
 		return s.refusals.queues[a] != nil || (onlyOpen || wasted >= openingTime) && !s.opened.named[a] && !s.target.IsOpen(a)
 	}}
 	takenAt := time.Now()

@@ -145,7 +145,16 @@ func (a *adopter) isDue(ctx context.Context, l xmitq.Listing) bool {
 		return false
 	}
 	ours := l.ID == a.host.Store.ID() || a.guests[l.ID] != nil // though its lease may have run out
-	return !ours && !l.Owned && (l.IsOpen() || l.IsRetired()) && l.IdleSeconds >= a.Pool.AdoptAfter.Seconds()
+	return !ours && !l.Owned && (l.IsOpen() || l.IsRetired()) && (l.IdleSeconds >= a.Pool.AdoptAfter.Seconds() || a.isAwaited(l.ID))
+}
+
+// isAwaited reports whether a barrier here waits for a store.
+func (a *adopter) isAwaited(id string) bool {
+	barriers := a.host.Store.Order.Barriers()
+	for _, g := range a.guests {
+		barriers = append(barriers, g.store.Order.Barriers()...)
+	}
+	return slices.ContainsFunc(barriers, func(b xmitq.Barrier) bool { return b.Where == id })
 }
 
 // makeRoom reports whether there is room for another guest. If not, the stores take turns, since

@@ -32,6 +32,10 @@ func (o *Operator) Display() *display.Snapshot {
 				d.Xmitqs = append(d.Xmitqs, x)
 			}
 		}
+		for _, b := range other.Barriers {
+			b.Xmitq = channel.TakenOver(b.Xmitq, id)
+			d.Barriers = append(d.Barriers, b)
+		}
 		d.Branches = append(d.Branches, other.Branches...)
 	}
 	d.Pool = o.members(o.listing.Load())

@@ -17,6 +17,7 @@ func (o *Operator) changes() map[string]change {
 		"suspend":    o.suspendOrResume,
 		"resume":     o.suspendOrResume,
 		"rebind":     o.rebind,
+		"lift":       o.lift,
 		"quiesce":    o.quiesce,
 		"rebalance":  o.rebalance,
 		"swing":      o.mover.Swing,

@@ -26,6 +26,7 @@ var poolWide = map[string]poolCommand{
 	"purge":      {onMessages, merging(command.Total("message", "deleted"))},
 	"deadletter": {onMessages, merging(command.Total("message", "dead-lettered"))},
 	"rebind":     {onGateways, merging(command.Total("handle", "told to choose again"))},
+	"lift":       {onGateways, merging(command.Total("held message", "let go"))},
 	"reset":      {onGateways, merging(command.Alike("queue", "reset"))},
 	holdingQuery: {onMessages, nil},
 }

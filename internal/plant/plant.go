@@ -13,5 +13,6 @@ const (
 	EarlyAnswer     Bug = "early-answer"     // a put is acknowledged before it is on disk
 	MissingSync     Bug = "missing-sync"     // the log is written, but never synced
 	OvertakingKey   Bug = "overtaking-key"   // a key takes a new route while its earlier messages wait
+	NoBarriers      Bug = "no-barriers"      // no message is held behind earlier ones in another lane or store
 	ForgottenBranch Bug = "forgotten-branch" // a start rolls back the prepared branches
 )

@@ -42,6 +42,7 @@ var features = []feature{
 
 	// The work.
 	{name: "priorities", percent: 50},
+	{name: "reconnecting", percent: 60}, // with no fault, and in a pool to any member
 	{name: "local-queue", percent: 50, ofUnits: true},
 	{name: "xa", percent: 50, ofUnits: true, lasting: []fault{(*run).killBetweenPhases}},
 	{name: "spanning", percent: 75, ofUnits: true, needs: "home"},

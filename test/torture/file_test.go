@@ -105,5 +105,5 @@ func (r *run) editWhen() {
 // editKey changes between two places in a message that both hold its key.
 func (r *run) editKey() {
 	r.file.otherKey = !r.file.otherKey
-	during(&r.ledger.edits, time.Now(), r.editDescription)
+	r.editDescription()
 }

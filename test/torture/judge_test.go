@@ -81,7 +81,9 @@ func (l *ledger) judge(arrivals []arrival) verdict {
 				if earlier, ok := latest[s]; ok {
 					l.judgeOrder(v, earlier, a)
 				}
-				latest[s] = a
+				if u.outcome == committed { // one that was never answered may land after what comes next
+					latest[s] = a
+				}
 			}
 		}
 		if missing > 0 && u.outcome == committed {
@@ -157,7 +159,7 @@ func (a arrival) sequence() (s sequence, ordered bool) {
 // judgeOrder judges two neighbours in a sequence.
 func (l *ledger) judgeOrder(v verdict, earlier, later arrival) {
 	between := period{earlier.unit.from, later.unit.to}
-	if l.isKnownToFail(earlier.unit, later.unit, between) || l.isNotPromised(later.unit, between) {
+	if l.isNotPromised(later.unit, between) {
 		return
 	}
 	switch {
@@ -172,20 +174,14 @@ func (l *ledger) judgeOrder(v verdict, earlier, later arrival) {
 	}
 }
 
-// isKnownToFail holds the only exemptions that stand for faults of the gateway: order is not yet
-// kept across an edit of a `when` or a `key`, nor across the members of a pool. There, a producer's
-// next connection may reach another store.
-func (l *ledger) isKnownToFail(earlier, later *unit, between period) bool {
-	return between.meets(l.edits) || l.has("pool") && earlier.connection != later.connection
-}
-
-// isNotPromised holds the exemptions that the manual makes. A key's order holds in one store, and
-// a binding's until a swing, a rebind or swing_all moves it.
+// isNotPromised holds the exemptions that the manual makes. A key's order holds until movemsgs puts
+// another store in the place of its own. A binding's holds until a swing, a rebind or swing_all moves
+// it, or an edit of a when changes its candidates.
 func (l *ledger) isNotPromised(u *unit, between period) bool {
 	if u.bind == "key" {
 		return between.meets(l.takeovers)
 	}
-	return between.meets(l.moves) || l.has("swing-all")
+	return between.meets(l.moves) || between.meets(l.edits) || l.has("swing-all")
 }
 
 func TestTheJudgeFindsEachViolation(t *testing.T) {

@@ -21,7 +21,7 @@ type ledger struct {
 	tried  map[string]int // by feature of the work, the units that committed
 
 	moves     []period // swings and rebinds by command, each from the oldest put that it could meet
-	edits     []period // of a `when` or a `key`
+	edits     []period // of a `when`
 	takeovers []period // in which movemsgs' new store took the place of the old
 }
 

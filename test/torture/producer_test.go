@@ -67,6 +67,9 @@ func (p *producer) useConnection(ctx context.Context) {
 	p.handles = map[string]*client.Queue{}
 	for ctx.Err() == nil && err == nil {
 		err = p.useHandle(ctx)
+		if p.run.has("reconnecting") && p.random.IntN(2) == 0 {
+			return
+		}
 	}
 }
 

@@ -47,8 +47,8 @@ type Names struct {
 	IsTemporary func(queue string) bool
 	// HomeLacks reports whether home is known not to define a queue.
 	HomeLacks func(queue string) bool
-	// KeyInUse returns the key of a routed queue's waiting messages, or "" if none has one.
-	KeyInUse func(queue string) string
+	// HasKeyed reports whether messages that were put to a routed queue by their keys still wait.
+	HasKeyed func(queue string) bool
 }
 
 // Find resolves a queue's name and a queue manager's, which may be blank.
@@ -88,7 +88,7 @@ func (n *Names) ofRouted(q *routing.Queue) Kind {
 	switch {
 	case !n.Yields(q):
 		return Routed
-	case n.KeyInUse(q.Name) != "":
+	case n.HasKeyed(q.Name):
 		return Draining
 	}
 	return Yielded

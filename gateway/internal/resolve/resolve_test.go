@@ -34,7 +34,7 @@ func TestWhoServesAName(t *testing.T) {
 		QMgr:        "GW",
 		IsTemporary: func(queue string) bool { return queue == "TEMP" },
 		HomeLacks:   func(queue string) bool { return queue == "GIVEN.UP" },
-		KeyInUse:    func(queue string) string { return map[string]string{"KEYED": "body[0:1]"}[queue] },
+		HasKeyed:    func(queue string) bool { return queue == "KEYED" },
 	}
 	type answer struct {
 		Kind   Kind

@@ -23,6 +23,10 @@ type Handle struct {
 	work        *txn.Work
 	application string
 	origin      string
+	single      bool
+
+	ruled *routing.Queue // the definition that bind and class come from
+	class uint32         // of its messages that go in no slot
 
 	affinity affinity
 	own      []*xmitq.Binding // one for each set of candidates
@@ -41,17 +45,8 @@ func (r *Router) Open(ctx context.Context, o *mqi.Object, work *txn.Work, applic
 	if o.Options&(mq.OpenInput|mq.OpenBrowse) != 0 {
 		return nil, mq.OptionNotValidForType.Because("it is a remote queue, so it can only be put to")
 	}
-	h := &Handle{object: o, router: r, work: work, application: application, origin: routing.Origin(o.Resolved.Name, o.QMgr)}
-	h.affinity.bind = o.Resolved.Remote.Bind
-	switch {
-	case h.affinity.bind == conf.BindKey: // which no option turns off, since other applications rely on its order too
-	case single || o.Options&mq.OpenBindNotFixed != 0:
-		h.affinity.bind = conf.BindPut
-	case o.Options&mq.OpenBindOnOpen != 0:
-		h.affinity.bind = conf.BindOpen
-	case o.Options&mq.OpenBindOnGroup != 0:
-		h.affinity.bind = conf.BindGroup
-	}
+	h := &Handle{object: o, router: r, work: work, application: application, origin: routing.Origin(o.Resolved.Name, o.QMgr), single: single}
+	h.followRules()
 	if q := o.Resolved.Remote; h.affinity.bind == conf.BindOpen && o.Options&mq.OpenOutput != 0 && !q.ChoosesByContent() {
 		// If no route can take a message now, the choice is left to the first put.
 		if to, route, err := r.Choose(o.Table.File, &o.Resolved, q, 0); err == nil && !r.State(route).PutDisabled && !r.State(route).Full {
@@ -59,6 +54,36 @@ func (r *Router) Open(ctx context.Context, o *mqi.Object, work *txn.Work, applic
 		}
 	}
 	return h, nil
+}
+
+// followRules takes up an edit of key, or of bind to or from key, and the store then keeps order across
+// it. Any other edit of bind is for later opens.
+func (h *Handle) followRules() {
+	o, q := h.object, h.object.Resolved.Remote
+	if q == h.ruled {
+		return
+	}
+	if h.ruled == nil || (q.Bind == conf.BindKey) != (h.affinity.bind == conf.BindKey) {
+		h.unbind(ownChoice)
+		h.affinity.bind = h.bindUnder(q)
+	}
+	h.ruled = q
+	if o.QMgr == "" { // which leaves out the countless names of reply queues
+		h.class = h.router.Site.Store.Slots.Unkeyed(h.origin, string(q.Key))
+	}
+}
+
+func (h *Handle) bindUnder(q *routing.Queue) conf.Bind {
+	switch options := h.object.Options; {
+	case q.Bind == conf.BindKey: // which no option turns off, since other applications rely on its order too
+	case h.single || options&mq.OpenBindNotFixed != 0:
+		return conf.BindPut
+	case options&mq.OpenBindOnOpen != 0:
+		return conf.BindOpen
+	case options&mq.OpenBindOnGroup != 0:
+		return conf.BindGroup
+	}
+	return q.Bind
 }
 
 // Object returns the handle's common part, as the routing file in use defines it.
@@ -169,6 +194,9 @@ func (h *Handle) Put(p *xmitq.Put, syncpoint bool) (xmitq.Address, error) {
 	if !h.affinity.inUnit && !o.Writing.IsOpen() {
 		h.endOwn(h.isLoose)
 	}
+	if !o.Writing.IsOpen() {
+		h.followRules()
+	}
 	if h.affinity.startsAfresh(&p.Descriptor) {
 		h.unbind(p.Descriptor.GroupID)
 	}
@@ -176,6 +204,9 @@ func (h *Handle) Put(p *xmitq.Put, syncpoint bool) (xmitq.Address, error) {
 	fresh, err := h.address(p, key, bound)
 	if err == nil {
 		err = Check(o.Table.File, &o.Resolved, p)
+	}
+	if err == nil {
+		err = h.order(p)
 	}
 	if err == nil {
 		// The route is nil if it has left the file, and then there is no use count to raise.
@@ -191,6 +222,16 @@ func (h *Handle) Put(p *xmitq.Put, syncpoint bool) (xmitq.Address, error) {
 		h.unbind(key)
 	}
 	return p.To.Address, err
+}
+
+// order tells the store where a put stands among the queue's others.
+func (h *Handle) order(p *xmitq.Put) (err error) {
+	if p.Binding == nil || !p.Binding.IsSlot() {
+		p.Class = h.class
+		return nil
+	}
+	p.Behind, err = h.work.Barrier()
+	return mqi.StoreRefusal(err)
 }
 
 // address gives a put its origin, its target and any binding. It reports whether that binding is one
@@ -220,7 +261,7 @@ func (h *Handle) address(p *xmitq.Put, key mq.ID, bound bool) (fresh bool, err e
 	case byKey && bound && key == ownChoice:
 		return false, mq.SyncpointLimitReached.Because("the handle has over %d segmented messages open, and each must keep its key's route", maxOpenGroups)
 	case byKey:
-		p.Binding = h.router.bindKey(&o.Resolved, among, p.Origin, message)
+		p.Binding = h.router.bindKey(&o.Resolved, among, h.origin, p.Origin, message)
 		fresh = p.Binding != nil
 	}
 	if p.Binding != nil {

@@ -33,5 +33,5 @@ func (h *Handle) IsInGroup() bool {
 // HasEarlier reports whether messages wait here that its next must follow. With bind: key, every
 // application's count.
 func (h *Handle) HasEarlier() bool {
-	return h.router.Site.Store.Slots.KeyInUse(h.object.Resolved.Name) != "" || slices.ContainsFunc(h.own, (*xmitq.Binding).HasMessages)
+	return h.router.Site.Store.Slots.HasKeyed(h.object.Resolved.Name) || slices.ContainsFunc(h.own, (*xmitq.Binding).HasMessages)
 }

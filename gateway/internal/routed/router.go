@@ -50,28 +50,20 @@ func isOutsideCandidates(q *routing.Queue, b *xmitq.Binding) bool {
 }
 
 // bindKey returns the binding of a message's slot, which the caller closes, or nil if it has no key
-// and is to be spread.
-func (r *Router) bindKey(def *routing.Resolved, among *routing.Queue, origin string, m routing.Message) *xmitq.Binding {
+// and is to be spread. opened is the name that its handle has.
+func (r *Router) bindKey(def *routing.Resolved, among *routing.Queue, opened, origin string, m routing.Message) *xmitq.Binding {
 	var room [16]*routing.Route
-	continues := func(b *xmitq.Binding) bool {
-		return among.Route(destinationOf(b.Target())) != nil && isOutsideCandidates(def.Remote, b)
+	key, eligible := among.KeyReader(), among.Eligible(r.State, room[:0])
+	if len(eligible) == 0 {
+		return nil
 	}
-	for key, eligible := among.KeyReader(), among.Eligible(r.State, room[:0]); len(eligible) > 0; {
-		slot, has := key.Slot(m)
-		var b *xmitq.Binding
-		var inForce string
-		if has || !among.SpreadsWithoutKey() {
-			b, inForce = r.Site.Store.Slots.Bind(xmitq.KeyClass{Queue: def.Name, Key: key.Name(), Origin: origin}, slot, r.targetOf(def, routing.ForSlot(slot, eligible)), continues)
-		} else {
-			inForce = cmp.Or(r.Site.Store.Slots.KeyInUse(def.Name), key.Name())
-		}
-		if inForce == key.Name() {
-			among.CountKey(has)
-			return b
-		}
-		key = routing.KeyNamed(conf.Key(inForce)) // the file's key waits for the backlog to drain
+	slot, has := key.Slot(m)
+	among.CountKey(has)
+	if !has && among.SpreadsWithoutKey() {
+		return nil
 	}
-	return nil
+	class := xmitq.KeyClass{Queue: opened, Key: key.Name(), Origin: origin, Verdicts: among.Verdicts(m)}
+	return r.Site.Store.Slots.Bind(class, slot, r.targetOf(def, routing.ForSlot(slot, eligible)))
 }
 
 // sizeLimit is the lower of the limits that the file gives. x is nil if it has left the file.

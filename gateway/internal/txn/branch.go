@@ -41,10 +41,9 @@ func (p *part) count() {
 // part, home and atHome without taking the turn.
 type branch struct {
 	turn         chan struct{}
-	xid          *wire.XID       // or nil
-	found        bool            // it was read from the store, not made by this process. Its record's Follows and Order then never change
-	isBehindSpan bool            // it is counted in Coordinator.behindSpans, and guarded by that lock
-	slots        map[uint64]bool // of keys, that it holds back; under the same lock
+	xid          *wire.XID // or nil
+	found        bool      // it was read from the store, not made by this process. Its record's Follows and Order then never change
+	isBehindSpan bool      // it is counted in Coordinator.behindSpans, and guarded by that lock
 	outcome      atomic.Pointer[decision]
 	shown        atomic.Pointer[Waiting] // once it is stored
 

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/zmqdr/zmqdr/gateway/internal/mqi"
@@ -31,9 +30,8 @@ type Coordinator struct {
 	mu          sync.Mutex             // is taken after a branch's turn, and is never held across I/O
 	byXID       map[wire.XID][]*branch // several only if stores that were taken over had the same; each is decided in its turn
 	stored      map[*branch]struct{}
-	holding     atomic.Pointer[[]*branch] // those that hold slots back; replaced under mu
-	behindSpans int                       // how many of stored are committed, and only wait so as not to overtake a span in doubt
-	toRollBack  chan *homeBranch          // unprepared branches at home that could not be rolled back on an application's connection
+	behindSpans int              // how many of stored are committed, and only wait so as not to overtake a span in doubt
+	toRollBack  chan *homeBranch // unprepared branches at home that could not be rolled back on an application's connection
 }
 
 // NewCoordinator takes up what the store holds.
@@ -42,8 +40,8 @@ func NewCoordinator(site *mqi.Site, own OwnConnection) *Coordinator {
 		site: site, own: own, chains: loadChains(site), pool: site.Store.PoolBranches(),
 		byXID: map[wire.XID][]*branch{}, stored: map[*branch]struct{}{}, toRollBack: make(chan *homeBranch, maxTouched),
 	}
-	c.holding.Store(new([]*branch))
 	c.takeUp()
+	site.Store.Order.Join(c.applyDecisions)
 	return c
 }
 
@@ -51,6 +49,7 @@ func NewCoordinator(site *mqi.Site, own OwnConnection) *Coordinator {
 func (c *Coordinator) takeUp() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	var inDoubt []*branch
 	for _, p := range c.site.Store.Prepared.Claim() {
 		if plant.Is(plant.ForgottenBranch) && p.Decide(false, nil, nil) == nil {
 			continue
@@ -69,12 +68,16 @@ func (c *Coordinator) takeUp() {
 			c.behindSpans++
 		}
 		if b.isBehindSpan || b.record.Span != nil {
-			c.holdSlots(b)
+			inDoubt = append(inDoubt, b)
 		}
 		if s := b.record.Span; s != nil && s.Store == c.site.Store.ID() {
 			c.chains.hold(s.Number)
 		}
 		b.unlock()
+	}
+	slices.SortFunc(inDoubt, func(a, b *branch) int { return a.record.Since.Compare(b.record.Since) })
+	for _, b := range inDoubt {
+		b.prepared.KeepPlace()
 	}
 }
 
@@ -156,7 +159,6 @@ func (c *Coordinator) remove(b *branch) {
 			delete(c.byXID, *b.xid)
 		}
 	}
-	c.freeSlots(b)
 	if b.isBehindSpan {
 		c.behindSpans--
 	}

@@ -83,6 +83,35 @@ func (c *Coordinator) undecided() (xids []wire.XID, err error) {
 	return xids, err
 }
 
+// applyDecisions carries out those that other gateways have confirmed, in the order of their making.
+func (c *Coordinator) applyDecisions() error {
+	rows, err := c.pool.Own()
+	if err == nil {
+		err = c.apply(rows)
+	}
+	return err
+}
+
+func (c *Coordinator) apply(rows []xmitq.PoolBranch) (err error) {
+	byID := map[string]*branch{}
+	for _, b := range c.all() {
+		byID[b.shown.Load().ID] = b
+	}
+	for _, row := range rows {
+		b := byID[row.ID]
+		if row.Decision == "" || b == nil || b.outcome.Load() != nil || err != nil {
+			continue
+		}
+		b.lock()
+		if b.state == stored && b.record.Decision == "" {
+			b.record.Heuristic = mq.XACode(row.Heuristic)
+			err = c.decide(b, row.Decision == string(committed), nil)
+		}
+		b.unlock()
+	}
+	return err
+}
+
 // Share brings the store and the pool's table into step: it applies other gateways' decisions,
 // lists the branches that a takeover has brought, and removes the rows of those that are finished.
 func (c *Coordinator) Share() error {
@@ -90,6 +119,9 @@ func (c *Coordinator) Share() error {
 		return nil
 	}
 	listed, err := c.pool.Own() // first, so that a row whose branch is not found below is of one that has ended
+	if err == nil {
+		err = c.apply(listed)
+	}
 	if err != nil {
 		return err
 	}
@@ -97,7 +129,6 @@ func (c *Coordinator) Share() error {
 	for _, row := range listed {
 		rows[row.ID] = row
 	}
-	c.takeUp()
 	c.mu.Lock()
 	branches := slices.Collect(maps.Keys(c.stored))
 	for _, same := range c.byXID {
@@ -132,9 +163,6 @@ func (c *Coordinator) follow(b *branch, row xmitq.PoolBranch) (needed bool, err 
 	switch {
 	case b.state != stored || r.XID == nil:
 		return false, nil
-	case r.Decision == "" && row.Decision != "":
-		r.Heuristic = mq.XACode(row.Heuristic)
-		err = c.decide(b, row.Decision == string(committed), nil)
 	case row.Forgotten && r.Heuristic != 0:
 		r.Heuristic = 0
 		err = c.updateDurably(b)

@@ -31,9 +31,6 @@ func (w *Work) commitSpanning(syncQueue string) error {
 	if w.behind != nil && !w.awaitSettled(w.behind) {
 		return w.backOutBecause(errors.New("an earlier unit of work of this connection is still in doubt at the home queue manager"))
 	}
-	if err := w.awaitSlots(w.part.unit); err != nil {
-		return w.backOutBecause(err)
-	}
 	b := newBranch(nil)
 	result := marker.Send(func(step marker.Step) error { return w.performSpan(step, b, syncQueue) })
 	err := result.Err
@@ -49,7 +46,7 @@ func (w *Work) commitSpanning(syncQueue string) error {
 	case marker.InDoubt:
 		w.Home.BackOut() // in case home has refused the commit and kept the unit
 		b.show(err)
-		c.putInDoubt(b)
+		b.prepared.KeepPlace() // home may have committed it, and its application may go on elsewhere
 	default:
 		if err := c.settleSpan(b, result.End == marker.Committed, true); err != nil {
 			b.unlock()
@@ -197,10 +194,6 @@ func (c *Coordinator) settleSpan(b *branch, commit, proven bool) error {
 // commitHere commits a unit that has no part at home. One with a bound put waits, durably, behind a
 // span of the connection's that is in doubt, so that the two arrive in order.
 func (w *Work) commitHere(u *xmitq.Unit, bound bool) error {
-	if err := w.awaitSlots(u); err != nil {
-		u.Backout()
-		return err
-	}
 	if ahead := w.behind; ahead != nil && bound {
 		ahead.lock()
 		defer ahead.unlock()
@@ -211,7 +204,8 @@ func (w *Work) commitHere(u *xmitq.Unit, bound bool) error {
 			err := w.coordinator.store(b, u)
 			if err == nil {
 				ahead.behind = append(ahead.behind, b)
-				w.coordinator.putInDoubt(b)
+				b.prepared.KeepPlace()
+				err = w.site.Store.Sync()
 			}
 			u.Backout() // it is empty, unless it was refused
 			return err

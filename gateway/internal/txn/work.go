@@ -57,6 +57,7 @@ type Work struct {
 	single    *xmitq.Unit // for a call outside syncpoint
 	followers map[Follower]struct{}
 	behind    *branch // a span of its own that was in doubt when it was last seen, or nil
+	barrier   uint64  // that its first keyed put raised
 	// admitted is set while the conversation has a put or a unit of work that began before the
 	// gateway was told to quiesce.
 	admitted atomic.Bool
@@ -183,6 +184,15 @@ func (w *Work) Follow(f Follower) {
 		w.followers[f] = struct{}{}
 		f.UnitBegan()
 	}
+}
+
+// Barrier returns what keeps the connection's keyed messages behind those that its application may
+// have put through another gateway of the pool.
+func (w *Work) Barrier() (_ uint64, err error) {
+	if w.barrier == 0 {
+		w.barrier, err = w.site.Store.Order.Raise()
+	}
+	return w.barrier, err
 }
 
 // Put adds a message to the unit, or commits it alone. route may be nil.

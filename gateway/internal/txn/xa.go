@@ -249,9 +249,6 @@ func (w *Work) awaitAhead(b *branch) {
 	if b.ahead != nil && b.part.doomed == nil && !w.awaitSettled(b.ahead) {
 		b.part.doomed = errors.New("an earlier unit of work of its connection is still in doubt at the home queue manager")
 	}
-	if b.part.doomed == nil {
-		b.part.doomed = w.awaitSlots(b.part.unit)
-	}
 }
 
 // prepare votes yes only if both sides do. Home's XID is stored before home prepares, so no crash
@@ -387,4 +384,5 @@ func (w *Work) Close() {
 	clear(w.touched)
 	w.BackOut()
 	w.closed, w.xaOpen, w.behind = false, false, nil
+	w.barrier = 0
 }

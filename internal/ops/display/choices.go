@@ -20,9 +20,6 @@ func (v *View) addChoices(shown *Queue, q *routing.Queue, leaving map[*routing.R
 	}
 	lacking, most := q.LackingKey()
 	shown.Key, shown.WithoutKey = string(q.Key), &WithoutKey{lacking, most, q.SpreadsWithoutKey()}
-	if inUse := v.Store.Slots.KeyInUse(q.Name); inUse != "" && inUse != shown.Key {
-		shown.Advice = append(shown.Advice, fmt.Sprintf("the key is still %s, until the backlog that was put with it has drained", inUse))
-	}
 	counts := map[*routing.Route]int{}
 	for _, among := range q.Alternatives() {
 		for slot, eligible := 0, among.Eligible(v.Channels.RouteState, nil); slot < routing.Slots; slot++ {

@@ -29,6 +29,7 @@ type Snapshot struct {
 	LocalQueues  []Contents            `json:"local_queues"`
 	Applications []gateway.Application `json:"applications"`
 	Branches     []gateway.Branch      `json:"branches"`
+	Barriers     []Barrier             `json:"barriers"`
 	Inbound      Traffic               `json:"inbound"`
 	Refusals     map[int]int64         `json:"refusals"` // by reason code
 }

@@ -66,7 +66,9 @@ func (o *Mover) swingIfDue(c *channel.Channel, escapes func() []escape) error {
 		return nil
 	}
 	s := &swing{mover: o, tally: newTally(func(string) {}), source: c}
-	s.plan = plan{From: c.Name(), Automatic: true, After: now.inherited, Ways: map[string]ways{}, Careful: map[string]bool{}, Whole: map[uint64]bool{}}
+	s.plan = newPlan(c.Name())
+	s.Automatic, s.After = true, now.inherited
+	s.Careful, s.Whole = map[string]bool{}, map[uint64]bool{}
 	for _, e := range due {
 		s.Careful[e.queue.Name] = !e.queue.SwingAll
 	}
@@ -75,7 +77,7 @@ func (o *Mover) swingIfDue(c *channel.Channel, escapes func() []escape) error {
 	}
 	// A first look leaves the channel trying to connect.
 	m, err := c.Queue.Browse(xmitq.Selector{After: s.start(), Match: func(m *xmitq.Message) bool {
-		return len(s.waysFor(m.Origin)) > 0 && (m.Opens || s.allows(m.Origin, m.Binding))
+		return len(s.waysFor(s.originNow(m))) > 0 && (m.Opens || s.allows(m.Origin, m.Binding))
 	}})
 	if m == nil {
 		now.rest = time.Now().Add(9 * time.Since(began))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/zmqdr/zmqdr/gateway"
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/mq/content"
 	"github.com/zmqdr/zmqdr/internal/ops/command"
 	"github.com/zmqdr/zmqdr/internal/ops/display"
 	"github.com/zmqdr/zmqdr/internal/transfer"
@@ -128,10 +129,18 @@ func (o *Mover) revive(m *xmitq.Message) transfer.Fate {
 	if dead && resolved.Kind == gateway.Yielded {
 		return transfer.Stay("the queue that it was put to yields to home, which defines the name")
 	}
-	if !dead || !resolved.Kind.IsRouted() || len(resolved.Remote.CandidatesOf(m.Origin).Routes) == 0 {
-		return transfer.Stay("the routing file has no route for the queue that it was put to, or for the when that it matched")
+	const noRoute = "the routing file has no route for it"
+	if !dead || !resolved.Kind.IsRouted() {
+		return transfer.Stay(noRoute)
 	}
-	route := o.routeBack(resolved.Remote.CandidatesOf(m.Origin), &header)
+	among := resolved.Remote.CandidatesOf(m.Origin)
+	if len(among.Routes) == 0 { // the when that it matched has been edited
+		among = resolved.Remote.Candidates(content.Of(&descriptor, body, m.Size-n))
+	}
+	if len(among.Routes) == 0 {
+		return transfer.Stay(noRoute)
+	}
+	route := o.routeBack(among, &header)
 	to := xmitq.Target{Queue: o.store.Queue(route.Xmitq), Address: xmitq.Address{Queue: cmp.Or(route.RemoteQueue, resolved.Name), QMgr: route.RemoteQMgr}}
 	return transfer.Revive(to, descriptor)
 }

@@ -17,6 +17,14 @@ import (
 // swingNote, with a transmission queue's name, holds the plan of a swing that is under way.
 var swingNote = note.JSON[plan]("swing/")
 
+func readPlan(store *xmitq.Store, name string) (plan, error) {
+	p, err := swingNote.Read(store, name)
+	if p.Whens == nil { // as in one of 0.2.0
+		p.Whens, p.Groups = map[string][]string{}, map[string]string{}
+	}
+	return p, err
+}
+
 // resumeAfter is the pause before a swing that has failed is tried again.
 const resumeAfter = 2 * time.Second
 
@@ -33,7 +41,8 @@ func (o *Mover) Swing(ctx context.Context, r command.Request, progress command.P
 		return outcome, fmt.Errorf("%s is both ends of the swing; give --to another transmission queue, or leave it out", r.To)
 	}
 	s := &swing{mover: o, tally: o.tallyFor(r, progress), source: c}
-	s.plan = plan{From: r.Name, To: r.To, Ways: map[string]ways{}}
+	s.plan = newPlan(r.Name)
+	s.To = r.To
 	verb := "moved"
 	if r.DryRun {
 		verb = "would move"
@@ -61,7 +70,7 @@ type swing struct {
 	mover    *Mover
 	tally    *tally
 	source   *channel.Channel
-	saved    int // how many of the plan's ways are stored
+	saved    int // the plan's size when it was last stored
 	unbound  uint64
 	followed int
 }
@@ -82,7 +91,7 @@ func (o *Mover) letGo(name string) {
 
 func (o *Mover) resumeSwings() error {
 	for name := range o.held {
-		saved, err := swingNote.Read(o.store, name)
+		saved, err := readPlan(o.store, name)
 		if err != nil {
 			return err
 		}
@@ -163,17 +172,29 @@ func (s *swing) pass() transfer.Transfer {
 	due := func(m *xmitq.Message) bool { return m.Binding != 0 || !m.Arrived.After(s.Began) }
 	t.Select = xmitq.Selector{After: s.start(), Match: due}
 	t.Notes = func() note.Changes {
-		if s.saved == len(s.Ways) {
+		if s.saved == s.size() {
 			return nil
 		}
-		s.saved = len(s.Ways)
+		s.saved = s.size()
 		return swingNote.Is(s.From, s.plan)
 	}
 	return t
 }
 
+// originNow is [plan.originOf] by the whens of the routing file, which the plan then keeps.
+func (s *swing) originNow(m *xmitq.Message) string {
+	if m.Origin == "" {
+		return s.From // it was put to a local queue
+	}
+	name := routing.Opened(m.Origin)
+	if _, planned := s.Whens[name]; !planned {
+		s.Whens[name] = s.mover.view.Gateway.Table().WhensOf(name)
+	}
+	return s.originOf(m)
+}
+
 func (s *swing) decide(m *xmitq.Message) transfer.Fate {
-	to, found := s.target(cmp.Or(m.Origin, s.From), m.Binding) // a local queue's messages have no origin
+	to, found := s.target(s.originNow(m), m.Binding)
 	switch {
 	case s.Held[m.Binding]:
 		return transfer.Stay("an earlier message of its key's slot is in doubt")
@@ -188,7 +209,7 @@ func (s *swing) decide(m *xmitq.Message) transfer.Fate {
 // rejoin ends an interrupted swing in a store that is not being served. It moves only what it must,
 // which is the rest of the messages of each handle and key that had begun to move.
 func rejoin(ctx context.Context, store *xmitq.Store, name string) error {
-	p, err := swingNote.Read(store, name)
+	p, err := readPlan(store, name)
 	if err != nil {
 		return err
 	}
@@ -202,7 +223,7 @@ func rejoin(ctx context.Context, store *xmitq.Store, name string) error {
 		}
 		return transfer.Stay("")
 	}
-	decide := func(m *xmitq.Message) transfer.Fate { return fateOf(m.Origin, m.Binding) }
+	decide := func(m *xmitq.Message) transfer.Fate { return fateOf(p.originOf(m), m.Binding) }
 	if err := (transfer.Transfer{From: q, Select: xmitq.Selector{After: after}, Decide: decide, Into: store}).Run(ctx); err != nil {
 		return err
 	}

@@ -48,6 +48,11 @@ func (e *Entry) Fields(c *field.Codec) {
 		c.String(&n.Key)
 		c.Blob(&n.Value)
 	})
+	if format3 := true; c.Optional(&format3, 1) {
+		for i := range e.Puts {
+			places(c, &e.Puts[i].Cell, e.Puts[i].Link)
+		}
+	}
 }
 
 // AppendTo appends the entry and its messages' records.

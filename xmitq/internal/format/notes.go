@@ -37,11 +37,17 @@ func noteOfFields[T any, P interface {
 	})
 }
 
-// KeyClass is messages whose keys are kept in order together.
+// KeyClass is the messages that were put to one logical queue under the same rules.
 type KeyClass struct {
-	Queue  string `json:"queue"`
-	Key    string `json:"key"`
+	Queue string `json:"queue"`
+	// Key is empty unless the queue had bind: key.
+	Key string `json:"key"`
+	// Origin is empty for messages that are in no slot.
 	Origin string `json:"origin"`
+	// Verdicts has a word for each when that the messages were tried by: its name after + or -.
+	Verdicts string `json:"verdicts,omitempty"`
+	// From names the stores from which they were taken over.
+	From string `json:"from,omitempty"`
 }
 
 // Doubt is a batch in doubt, and its sender's note on how to settle it.
@@ -78,6 +84,8 @@ type Prepared struct {
 	Note             []byte
 	Taken            []Ref
 	Commits, Returns []PreparedPut
+	Barrier          uint64 // that its keyed puts are behind
+	Placed           bool   // its puts have their tickets already
 }
 
 // PreparedPut is one message or, with Link, several that are in the vault.
@@ -95,6 +103,13 @@ func (p *Prepared) Fields(c *field.Codec) {
 	listRefs(c, &p.Taken)
 	field.List(c, &p.Commits, func(put *PreparedPut) { put.fields(c) })
 	field.List(c, &p.Returns, func(put *PreparedPut) { put.fields(c) })
+	if format3 := true; c.Optional(&format3, 1) {
+		c.Uvarint(&p.Barrier)
+		c.Bool(&p.Placed)
+		for i := range p.Commits {
+			places(c, &p.Commits[i].Cell, p.Commits[i].Link)
+		}
+	}
 }
 
 func (p *PreparedPut) fields(c *field.Codec) {

@@ -27,6 +27,7 @@ func (t *Tag) Fields(c *field.Codec) {
 // Cell is one message's place in a page.
 type Cell struct {
 	Tag
+	Place  Place // a cell that was read from a blob lacks it; see [Contents.Place]
 	Record []byte
 	Group  uint64 // it is invisible until this log group is durable; not stored
 }
@@ -41,6 +42,9 @@ type PageIndex struct {
 func (p *PageIndex) Fields(c *field.Codec) {
 	p.Key.Fields(c)
 	p.Contents.Fields(c)
+	if format3 := true; c.Optional(&format3, 1) {
+		places(c, nil, &p.Contents)
+	}
 }
 
 // Contents is what is stored of a page, apart from its messages. Pages can share a blob, each
@@ -55,6 +59,7 @@ type Contents struct {
 	Flipped  uint64   // a bit for each cell whose First is the opposite of what the blob says
 	Packed   uint64   // how many messages the blob holds
 	Expires  uint64   // no message expires earlier, in Unix milliseconds; 0 is never
+	Runs     []Run    // the places of its messages
 }
 
 // Fields lists the layout.
@@ -89,6 +94,9 @@ func (p *Contents) Include(index int, cell *Cell, body uint64) {
 	}
 	if IsOwnKeySlot(cell.Binding) {
 		p.KeySlots = append(append(p.KeySlots, make([]uint32, index-len(p.KeySlots))...), uint32(cell.Binding))
+	}
+	if cell.Place != p.Place(index) {
+		p.Runs = append(p.Runs, Run{cell.Place, byte(index)})
 	}
 	p.Live |= 1 << index
 	p.Count = uint64(index + 1)

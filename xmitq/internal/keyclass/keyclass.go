@@ -1,4 +1,4 @@
-// Package keyclass numbers the classes of keyed messages, and knows which are in use.
+// Package keyclass numbers the classes of messages, and knows which are in use.
 //
 // A class's number is in the index of each of its messages, and a note says what it stands for.
 // Numbers are used again, because there are only 2^20 and a deleted note keeps a little space.
@@ -10,7 +10,7 @@ import "github.com/zmqdr/zmqdr/xmitq/internal/format"
 type Table struct {
 	numbers map[format.KeyClass]uint64
 	classes map[uint64]*Class
-	queues  map[string]*Queue
+	keyed   map[string]int // by logical queue, the slots that are not empty
 	free    []uint64
 	issued  uint64 // each number up to this is in classes or in free
 }
@@ -18,29 +18,20 @@ type Table struct {
 // Class is one entry of a [Table].
 type Class struct {
 	Name    format.KeyClass // zero if its note was lost to damage
-	Queue   *Queue
-	slots   int // that are not empty
+	slots   int             // that are not empty
+	pinned  bool
 	dropped bool
-}
-
-// Queue is a logical queue, which several classes can share.
-type Queue struct {
-	key   string
-	slots int
 }
 
 // NewTable returns an empty table.
 func NewTable() *Table {
-	return &Table{numbers: map[format.KeyClass]uint64{}, classes: map[uint64]*Class{}, queues: map[string]*Queue{}}
+	return &Table{numbers: map[format.KeyClass]uint64{}, classes: map[uint64]*Class{}, keyed: map[string]int{}}
 }
 
 // Define enters a class under its number.
 func (t *Table) Define(number uint64, c format.KeyClass) {
 	t.numbers[c] = number
-	if t.queues[c.Queue] == nil {
-		t.queues[c.Queue] = &Queue{}
-	}
-	t.classes[number] = &Class{Name: c, Queue: t.queues[c.Queue]}
+	t.classes[number] = &Class{Name: c}
 }
 
 // Number returns a class's number. If that is new, the caller logs its note before any message.
@@ -68,20 +59,23 @@ func (t *Table) Class(number uint64) *Class {
 	return t.classes[number]
 }
 
-// AddSlots counts n more of the class's slots as not empty. n may be negative.
-func (c *Class) AddSlots(n int) {
+// AddSlots counts n more of a class's slots as not empty. n may be negative.
+func (t *Table) AddSlots(c *Class, n int) {
 	c.slots += n
-	c.Queue.slots += n
-	c.Queue.key = c.Name.Key
+	if c.Name.From != "" {
+		return
+	}
+	t.keyed[c.Name.Queue] += n
+	if t.keyed[c.Name.Queue] == 0 {
+		delete(t.keyed, c.Name.Queue)
+	}
 }
 
-// KeyInUse returns the key with which a logical queue's messages were put, if it has any.
-func (t *Table) KeyInUse(queue string) (key string, inUse bool) {
-	if q := t.queues[queue]; q != nil && q.slots > 0 {
-		return q.key, true
-	}
-	return "", false
-}
+// Pin keeps a class until the store is next opened. It is for those whose users are not counted.
+func (c *Class) Pin() { c.pinned = true }
+
+// HasKeyed reports whether any slot of a logical queue is not empty.
+func (t *Table) HasKeyed(queue string) bool { return t.keyed[queue] > 0 }
 
 // DropUnused drops the classes whose slots are all empty, and returns their numbers.
 //
@@ -90,7 +84,7 @@ func (t *Table) KeyInUse(queue string) (key string, inUse bool) {
 func (t *Table) DropUnused() (dropped []uint64) {
 	for number, c := range t.classes {
 		switch {
-		case c.slots > 0:
+		case c.slots > 0 || c.pinned:
 		case c.dropped:
 			delete(t.classes, number)
 			t.free = append(t.free, number)

@@ -13,13 +13,13 @@ func TestANumberIsUsedAgainOnlyASweepAfterItsClassWasDropped(t *testing.T) {
 	var numbers []uint64
 	use := func(origin string) {
 		number, _ := table.Number(format.KeyClass{Queue: "Q", Origin: origin})
-		table.Class(number).AddSlots(1)
+		table.AddSlots(table.Class(number), 1)
 		numbers = append(numbers, number)
 	}
-	table.Class(2).AddSlots(1) // a message whose note was lost
+	table.AddSlots(table.Class(2), 1) // a message whose note was lost
 	use("first")
 	use("second")
-	table.Class(1).AddSlots(-1)
+	table.AddSlots(table.Class(1), -1)
 	dropped := table.DropUnused()
 	use("first")
 	dropped = append(dropped, table.DropUnused()...)

@@ -124,7 +124,7 @@ func (d *Dir) inspect() (err error) {
 func (d *Dir) inspectExisting() {
 	// Format 1 keeps no witness or digest up to date. Any that are here come from a migration that
 	// was cut short.
-	current := d.manifest.Format == formatVersion
+	current := d.manifest.Format > 1
 	if current {
 		d.witness.read(d.path)
 	}

@@ -15,8 +15,8 @@ import (
 
 const (
 	// formatVersion 2 added the witness, the vault's digest, checksums that are tied to their keys,
-	// and pages that share a blob.
-	formatVersion = 2
+	// and pages that share a blob. 3 added each message's place in its queue's order.
+	formatVersion = 3
 	manifestName  = "store.json"
 )
 

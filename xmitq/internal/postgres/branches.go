@@ -37,9 +37,9 @@ func (t *Branches) Add(b Branch) error {
 		ON CONFLICT (store, id) DO UPDATE SET heuristic = coalesce(nullif($6, 0), b.heuristic)`, t.store.identity.ID, b.ID, b.XID, b.Maker, b.Decision, b.Heuristic, t.store.epoch))
 }
 
-// Own returns this store's.
+// Own returns this store's. Those with a decision are in the order of their decisions.
 func (t *Branches) Own() ([]Branch, error) {
-	return t.query("SELECT "+branchColumns+" FROM zmqdr_branches b JOIN zmqdr_stores s ON s.id = b.store WHERE b.store = $1", t.store.identity.ID)
+	return t.query("SELECT "+branchColumns+" FROM zmqdr_branches b JOIN zmqdr_stores s ON s.id = b.store WHERE b.store = $1 ORDER BY b.since", t.store.identity.ID)
 }
 
 // Drop removes branches of this store, which must have stored what was decided.
@@ -59,6 +59,7 @@ func (t *Branches) Decide(xid, user, decision string, heuristic int32) (*Branch,
 			UPDATE zmqdr_branches b SET
 				decision = CASE WHEN b.decision = '' AND b.maker IN ($3, '') AND s.state = 'open' THEN $4 ELSE b.decision END,
 				heuristic = CASE WHEN b.decision = '' AND b.maker IN ($3, '') AND s.state = 'open' THEN $5 ELSE b.heuristic END,
+				since = CASE WHEN b.decision = '' AND $4 <> '' THEN clock_timestamp() ELSE b.since END,
 				forgotten = b.forgotten OR $4 = '' AND b.heuristic <> 0 AND b.maker IN ($3, '')
 			FROM zmqdr_stores s WHERE s.id = b.store AND s.pool = $1 AND b.xid = $2 RETURNING b.*)
 		SELECT ` + branchColumns + " FROM changed b JOIN zmqdr_stores s ON s.id = b.store ORDER BY s.state <> 'open', b.since DESC LIMIT 1"

@@ -40,6 +40,7 @@ type Store struct {
 	workers sync.WaitGroup
 	renewal atomic.Pointer[renewal]
 	depths  atomic.Pointer[func() map[string]int]
+	reports atomic.Int64 // how many it has tried to publish
 
 	journal journal
 	vault   vault
