@@ -43,6 +43,7 @@ var scenarios = []struct {
 	{"slow-target", slowTarget}, {"no-reader", stoppedConsumer}, {"dead-target", deadTarget}, {"reaction", reactionTimes},
 	{"dead-addresses", deadAddresses}, {"shallow", shallowQueue}, {"open-units", openUnits}, {"transactions", transactions},
 	{"choices", choices}, {"encryption", encryption}, {"login-flood", loginFlood}, {"replicated", replicated}, {"pool-footprint", poolFootprint},
+	{"pool-writes", poolWrites}, {"pool-failover", poolFailover},
 }
 
 func main() {

@@ -7,7 +7,9 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/zmqdr/zmqdr/internal/channel"
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/ops/display"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
 	"github.com/zmqdr/zmqdr/test/rig"
 	"github.com/zmqdr/zmqdr/test/rig/postgres"
@@ -76,4 +78,26 @@ func TestAPutThatWaitsForBlockedWritesLosesItsConnection(t *testing.T) {
 	unlock()
 	later.put1("OTHER", "after")
 	same(t, "stored", takeAll(t, gateway, "OTHER"), []string{"unknown", "after"})
+}
+
+func TestADumpOfARunningPoolIsRestored(t *testing.T) {
+	t.Parallel()
+	db, restored := startDatabase(t), startDatabase(t)
+	targets, addresses := rig.Targets(t, binary, 1)
+	gateway := eager(pooled(node(t, "GW", rig.Routes{Addresses: addresses}), db)).Start().AwaitRunning()
+	gateway.Run("stop", "X1")
+	connect(t, gateway).put1("RQ", "delivered since", noise(300_000))
+	dump := db.Dump()
+	gateway.Run("start", "X1")
+	same(t, "delivered by the original", len(delivered(t, gateway, targets...)[0]), 2)
+	gateway.Stop()
+
+	restored.Restore(dump)
+	restored.Do("UPDATE zmqdr_stores SET expires = now()") // the dump has a lease that may still run
+	contains(t, gateway.Run("verify", "--store", restored.URL()), "2 whole, 0 unreadable")
+	eager(pooled(gateway, restored)).Start().Run("start", "X1")
+	connect(t, gateway).put1("RQ", "after the restore")
+	gateway.AwaitAll("a missing marker", func(x display.Xmitq) bool { return x.ChannelState == channel.Resolving })
+	gateway.Run("resolve", "X1", "--commit")
+	same(t, "delivered by the copy", delivered(t, gateway, targets...)[0], []string{"after the restore"})
 }

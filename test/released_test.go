@@ -2,14 +2,18 @@ package test
 
 import (
 	"flag"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/zmqdr/zmqdr/internal/channel"
 	"github.com/zmqdr/zmqdr/internal/mq"
@@ -20,6 +24,8 @@ import (
 )
 
 var release = flag.String("release", "", "write the files in testdata for the release of this `NAME`; never replace one")
+
+var previous = flag.String("previous", "", "the `PATH` of a built zmqdr 0.2.0, for the test of an upgrade")
 
 var releasedBacklog = append(numbered("swept ", 100), strings.Repeat("paged ", 10_000), strings.Repeat("blob ", 100_000))
 
@@ -126,6 +132,57 @@ func writeReleasedStore(t *testing.T, archive string, inDatabase bool) {
 		rig.Must(t, os.WriteFile(filepath.Join(r.dir, "database.sql"), dump, 0o600))
 	}
 	rig.Must(t, exec.Command("tar", "-czf", archive, "--sparse", "--owner=0", "--group=0", "--exclude=reserve", "--exclude=lock", "--exclude=LOCK", "--exclude=control.sock", "-C", r.dir, ".").Run())
+}
+
+func TestAPoolIsUpgradedMemberByMember(t *testing.T) {
+	if *previous == "" {
+		t.Skip("give -previous")
+	}
+	t.Parallel()
+	db, target := startDatabase(t), node(t, "T1", rig.TargetRoutes)
+	old := func(name string) *rig.Node {
+		n := pooled(node(t, name, rig.Routes{Addresses: []string{target.Address}}), db)
+		n.Binary, n.Flags = *previous, append(n.Flags, "--adopt-after", "10s")
+		return n
+	}
+	upgrade := func(n *rig.Node) {
+		id := n.Display().Store.ID
+		n.Stop()
+		n.Binary = binary
+		same(t, "its store", n.Start().Display().Store.ID, id)
+	}
+	first, second := old("FIRST").Start(), old("SECOND").Start()
+	connect(t, first).output("RQ").put(numbered("a", 100)...)
+	busy, sent := connect(t, second), 0
+	var upgraded atomic.Bool
+	var putting errgroup.Group
+	putting.Go(func() (err error) {
+		for ; err == nil && !upgraded.Load(); sent++ {
+			err = tryPut1(busy.Conn, "RQ", 0, fmt.Sprint("b", sent))
+		}
+		return err
+	})
+	upgrade(first)
+	upgraded.Store(true)
+	rig.Must(t, putting.Wait())
+
+	late := old("LATE").Launch()
+	same(t, "the status of an old one that starts", late.Wait(t), 1)
+	contains(t, late.Output(), "use a newer zmqdr")
+	connect(t, first).output("RQ").put(numbered("c", 100)...)
+	first.Kill()
+	second.AwaitOutput(t, "upgrade this gateway") // in place of an adoption
+	busy.put1("RQ", fmt.Sprint("b", sent))
+	first.Start()
+	upgrade(second)
+
+	target.Start()
+	first.AwaitDrained()
+	got := map[byte][]string{}
+	for _, body := range delivered(t, second, target)[0] {
+		got[body[0]] = append(got[body[0]], body)
+	}
+	same(t, "delivered", got, map[byte][]string{'a': numbered("a", 100), 'b': numbered("b", sent+1), 'c': numbered("c", 100)})
 }
 
 // The migration begins by making the witness, and takes a few tens of milliseconds.
