@@ -50,7 +50,7 @@ func TestABacklogDrainsFromADatabaseWhoseDiskIsFull(t *testing.T) {
 	db.MoveTo(volume.Dir)
 	gateway := pooled(node(t, "GW", rig.Routes{Addresses: []string{target.Address}}), db).Start()
 	a, stored := connect(t, gateway), 0
-	put := func() error { return tryPut1(a.Conn, "RQ", 0, noise(100_000)) }
+	put := func() error { return tryPut1(a.Conn, "RQ", 0, noise(300_000)) } // which skips the journal, so no vacuum can make room
 	err := put()
 	for ; err == nil; err = put() {
 		stored++
