@@ -56,6 +56,10 @@ func builds(s *scenario) {
 		rates := interleave(s, work, each(contenders, producers)...)
 		s.figure(work+": ratio to the other build", rates[0].Median/rates[1].Median)
 	}
+	keyed := rig.Routes{Addresses: slices.Repeat([]string{rig.FreeAddress()}, 3), Queue: "bind: key, key: pnr", Xmitq: noDepthLimit}.String()
+	rates := interleave(s, "puts by key", entrant{withProperties("zmqdr", s.node("GW", keyed)), 16},
+		entrant{withProperties(other.name, rig.NewNode(s, *otherBinary, "OTHER", keyed).Start()), 16})
+	s.figure("puts by key: ratio to the other build", rates[0].Median/rates[1].Median)
 }
 
 // unitsAndLargePuts gives each kind of work new servers, so that none inherits another's backlog.
