@@ -94,14 +94,18 @@ func TestABarrierHoldsNoOtherPriorityAndNoOtherCandidates(t *testing.T) {
 		second, n := s.Start("T2", rig.TargetRoutes), s.Start("GW", whenOn(sends(european, "T1"), "region = 'never'", "T3"))
 		c := n.Call()
 		h := c.Open("RQ", mq.OpenOutput)
-		withProperty(c, h, "EU", "000001 waits")
-		withProperty(c, h, "US", "000001 has other candidates")
+		put := func(region, body string, change ...func(*mq.Descriptor)) {
+			s.Equal(body, withProperty(c, h, region, "000001 "+body, change...), mq.OK)
+		}
+		put("EU", "waits")
+		put("US", "has other candidates")
 		n.Reload(whenOn(sends("region = 'UK'", "T1"), "region = 'never'", "T3"))
-		withProperty(c, h, "US", "000001 had other candidates")
-		withProperty(c, h, "EU", "000001 is held")
-		withProperty(c, h, "EU", "000001 has another priority", priority(7))
+		put("US", "had other candidates")
+		put("EU", "is held")
+		put("US", "is behind one that has its candidates now")
+		put("EU", "has another priority", priority(7))
 		s.Pass(time.Second)
-		s.Equal("delivered, and held", []any{second.Depth("EVENTS"), barriers(n)}, []any{3, map[string]int{"earlier messages on X1": 1}})
+		s.Equal("delivered, and held", []any{second.Depth("EVENTS"), barriers(n)}, []any{3, map[string]int{"earlier messages on X1": 1, "earlier messages on X2": 1}})
 	})
 }
 
@@ -169,7 +173,7 @@ func TestASwingKeepsAGroupWholeWhoseWhenHasBeenEdited(t *testing.T) {
 		n := s.Start("GW", whenOn(routes("", ""), "region = 'EU'", "T1"))
 		c := n.Call()
 		h := c.Open("RQ", mq.OpenOutput)
-		withProperty(c, h, "EU", "first", inGroup(1, mq.FlagInGroup))
+		s.Equal("the first", withProperty(c, h, "EU", "first", inGroup(1, mq.FlagInGroup)), mq.OK)
 		c.Put(h, 0, "its last, with no properties", inGroup(2, mq.FlagLastInGroup))
 		n.Reload(whenOn(routes("", ""), "region LIKE 'E%'", "T3"))
 		n.Command(command.Request{Command: "swing", Name: "X1"})

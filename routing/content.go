@@ -81,11 +81,15 @@ func (q *Queue) formerOf(old *Queue) []condition {
 	return former[:min(len(former), mostFormer)]
 }
 
-// Verdicts says which whens are true of a message that has these candidates, as the store keeps that.
-// It tries the former ones too. So after an edit, a message waits only for the backlog that it would
-// have joined before, and not for one that could never have had its key.
-func (q *Queue) Verdicts(m Message) string {
-	verdicts := q.verdicts
+// Verdicts names the queue's whens, and says which are true of a message that has these candidates.
+func (q *Queue) Verdicts() (whens, verdicts string) { return q.whens, q.verdicts }
+
+// HasFormer reports whether the queue remembers whens of earlier files.
+func (q *Queue) HasFormer() bool { return len(q.former) > 0 }
+
+// FormerVerdicts says which of those are true of a message. With them, it waits only for the
+// backlog that it would have joined before the edit, and not for one that could never have its key.
+func (q *Queue) FormerVerdicts(m Message) (verdicts string) {
 	for _, c := range q.former {
 		verdicts += c.verdict(c.Matches(m))
 	}
@@ -127,6 +131,7 @@ func (q *Queue) subset(matched uint64) *Queue {
 	subset := q.withoutRoutes()
 	texts := map[string]bool{"": matched == 0}
 	for i, each := range c.all {
+		subset.whens += conditionMark + each.name
 		subset.verdicts += each.verdict(matched>>i&1 != 0)
 		if matched>>i&1 != 0 {
 			texts[each.text] = true

@@ -38,7 +38,8 @@ type Queue struct {
 
 	conditions *conditions // or nil
 	matched    string      // in a set of candidates, the conditions that make it
-	verdicts   string      // likewise, the outcome of each condition
+	whens      string      // likewise, all the conditions
+	verdicts   string      // and the outcome of each
 	former     []condition // of earlier files
 	key        Key
 }

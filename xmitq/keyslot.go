@@ -93,6 +93,13 @@ func (s *Slots) HasKeyed(queue string) bool {
 	return s.classes.HasKeyed(queue)
 }
 
+// HasOtherWhens reports whether any such message of a class's queue was put under other whens.
+func (s *Slots) HasOtherWhens(class KeyClass) bool {
+	s.index.Lock()
+	defer s.index.Unlock()
+	return s.classes.HasOtherWhens(class.Queue, class.Whens)
+}
+
 // binding returns the one with an id, to which the caller must then add.
 func (s *Slots) binding(id uint64, ifEmpty Target) *Binding {
 	if b := s.byID[id]; b != nil {

@@ -3,6 +3,7 @@ package xmitq
 import (
 	"cmp"
 	"iter"
+	"maps"
 	"math/bits"
 	"slices"
 	"time"
@@ -158,18 +159,30 @@ func (o *Order) changed() {
 	}
 }
 
-// review lets go those of a queue's held messages that no longer have to wait.
+// review lets go those of a queue's held messages that no longer have to wait. It takes a quarter
+// of the sender's time at most.
 func (o *Order) review(q *Queue) {
 	o.index.Lock()
 	defer o.index.Unlock()
-	if !q.needsReview {
+	if !q.needsReview || q.restsFromReview {
 		return
 	}
 	q.needsReview = false
-	for l := range o.holding {
+	began := time.Now()
+	for _, l := range slices.Collect(maps.Keys(o.holding)) {
 		if l.queue == q && (l.lostHeld || l.gate.CanOpen(&o.keeper)) {
 			o.judgeAgain(l)
 		}
+	}
+	const worthARest = 10 * time.Millisecond
+	if took := time.Since(began); took > worthARest {
+		q.restsFromReview = true
+		time.AfterFunc(3*took, func() {
+			o.index.Lock()
+			defer o.index.Unlock()
+			q.restsFromReview = false
+			q.announce()
+		})
 	}
 }
 
@@ -190,6 +203,7 @@ func (o *Order) judgeAgain(l *lane) {
 		next = p.end()
 	}
 	l.gate = gate
+	o.holding[l] = struct{}{}
 	if len(gate) == 0 {
 		delete(o.holding, l)
 	}

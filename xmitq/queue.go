@@ -31,7 +31,8 @@ type Queue struct {
 	sent   format.SentMarks
 	frozen chan struct{}
 
-	needsReview bool // some of its held messages may have become free
+	needsReview     bool // some of its held messages may have become free
+	restsFromReview bool
 }
 
 // Queue returns the queue with that name.

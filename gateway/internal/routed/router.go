@@ -62,7 +62,11 @@ func (r *Router) bindKey(def *routing.Resolved, among *routing.Queue, opened, or
 	if !has && among.SpreadsWithoutKey() {
 		return nil
 	}
-	class := xmitq.KeyClass{Queue: opened, Key: key.Name(), Origin: origin, Verdicts: among.Verdicts(m)}
+	class := xmitq.KeyClass{Queue: opened, Key: key.Name(), Origin: origin}
+	class.Whens, class.Verdicts = among.Verdicts()
+	if among.HasFormer() && r.Site.Store.Slots.HasOtherWhens(class) {
+		class.Verdicts += among.FormerVerdicts(m)
+	}
 	return r.Site.Store.Slots.Bind(class, slot, r.targetOf(def, routing.ForSlot(slot, eligible)))
 }
 

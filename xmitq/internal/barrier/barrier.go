@@ -124,15 +124,15 @@ func (k *Keeper) Lift(name string) {
 	}
 }
 
-// mayShareKeys is false of two classes if a when was true of one's messages and false of the other's.
-// Such messages have different candidates by their own content, and no order between them.
+// mayShareKeys is false of two classes if a when that was in force for either was true of one's
+// messages and false of the other's. Such messages have different candidates by their own content, and no order between them.
 func mayShareKeys(a, b *format.KeyClass) bool {
 	if a.Verdicts == b.Verdicts {
 		return true
 	}
 	for ours := range strings.FieldsSeq(a.Verdicts) {
 		at := strings.Index(b.Verdicts, ours[1:])
-		if at > 0 && b.Verdicts[at-1] != ours[0] {
+		if at > 0 && b.Verdicts[at-1] != ours[0] && (strings.Contains(a.Whens, ours[1:]) || strings.Contains(b.Whens, ours[1:])) {
 			return false
 		}
 	}

@@ -70,6 +70,10 @@ func (k *Keeper) See(v View) bool {
 	return true
 }
 
+// mostReported bounds the slots in a report, which is made with the store locked. A queue that does not
+// fit is reported under anyKey, which no file can have, and so counts as waiting in every slot.
+const mostReported, anyKey = 5 * 4096, "*"
+
 // Report lists the oldest round of each group. It leaves out what was taken over, which has no order
 // with the pool's own messages.
 func (t *Tally) Report() *format.Report {
@@ -88,8 +92,15 @@ func (t *Tally) Report() *format.Report {
 		if id.from != "" {
 			continue
 		}
+		fits := len(r.Groups)+len(q.bySlot) <= mostReported
 		for _, g := range q.byKey {
+			if !fits {
+				g.key = anyKey
+			}
 			add(format.KeyClass{Queue: id.name, Key: g.key}, id.priority, NoSlot, &g)
+		}
+		if !fits {
+			continue
 		}
 		for slot, groups := range q.bySlot {
 			for _, g := range groups {

@@ -31,7 +31,8 @@ type group struct {
 	key   string
 	class *format.KeyClass // nil in byKey
 	lane  *format.LaneKey
-	runs  []run // by ticket
+	runs  []run // by ticket. Only the first and the last are sure to have messages
+	empty int   // how many have none
 	// shuffled is the highest ticket that a move has put a lower one behind.
 	shuffled uint64
 }
@@ -41,6 +42,7 @@ type run struct {
 	messages int
 }
 
+func (g group) isEmpty() bool   { return len(g.runs) == 0 }
 func (g *group) oldest() uint64 { return g.runs[0].ticket }
 func (g *group) newest() uint64 { return g.runs[len(g.runs)-1].ticket }
 
@@ -68,7 +70,10 @@ func (t *Tally) count(m *Message, n int) (ended bool) {
 		return ended
 	}
 	groups, ended := countIn(q.bySlot[m.Slot], group{key: m.Class.Key, class: m.Class, lane: m.Lane}, m.Ticket, n)
-	q.bySlot[m.Slot] = groups
+	q.bySlot[m.Slot] = slices.DeleteFunc(groups, group.isEmpty)
+	if len(q.bySlot[m.Slot]) == 0 {
+		delete(q.bySlot, m.Slot)
+	}
 	return ended // a run of byKey ends only with one of a slot
 }
 
@@ -78,37 +83,50 @@ func countIn(groups []group, like group, ticket uint64, n int) (_ []group, ended
 	if at < 0 {
 		at, groups = len(groups), append(groups, like)
 	}
-	g := &groups[at]
-	i, found := g.find(ticket)
-	if len(g.runs) == 0 {
+	return groups, groups[at].count(ticket, n)
+}
+
+func (g *group) count(ticket uint64, n int) (ended bool) {
+	if g.isEmpty() {
 		g.shuffled = 0
 	} else if n > 0 && ticket < g.newest() {
 		g.shuffled = g.newest()
 	}
+	i, found := g.find(ticket)
 	if !found {
 		g.runs = slices.Insert(g.runs, i, run{ticket: ticket})
+	} else if g.runs[i].messages == 0 {
+		g.empty--
 	}
 	g.runs[i].messages += n
-	switch {
-	case g.runs[i].messages > 0:
-		return groups, false
-	case i == 0 && len(g.runs) > 1:
-		g.runs = g.runs[1:]
-	default:
-		g.runs = slices.Delete(g.runs, i, i+1)
+	if g.runs[i].messages > 0 {
+		return false
 	}
-	return groups, i == 0
+	g.empty++
+	g.trim()
+	return true
+}
+
+// trim takes constant time on average, though an application that connects for each put can leave a million runs.
+func (g *group) trim() {
+	for len(g.runs) > 0 && g.runs[len(g.runs)-1].messages == 0 {
+		g.runs = g.runs[:len(g.runs)-1]
+		g.empty--
+	}
+	for len(g.runs) > 0 && g.runs[0].messages == 0 {
+		g.runs = g.runs[1:]
+		g.empty--
+	}
+	if g.empty > len(g.runs)/2 {
+		g.runs = slices.DeleteFunc(g.runs, func(r run) bool { return r.messages == 0 })
+		g.empty = 0
+	}
 }
 
 // Prune frees the memory of what is empty.
 func (t *Tally) Prune() {
-	isEmpty := func(g group) bool { return len(g.runs) == 0 }
 	maps.DeleteFunc(t.queues, func(_ queueID, q *queue) bool {
-		for slot, groups := range q.bySlot {
-			q.bySlot[slot] = slices.DeleteFunc(groups, isEmpty)
-		}
-		maps.DeleteFunc(q.bySlot, func(_ int, groups []group) bool { return len(groups) == 0 })
-		q.byKey = slices.DeleteFunc(q.byKey, isEmpty)
+		q.byKey = slices.DeleteFunc(q.byKey, group.isEmpty)
 		return len(q.byKey) == 0
 	})
 }
@@ -129,10 +147,7 @@ func (q *queue) near(m *Message) iter.Seq2[*group, bool] {
 		groups := q.bySlot[m.Slot]
 		for i := range groups {
 			g := &groups[i]
-			if len(g.runs) == 0 {
-				continue
-			}
-			inOrder := g.class == m.Class && g.lane == m.Lane && g.oldest() >= g.shuffled
+			inOrder := g.class == m.Class && g.lane == m.Lane && m.Lane != nil && g.oldest() >= g.shuffled
 			if !yield(g, !inOrder && mayShareKeys(g.class, m.Class)) {
 				return
 			}
@@ -151,8 +166,10 @@ func (t *Tally) between(m *Message, from, below uint64) *group {
 		if !apart {
 			continue
 		}
-		if i, _ := g.find(from); i < len(g.runs) && g.runs[i].ticket < below {
-			return g
+		for i, _ := g.find(from); i < len(g.runs) && g.runs[i].ticket < below; i++ {
+			if g.runs[i].messages > 0 {
+				return g
+			}
 		}
 	}
 	return nil

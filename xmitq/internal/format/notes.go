@@ -44,7 +44,9 @@ type KeyClass struct {
 	Key string `json:"key"`
 	// Origin is empty for messages that are in no slot.
 	Origin string `json:"origin"`
-	// Verdicts has a word for each when that the messages were tried by: its name after + or -.
+	// Whens names those that the queue had.
+	Whens string `json:"whens,omitempty"`
+	// Verdicts has a word for each of those, and maybe for former ones: its name after + or -.
 	Verdicts string `json:"verdicts,omitempty"`
 	// From names the stores from which they were taken over.
 	From string `json:"from,omitempty"`

@@ -77,7 +77,7 @@ type Waiting struct {
 
 // Fields lists the layout.
 func (r *Report) Fields(c *field.Codec) {
-	field.List(c, &r.Classes, func(k *KeyClass) { c.String(&k.Queue, &k.Key, &k.Verdicts) })
+	field.List(c, &r.Classes, func(k *KeyClass) { c.String(&k.Queue, &k.Key, &k.Whens, &k.Verdicts) })
 	field.List(c, &r.Groups, func(w *Waiting) {
 		c.Byte(&w.Priority)
 		c.Uvarint(&w.Class, &w.Slot, &w.Round)

@@ -10,7 +10,7 @@ import "github.com/zmqdr/zmqdr/xmitq/internal/format"
 type Table struct {
 	numbers map[format.KeyClass]uint64
 	classes map[uint64]*Class
-	keyed   map[string]int // by logical queue, the slots that are not empty
+	keyed   map[string]map[string]int // by logical queue and by its whens, the slots that are not empty
 	free    []uint64
 	issued  uint64 // each number up to this is in classes or in free
 }
@@ -25,7 +25,7 @@ type Class struct {
 
 // NewTable returns an empty table.
 func NewTable() *Table {
-	return &Table{numbers: map[format.KeyClass]uint64{}, classes: map[uint64]*Class{}, keyed: map[string]int{}}
+	return &Table{numbers: map[format.KeyClass]uint64{}, classes: map[uint64]*Class{}, keyed: map[string]map[string]int{}}
 }
 
 // Define enters a class under its number.
@@ -65,9 +65,13 @@ func (t *Table) AddSlots(c *Class, n int) {
 	if c.Name.From != "" {
 		return
 	}
-	t.keyed[c.Name.Queue] += n
-	if t.keyed[c.Name.Queue] == 0 {
-		delete(t.keyed, c.Name.Queue)
+	if t.keyed[c.Name.Queue] == nil {
+		t.keyed[c.Name.Queue] = map[string]int{}
+	}
+	slots := t.keyed[c.Name.Queue]
+	slots[c.Name.Whens] += n
+	if slots[c.Name.Whens] == 0 {
+		delete(slots, c.Name.Whens)
 	}
 }
 
@@ -75,7 +79,12 @@ func (t *Table) AddSlots(c *Class, n int) {
 func (c *Class) Pin() { c.pinned = true }
 
 // HasKeyed reports whether any slot of a logical queue is not empty.
-func (t *Table) HasKeyed(queue string) bool { return t.keyed[queue] > 0 }
+func (t *Table) HasKeyed(queue string) bool { return len(t.keyed[queue]) > 0 }
+
+// HasOtherWhens reports whether any of them is of a class with other whens than these.
+func (t *Table) HasOtherWhens(queue, whens string) bool {
+	return len(t.keyed[queue]) > min(t.keyed[queue][whens], 1)
+}
 
 // DropUnused drops the classes whose slots are all empty, and returns their numbers.
 //

@@ -1,0 +1,71 @@
+package xmitq
+
+import (
+	"errors"
+	"testing"
+)
+
+// inSlot returns a unit with one message for a slot, under some whens.
+func inSlot(t *testing.T, s *Store, whens, to string, slot, id int) *Unit {
+	class := classFrom("RQ")
+	class.Whens = whens
+	b := s.Slots.Bind(class, slot, Target{Queue: s.Queue(to)})
+	defer b.Close()
+	p, u := newPut(b.Target(), id, 10, 0), s.Begin()
+	p.Binding = b
+	must(t, u.Put(p))
+	return u
+}
+
+func inDoubt(t *testing.T, s *Store, id int) *Prepared {
+	p, err := s.Prepared.Add(inSlot(t, s, "", "X1", 7, id), []byte("span"))
+	must(t, err)
+	p.KeepPlace()
+	return p
+}
+
+func due(t *testing.T, s *Store, queue string) []int {
+	return readable(t, s.Queue(queue), Selector{Due: true, After: &Cursor{}})
+}
+
+func TestUnitsInDoubtKeepTheirPlacesWhicheverIsSettledFirst(t *testing.T) {
+	simulate(t, func(t *testing.T, _ *device, s *Store) {
+		first := inDoubt(t, s, 1)
+		must(t, inDoubt(t, s, 2).Decide(true, nil, nil))
+		same(t, "due", due(t, s, "X1"), []int{})
+		must(t, first.Decide(true, nil, nil))
+		same(t, "due once the first is settled", due(t, s, "X1"), []int{1})
+	})
+}
+
+func TestBarriersWorkAgainAfterALift(t *testing.T) {
+	simulate(t, func(t *testing.T, _ *device, s *Store) {
+		inDoubt(t, s, 1)
+		must(t, inSlot(t, s, "", "X1", 7, 2).Commit())
+		s.Order.Lift("RQ")
+		same(t, "lifted", due(t, s, "X1"), []int{2})
+		later := inDoubt(t, s, 3)
+		must(t, inSlot(t, s, "", "X1", 7, 4).Commit())
+		same(t, "held", due(t, s, "X1"), []int{2})
+		must(t, later.Decide(false, nil, nil))
+		same(t, "free", due(t, s, "X1"), []int{2, 4})
+	})
+}
+
+func TestTicketsSurviveASpillASweepAndASalvage(t *testing.T) {
+	dir, newDir := t.TempDir(), t.TempDir()
+	s := open(t, dir)
+	must(t, inSlot(t, s, "old", "X1", 7, 1).Commit())
+	spilled := inSlot(t, s, "new", "X2", 7, 2)
+	must(t, errors.Join(spilled.spill(), spilled.Commit(), inSlot(t, s, "new", "X2", 8, 3).Commit()))
+	same(t, "due", due(t, s, "X2"), []int{3})
+	crash(t, s)
+	s = open(t, dir)
+	same(t, "due after a crash", due(t, s, "X2"), []int{3})
+	must(t, s.Close())
+	_, err := Salvage(t.Context(), dir, newDir, nil, nil, nil)
+	must(t, err)
+	s = open(t, newDir)
+	defer crash(t, s)
+	same(t, "due after a salvage", due(t, s, "X2"), []int{3})
+}
