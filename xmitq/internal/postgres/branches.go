@@ -1,5 +1,7 @@
 package postgres
 
+import "time"
+
 // Branch is a prepared XA branch in the pool's table. Any gateway can write a decision there, and
 // the store's owner applies it.
 type Branch struct {
@@ -24,15 +26,26 @@ type Branches struct{ store *Store }
 // Branches returns the table.
 func (s *Store) Branches() *Branches { return &Branches{s} }
 
+// ask makes the store count as away while it waits long, since an application's call may wait for it.
+func (t *Branches) ask(use call) error {
+	s := t.store
+	overdue := time.AfterFunc(s.pool.options.Lease/2, func() { s.stalled.Add(1) })
+	err := s.db.ask(s.life, use)
+	if !overdue.Stop() {
+		s.stalled.Add(-1)
+	}
+	return err
+}
+
 func (t *Branches) query(sql string, args ...any) (found []Branch, err error) {
-	err = t.store.db.ask(t.store.life, rowsInto(&found, sql, args...))
+	err = t.ask(rowsInto(&found, sql, args...))
 	return found, err
 }
 
 // Add lists a branch of this store. For one that is listed, it only records a heuristic outcome.
 // An old owner adds nothing, and its prepare then fails.
 func (t *Branches) Add(b Branch) error {
-	return t.store.db.ask(t.store.life, exec(`
+	return t.ask(exec(`
 		INSERT INTO zmqdr_branches AS b (store, id, xid, maker, decision, heuristic) SELECT id, $2, $3, $4, $5, $6 FROM zmqdr_stores WHERE id = $1 AND epoch = $7
 		ON CONFLICT (store, id) DO UPDATE SET heuristic = coalesce(nullif($6, 0), b.heuristic)`, t.store.identity.ID, b.ID, b.XID, b.Maker, b.Decision, b.Heuristic, t.store.epoch))
 }

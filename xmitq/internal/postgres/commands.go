@@ -159,6 +159,8 @@ type wantedCommand struct {
 // none unless it knows that in time. It also deletes what dead callers have left.
 func (s *Store) takeCommands(ctx context.Context, running []string) (wanted []wantedCommand) {
 	began := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, commandLasts)
+	defer cancel()
 	err := s.db.ask(ctx, rowsInto(&wanted, `
 		WITH abandoned AS (
 			DELETE FROM zmqdr_commands WHERE id IN (SELECT id FROM zmqdr_commands WHERE expires < now() - interval '1 minute' FOR UPDATE SKIP LOCKED)

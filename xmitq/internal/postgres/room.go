@@ -12,8 +12,9 @@ const (
 	// vacuumAfter is the bytes deleted after which the tables are vacuumed. Autovacuum looks only
 	// once a minute, in which they can grow by gigabytes.
 	vacuumAfter = 64 << 20
-	// refillEvery is how often a full disk is tried. Each try takes all its room for a moment.
-	refillEvery = 5 * time.Second
+	// A full disk is tried ever more seldom, since each try takes all its room for a moment, and
+	// the WAL may be on it.
+	refillFirstAfter, refillAtLeastEvery = 5 * time.Second, time.Minute
 )
 
 // room keeps the database from growing, and lets a backlog drain from a disk that is full.
@@ -22,10 +23,10 @@ const (
 // can go on. Puts are refused until the reserve fits again. Every store of the database keeps that
 // one table filled, so each soon learns that another has found the disk full.
 type room struct {
-	db      *database
-	garbage atomic.Int64
-	isFull  atomic.Bool
-	triedAt time.Time
+	db              *database
+	garbage         atomic.Int64
+	isFull          atomic.Bool
+	fullAt, triedAt time.Time
 }
 
 // tend does not use [database.try], since a vacuum may take long and cannot be in a transaction,
@@ -37,7 +38,8 @@ func (r *room) tend(ctx context.Context) {
 	}
 	defer r.db.keep(c)
 	refused := r.db.refusedForRoom.Swap(false)
-	if !refused && r.isFull.Load() && time.Since(r.triedAt) < refillEvery {
+	pause := min(max(r.triedAt.Sub(r.fullAt)/2, refillFirstAfter), refillAtLeastEvery)
+	if !refused && r.isFull.Load() && time.Since(r.triedAt) < pause {
 		return
 	}
 	if !refused {
@@ -63,6 +65,7 @@ func fillReserve(ctx context.Context, c *connection) (err error) {
 
 func (r *room) giveUpReserve(ctx context.Context, c *connection) {
 	if !r.isFull.Swap(true) {
+		r.fullAt = time.Now()
 		r.db.log.Error("the database's disk is full, so puts are refused while the backlog drains")
 	}
 	if err := c.run(ctx, exec("TRUNCATE zmqdr_reserve")); err != nil {

@@ -40,6 +40,7 @@ type Store struct {
 	workers sync.WaitGroup
 	renewal atomic.Pointer[renewal]
 	depths  atomic.Pointer[func() map[string]int]
+	stalled atomic.Int64 // calls on the table of branches that have waited for half a lease
 	reports atomic.Int64 // how many it has tried to publish
 
 	journal journal
@@ -96,17 +97,20 @@ func (s *Store) every(period time.Duration, chore func()) {
 
 // renew only keeps others from claiming. What makes a write safe is the epoch in it, whatever the time.
 func (s *Store) renew() {
-	r := &renewal{began: time.Now()}
+	r, confirmed, appended := &renewal{began: time.Now()}, s.journal.writes.Load(), int64(0)
 	err := s.db.try(s.life, func(ctx context.Context, c *pgx.Conn) error {
 		return c.QueryRow(ctx, `
-			UPDATE zmqdr_stores SET expires = clock_timestamp() + $3, depths = coalesce($4, depths), appends = zmqdr_appended(id)
+			UPDATE zmqdr_stores SET expires = clock_timestamp() + $3, depths = coalesce($4, depths), appends = greatest(appends, zmqdr_appended(id))
 			WHERE id = $1 AND epoch = $2 AND owner <> ''
-			RETURNING current_setting('synchronous_standby_names')`, s.identity.ID, s.epoch, s.pool.options.Lease, s.report()).Scan(&r.standbys)
+			RETURNING current_setting('synchronous_standby_names'), zmqdr_appended(id)`, s.identity.ID, s.epoch, s.pool.options.Lease, s.report()).Scan(&r.standbys, &appended)
 	})
 	r.took = time.Since(r.began)
-	if err == nil {
+	switch {
+	case err == nil && appended < confirmed: // which an idle store would otherwise notice only at its next write
+		s.end(errWentBack)
+	case err == nil:
 		s.renewal.Store(r)
-	} else if errors.Is(err, pgx.ErrNoRows) {
+	case errors.Is(err, pgx.ErrNoRows):
 		s.end(errLeaseLost)
 	}
 }
@@ -134,7 +138,7 @@ func (s *Store) Release() error {
 	ctx, cancel := context.WithTimeout(context.Background(), lastChance)
 	defer cancel()
 	_ = s.db.try(ctx, exec(`
-		UPDATE zmqdr_stores SET owner = '', expires = clock_timestamp(), depths = coalesce($3, depths), appends = zmqdr_appended(id)
+		UPDATE zmqdr_stores SET owner = '', expires = clock_timestamp(), depths = coalesce($3, depths), appends = greatest(appends, zmqdr_appended(id))
 		WHERE id = $1 AND epoch = $2`, s.identity.ID, s.epoch, s.report()))
 	return nil
 }
@@ -163,7 +167,9 @@ func (s *Store) Admit(owed int64, replacement bool) error {
 		return fmt.Errorf("%w: %s", seam.ErrAway, t.cause.Error())
 	case overdue > s.pool.options.Lease/2:
 		return fmt.Errorf("%w: it has left a write unconfirmed for %s; look for a missing synchronous standby, a full disk or a lock", seam.ErrAway, overdue.Round(time.Second))
-	case s.room.isFull.Load():
+	case s.stalled.Load() > 0:
+		return fmt.Errorf("%w: a call on zmqdr_branches is unanswered; look for a lock", seam.ErrAway)
+	case s.room.isFull.Load() && !replacement:
 		return fmt.Errorf("%w: the database's disk is full; add room to it, or let the backlog drain", seam.ErrNoSpace)
 	case used >= limit:
 		return fmt.Errorf("%w: the store holds %d MiB, which is its limit; raise --store-limit", seam.ErrNoSpace, used>>20)
