@@ -1,10 +1,13 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/jackc/pgx/v5"
 
 	"github.com/zmqdr/zmqdr/test/rig"
 	"github.com/zmqdr/zmqdr/test/rig/postgres"
@@ -53,6 +56,23 @@ func replicated(s *scenario) {
 			s.atLeast(work+": ratio to "+peer.Contender, rates[0].Median/peer.Median, either(producers == 1, 1, 1.2))
 		}
 	}
+	rates := interleave(s, "3 copies, the floor", each([]contender{contenders[0], insertsInto(db)}, 1)...)
+	s.figure("1 at once: ratio to a bare INSERT", rates[0].Median/rates[1].Median)
+}
+
+// insertsInto is the least that any store in that database could do: one row, with no index and no gateway.
+func insertsInto(db *postgres.Server) contender {
+	db.Do("CREATE TABLE bare (body bytea)", "GRANT INSERT ON bare TO zmqdr")
+	return contender{"a bare INSERT", func(s *scenario) sender {
+		ctx := context.Background()
+		conn, err := pgx.Connect(ctx, db.URL())
+		rig.Must(s, err)
+		s.Cleanup(func() { _ = conn.Close(ctx) })
+		return func(body []byte) error {
+			_, err := conn.Exec(ctx, "INSERT INTO bare VALUES ($1)", body)
+			return err
+		}
+	}}
 }
 
 func number(s *scenario, db *postgres.Server, expression string) (n float64) {

@@ -96,19 +96,41 @@ func TestAppendsLeaveNoVersionsForASnapshotToHold(t *testing.T) {
 	same(t, "the fence's version, and the appends", []string{db.Ask(version), db.Ask("zmqdr_appended('" + s.ID() + "')")}, []string{before, "2"})
 }
 
-func TestAClaimWaitsForAnAppendThatIsUnderWay(t *testing.T) {
+func TestAClaimAndAnAppendWaitForEachOther(t *testing.T) {
 	t.Parallel()
 	db := newDatabase(t)
 	must(t, tryOpen(t, db.URL()))
-	owner := login(t, db)
-	epoch := db.Ask("SELECT held FROM zmqdr_make('s', 'POOL', 1, 'OWNER', '0')")
-	must(t, owner("BEGIN; SELECT zmqdr_append('s', "+epoch+", 1, 0, 1, 'a')"))
-	seen := make(chan string)
-	go func() { seen <- db.Ask("SELECT appends FROM zmqdr_take('s', " + epoch + ", 'NEXT', '5 s', false)") }()
-	db.Await("EXISTS (SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND query LIKE '%zmqdr_take(''s''%')")
-	must(t, owner("COMMIT"))
-	same(t, "the appends that the claim saw", <-seen, "1")
-	fails(t, "the next append", owner("SELECT zmqdr_append('s', "+epoch+", 2, 0, 1, 'b')"), "lease is lost")
+	first, second := login(t, db), login(t, db)
+	race := func(underWay, later string) error {
+		must(t, first("BEGIN; "+underWay))
+		answer := make(chan error)
+		go func() { answer <- second(later) }()
+		db.Await("EXISTS (SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND datname = '" + db.Ask("current_database()") + "')")
+		must(t, first("COMMIT"))
+		return <-answer
+	}
+	made := func(id string) (appending, claiming string) {
+		store := "'" + id + "', " + db.Ask("SELECT held FROM zmqdr_make('"+id+"', 'POOL', 1, 'OWNER', '0')")
+		return "SELECT zmqdr_append(" + store + ", 1, 0, 1, 'a')", "SELECT zmqdr_take(" + store + ", 'NEXT', '5 s', false)"
+	}
+	must(t, race(made("seen")))
+	same(t, "the appends that the claim saw", db.Ask("SELECT writes FROM zmqdr_fences WHERE stream = 'journal'"), "1")
+	appending, claiming := made("late")
+	fails(t, "an append behind a claim", race(claiming, appending), "lease is lost")
+	appending, _ = made("repeated")
+	must(t, race(appending, appending))
+}
+
+func TestAnAppendNoticesEitherStreamGoingBack(t *testing.T) {
+	t.Parallel()
+	for _, loss := range []string{"DELETE FROM zmqdr_journal WHERE number = 2", "UPDATE zmqdr_fences SET writes = writes - 1 WHERE stream = 'vault'"} {
+		db := newDatabase(t)
+		s := create(t, join(t, db.URL()))
+		s.stop() // so that only an append can notice
+		must(t, errors.Join(commitOne(s, 1, 10), commitOne(s, 2, 10)))
+		db.Do(loss)
+		fails(t, loss, commitOne(s, 3, 10), "lost writes that it had confirmed")
+	}
 }
 
 func TestADeletedNoteLeavesNoRow(t *testing.T) {
