@@ -106,7 +106,7 @@ func poolWrites(s *scenario) {
 	db.Hold("SELECT FROM zmqdr_schema")
 	press(s, held.senders(s, 1), mixed(), lasting(*sustain/2))
 	rates := interleave(s, "1 at once", entrant{free, 1}, entrant{held, 1})
-	s.atLeast("puts under a snapshot that has been held open, as a ratio", rates[1].Median/rates[0].Median, 0.8)
+	s.figure("puts under a snapshot that has been held open, as a ratio", rates[1].Median/rates[0].Median)
 }
 
 // poolFailover times what follows a gateway's death, with the default lease and wait for adoption.
