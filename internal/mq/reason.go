@@ -20,6 +20,9 @@ func (r Reason) Error() string {
 	if name := reasons[r].name; name != "" {
 		return fmt.Sprintf("%d MQRC_%s", int32(r), name)
 	}
+	if r == NotForTransmission {
+		return fmt.Sprintf("%d MQFB_XMIT_Q_MSG_ERROR", int32(r))
+	}
 	if r == ByOperator {
 		return fmt.Sprintf("%d, chosen by an operator", int32(r))
 	}

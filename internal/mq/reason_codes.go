@@ -65,6 +65,7 @@ const (
 	TargetCCSIDError        Reason = 2115
 	NotConverted            Reason = 2119
 	OutcomeMixed            Reason = 2123
+	DHError                 Reason = 2135
 	QMgrQuiescing           Reason = 2161
 	QMgrStopping            Reason = 2162
 	InconsistentPersistence Reason = 2185
@@ -103,3 +104,7 @@ const (
 // ByOperator is a dead letter's reason when an operator chose it. It is the first feedback code
 // that MQ leaves to applications.
 const ByOperator Reason = 65536
+
+// NotForTransmission is a dead letter's reason when a message on a transmission queue has no valid
+// MQXQH. It is the feedback code that a channel gives.
+const NotForTransmission Reason = 271
