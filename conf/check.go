@@ -68,6 +68,9 @@ func (f *File) check(d *strict.Decoder) {
 	if f.Home != nil {
 		c.home(f.Home)
 	}
+	for _, name := range names(f.Intakes) {
+		c.intake(name, f.Intakes[name])
+	}
 	if f.Inbound.TLS == nil && f.Inbound.TLSChannels != nil {
 		c.Failf("inbound.tls_channels", "there is no certificate for them; add inbound.tls")
 	} else if f.Inbound.TLS != nil {

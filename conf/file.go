@@ -18,6 +18,7 @@ type File struct {
 	ModelQueues  map[string]*ModelQueue  `key:"model_queues" name:"48" doc:"Names whose opening makes a temporary queue in the gateway."`
 	Aliases      map[string]*Alias       `key:"aliases" name:"48" doc:"Other names for queues."`
 	Home         *Home                   `key:"home" doc:"The queue manager that serves every name not defined here."`
+	Intakes      map[string]*Intake      `key:"intakes" name:"48" doc:"Queues of other queue managers that the gateway drains, for applications that cannot connect to it."`
 	ReplyToQMgr  string                  `key:"reply_to_qmgr" name:"48" doc:"Fills a blank ReplyToQMgr. Without it, the home queue manager's name or else the gateway's."`
 	Inbound      Inbound                 `key:"inbound" doc:"How applications connect."`
 	Limits       Limits                  `key:"limits" doc:"What applications may use. Past one, a call is refused."`

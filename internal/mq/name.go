@@ -85,16 +85,16 @@ func (id *ID) UnmarshalText(text []byte) error {
 
 // DefineSyncQueue returns the MQSC that defines a sync queue.
 func DefineSyncQueue(queue string) string {
-	return "DEFINE QLOCAL(" + inMQSC(queue) + ") DEFPSIST(YES) SHARE"
+	return "DEFINE QLOCAL(" + InMQSC(queue) + ") DEFPSIST(YES) SHARE"
 }
 
 // Authorize returns the MQSC that gives the gateway's group rights to a queue.
 func Authorize(queue, rights string) string {
-	return "SET AUTHREC PROFILE(" + inMQSC(queue) + ") OBJTYPE(QUEUE) GROUP('zmqdr') AUTHADD(" + rights + ")"
+	return "SET AUTHREC PROFILE(" + InMQSC(queue) + ") OBJTYPE(QUEUE) GROUP('zmqdr') AUTHADD(" + rights + ")"
 }
 
-// inMQSC quotes a name that MQSC would otherwise fold to upper case.
-func inMQSC(name string) string {
+// InMQSC quotes a name that MQSC would otherwise fold to upper case.
+func InMQSC(name string) string {
 	if name != strings.ToUpper(name) {
 		return "'" + name + "'"
 	}

@@ -150,6 +150,7 @@ const (
 	AttrXmitQ          = 2024
 	AttrDefaultXmitQ   = 2025
 	AttrQMgrIdentifier = 2032
+	AttrClusterChannel = 2124
 )
 
 // IsSelector reports whether a number is in the ranges that MQ 9.4 uses for attributes, with some
@@ -160,7 +161,7 @@ func IsSelector(selector int32) bool {
 
 // textLengths has the character attributes of queues and queue managers that are not as wide as a name.
 var textLengths = map[int32]int{
-	AttrQueueDesc: 64, AttrQMgrDesc: 64,
+	AttrQueueDesc: 64, AttrQMgrDesc: 64, AttrClusterChannel: 20,
 	2004: 12, 2027: 12, 2037: 12, // creation, alteration and cluster date
 	2005: 8, 2028: 8, 2038: 8, // and time
 	2022: 8, 2023: 64, 2034: 32, // storage class, trigger data, cluster workload data
