@@ -20,6 +20,12 @@ import (
 // Drop is the answer of [Script.Put] that makes an asynchronous put vanish with no trace in MQSTAT.
 const Drop mq.Reason = -1
 
+// The answers of [Script.Commit] that cut the connection, so that the client cannot know the outcome.
+const (
+	CutBeforeCommit mq.Reason = -2
+	CutAfterCommit  mq.Reason = -3
+)
+
 // Script is how an [Actor] departs from the gateway behind it. Every field is optional.
 // A function that returns [mq.OK] lets the call through. They are called from one goroutine for each socket.
 type Script struct {
@@ -34,6 +40,8 @@ type Script struct {
 	Put     func(p Put) mq.Reason
 	// Commit is given the unit's puts. If it refuses, the unit is backed out, unless the reason is 2203 or 2549.
 	Commit func(puts []Put) mq.Reason
+	// Source makes one queue behave as an intake's source may.
+	Source Source
 	// Request sees each of the client's segments before the rest of the script does.
 	Request func(s wire.Segment)
 	// Answer may change each of the server's segments.
@@ -112,6 +120,8 @@ type scene struct {
 	*Actor
 	client, server *link.Conn
 
+	isCut bool // before the call that is being judged
+
 	mu       sync.Mutex
 	password string
 	opening  string
@@ -120,7 +130,8 @@ type scene struct {
 	refused  wire.Stat        // the asynchronous puts that the script refused
 	skipping bool             // the rest of a put that does not go through
 	held     *link.Out        // its answer, once that rest has come
-	commit   mq.Reason        // to answer the commit with, when the server has done as it was told
+	source   sourceState
+	commit   mq.Reason // to answer the commit with, when the server has done as it was told
 }
 
 func (a *Actor) serve(ctx context.Context, client net.Conn, dial func(context.Context) (net.Conn, error)) {
@@ -161,6 +172,12 @@ func (s *scene) request(segment wire.Segment) error {
 	if segment.Flags&wire.FlagFirst != 0 {
 		s.judge(script, &segment)
 	}
+	if s.isCut {
+		return net.ErrClosed
+	}
+	if segment.Type == wire.TypeDemand {
+		return s.demand(&script.Source, segment)
+	}
 	if !s.skipping {
 		return s.server.Forward(segment)
 	}
@@ -193,7 +210,16 @@ func (s *scene) judge(script *Script, segment *wire.Segment) {
 		if _, err := field.Decode(r.Own.Content, segment.Format(), &open); err == nil {
 			s.locked(func() { s.opening = open.Object.Name.String() })
 			reason = ask(script.Open, open.Object.Name.String())
+			if reason == mq.OK && open.Object.Name.String() == script.Source.Queue {
+				reason = ask(script.Source.Open, open.Options)
+			}
 		}
+	case *wire.Open:
+		s.locked(func() { s.opening = r.Object.Name.String() })
+	case *wire.Get:
+		reason = s.judgeGet(&script.Source, records[0].(*wire.Call).Handle, r.Options.Options)
+	case *wire.Inquire:
+		reason = s.judgeInquiry(&script.Source, records[0].(*wire.Call).Handle)
 	case *wire.Put:
 		reason = s.judgePut(script, records[0].(*wire.Call).Handle, r, rest)
 		if s.skipping {
@@ -243,7 +269,8 @@ func (s *scene) judgeEndOfUnit(script *Script, segment *wire.Segment) {
 	case wire.TypeCommit:
 		reason := ask(script.Commit, s.puts)
 		s.locked(func() { s.commit = reason })
-		if reason != mq.OK && reason != mq.ConnectionStopping && reason != mq.CallInterrupted {
+		s.isCut = reason == CutBeforeCommit
+		if !slices.Contains([]mq.Reason{mq.OK, mq.ConnectionStopping, mq.CallInterrupted, CutAfterCommit}, reason) {
 			segment.Type = wire.TypeBackout
 		}
 		s.puts = nil
@@ -255,6 +282,11 @@ func (s *scene) judgeEndOfUnit(script *Script, segment *wire.Segment) {
 func (s *scene) answer(segment wire.Segment) error {
 	script := s.script.Load()
 	s.mu.Lock()
+	if segment.Type == wire.TypeCommit.Reply() && s.commit == CutAfterCommit {
+		s.mu.Unlock()
+		return net.ErrClosed
+	}
+	s.answerAsSource(&script.Source, &segment)
 	switch segment.Type {
 	case wire.TypeInitial:
 		Rewrite(&segment, func(r []field.Record) {
@@ -263,7 +295,7 @@ func (s *scene) answer(segment wire.Segment) error {
 				id.Refused[i], id.Capabilities[i] = id.Refused[i]|id.Capabilities[i]&bits, id.Capabilities[i]&^bits
 			}
 		})
-	case wire.TypeSPI.Reply():
+	case wire.TypeSPI.Reply(), wire.TypeOpen.Reply():
 		Rewrite(&segment, func(r []field.Record) { s.queues[r[0].(*wire.Call).Handle] = s.opening })
 	case wire.TypeStat.Reply():
 		Rewrite(&segment, func(r []field.Record) {
