@@ -123,3 +123,19 @@ func TestSeveralGroupsAreNamedAndOneCanBeChosen(t *testing.T) {
 	equal(t, []int{len(largest.RoutedQueues["Q"].Routes), len(chosen.RoutedQueues["Q"].Routes)}, []int{3, 2})
 	remarksHold(t, remarks, "group A, the largest; choose another, such as B, with --group")
 }
+
+func TestSendersBecomeIntakes(t *testing.T) {
+	routes, remarks, err := Import([]string{"testdata/senders.mqsc"}, Options{Svrconn: "S", Source: "qm0(1415)"})
+	equal(t, err, nil)
+	file, err := conf.Parse("f", []byte(strings.ReplaceAll(string(routes), "convert: "+Unknown, "convert: 819")))
+	equal(t, err, nil)
+	equal(t, slices.Sorted(maps.Keys(file.Intakes)), []string{"INTAKE.TO.QM2", "QM0.QM1"})
+	first := file.Intakes["QM0.QM1"]
+	equal(t, []any{first.TransmissionQueue, first.Channel.Conname}, []any{"To.QM1", []conf.Address{"qm0:1415"}})
+	equal(t, first.Destinations, map[string]string{"EVENTS@QM1": "BOOKINGS", "AUDIT@FAR": "AUDIT"})
+	equal(t, []int{first.Convert, file.Intakes["INTAKE.TO.QM2"].Convert}, []int{819, 0})
+	remarksHold(t, string(routes), "STOP CHANNEL(QM0.QM1) MODE(QUIESCE)", "STOP CHANNEL(QM0.SPARE) MODE(QUIESCE)", "ALTER QLOCAL('To.QM1') GET(ENABLED)",
+		"zmqdr stop INTAKE.TO.QM2 --wait", "START CHANNEL(TO.QM2)")
+	remarksHold(t, strings.Join(remarks, "\n"), "MSGEXIT(audit(Log))", "SENDEXIT(pack(Send))", "an intake for SHARED, since it is a cluster's",
+		"an intake for SYSTEM.CLUSTER.TRANSMIT.QUEUE, since", "intakes.INTAKE.TO.QM2.destinations")
+}

@@ -83,11 +83,7 @@ func (im *importer) channelOf(o *object, name, svrconn, conname string) channel 
 	} else if strings.Contains(method, "zlibhigh") {
 		c.Compression = "zlibhigh"
 	}
-	for _, attribute := range strings.Fields("MSGEXIT RCVEXIT SCYEXIT SENDEXIT LOCLADDR CERTLABL USERID") {
-		if !o.is(attribute, "") {
-			im.leftOut(o, "its %s, which is not carried over", attribute)
-		}
-	}
+	im.nameWhatEnds(o)
 	if o.is("CONVERT", "YES") {
 		c.converts = true
 		im.lacks("xmitqs.%s.channel.convert: the target's CCSID, from its DISPLAY QMGR CCSID, since the channel has CONVERT(YES)", name)
@@ -101,6 +97,15 @@ func (im *importer) channelOf(o *object, name, svrconn, conname string) channel 
 	return c
 }
 
+// nameWhatEnds remarks on a channel's exits, and on its other settings that have no counterpart.
+func (im *importer) nameWhatEnds(o *object) {
+	for _, attribute := range strings.Fields("MSGEXIT RCVEXIT SCYEXIT SENDEXIT LOCLADDR CERTLABL USERID") {
+		if !o.is(attribute, "") {
+			im.leftOut(o, "its %s(%s), which is not carried over", attribute, o.attributes[attribute])
+		}
+	}
+}
+
 func (im *importer) addSenders() {
 	for _, o := range im.objects.sorted("CHANNEL") {
 		switch name := o.attributes["XMITQ"]; {
@@ -109,6 +114,7 @@ func (im *importer) addSenders() {
 			im.leftOut(o, "it is not a sender")
 		case im.file.Xmitqs[name] != nil:
 			im.leftOut(o, "another channel already serves %s", name)
+			im.nameWhatEnds(o)
 		case im.named(o, name):
 			im.addXmitq(name, o)
 		}

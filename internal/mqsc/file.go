@@ -9,19 +9,21 @@ import (
 
 // routingFile is the part of a routing file that an import writes.
 type routingFile struct {
-	RoutedQueues map[string]*queue `yaml:"routed_queues,omitempty"`
-	RemoteQueues map[string]*queue `yaml:"remote_queues,omitempty"`
-	Aliases      map[string]*queue `yaml:"aliases,omitempty"`
-	ModelQueues  map[string]*model `yaml:"model_queues,omitempty"`
-	Xmitqs       map[string]*xmitq `yaml:"xmitqs"`
+	RoutedQueues map[string]*queue  `yaml:"routed_queues,omitempty"`
+	RemoteQueues map[string]*queue  `yaml:"remote_queues,omitempty"`
+	Aliases      map[string]*queue  `yaml:"aliases,omitempty"`
+	ModelQueues  map[string]*model  `yaml:"model_queues,omitempty"`
+	Xmitqs       map[string]*xmitq  `yaml:"xmitqs"`
+	Intakes      map[string]*intake `yaml:"intakes,omitempty"`
 }
 
 func newRoutingFile() routingFile {
-	return routingFile{map[string]*queue{}, map[string]*queue{}, map[string]*queue{}, map[string]*model{}, map[string]*xmitq{}}
+	return routingFile{map[string]*queue{}, map[string]*queue{}, map[string]*queue{}, map[string]*model{}, map[string]*xmitq{}, map[string]*intake{}}
 }
 
 func (f *routingFile) has(name string) bool {
-	return f.RoutedQueues[name] != nil || f.RemoteQueues[name] != nil || f.Aliases[name] != nil || f.Xmitqs[name] != nil
+	return f.RoutedQueues[name] != nil || f.RemoteQueues[name] != nil || f.Aliases[name] != nil || f.Xmitqs[name] != nil ||
+		f.ModelQueues[name] != nil || f.Intakes[name] != nil
 }
 
 type queue struct {
@@ -50,6 +52,14 @@ type xmitq struct {
 	MaxMessageSize int     `yaml:"max_message_size,omitempty"`
 	Put            string  `yaml:"put,omitempty"`
 	Channel        channel `yaml:"channel"`
+}
+
+type intake struct {
+	Channel           channel           `yaml:"channel"`
+	TransmissionQueue string            `yaml:"transmission_queue"`
+	Destinations      map[string]string `yaml:"destinations,omitempty"`
+	Convert           string            `yaml:"convert,omitempty"`
+	senders           []*object
 }
 
 type channel struct {
@@ -82,5 +92,6 @@ func (f *routingFile) marshal() ([]byte, error) {
 	encoder := yaml.NewEncoder(&out)
 	encoder.SetIndent(2)
 	err := errors.Join(encoder.Encode(f), encoder.Close())
+	out.WriteString(f.intakeSteps())
 	return out.Bytes(), err
 }

@@ -24,13 +24,17 @@ import (
 // Unknown stands for a name that the sources do not give.
 const Unknown = "CHANGE.ME"
 
-const maxSource = 32 << 20
+const (
+	maxSource = 32 << 20
+	syncQueue = "ZMQDR.SYNC"
+)
 
 // Options supply what the sources cannot.
 type Options struct {
-	Svrconn string   // on the targets of sender channels
+	Svrconn string   // on the targets of sender channels, and on the source
 	Queues  []string // to route over a queue manager group
 	Group   string   // that group, if not the largest
+	Source  string   // the address of the queue manager that has the sender channels, to have intakes for them
 }
 
 type importer struct {
@@ -138,13 +142,16 @@ func (im *importer) finish() ([]byte, error) {
 	im.addGroupQueues(groups)
 	im.addAliases()
 	im.addModels()
+	if im.Source != "" {
+		im.addIntakes()
+	}
 	switch {
 	case len(im.objects)+len(im.clients)+len(im.file.Xmitqs) == 0:
 		return nil, errors.New("found no queue or channel; give MQSC, such as dmpmqcfg prints, what DISPLAY prints, or a JSON CCDT")
 	case len(im.file.Xmitqs) == 0:
 		im.lacks("every route, since there is no remote queue, sender channel or client connection")
 	default:
-		im.lacks("a sync queue on each target, which its channel waits for: %s", mq.DefineSyncQueue("ZMQDR.SYNC"))
+		im.lacks("a sync queue on each target, which its channel waits for: %s", mq.DefineSyncQueue(syncQueue))
 	}
 	if slices.ContainsFunc(slices.Collect(maps.Values(im.file.Xmitqs)), func(x *xmitq) bool { return x.Channel.Context != "" }) {
 		im.lacks("set-all authority on the targets' queues, which context: keep needs to pass on each message's user and application, as a sender channel does")
@@ -163,6 +170,11 @@ func (im *importer) finish() ([]byte, error) {
 		}
 		if t := x.Channel.TLS; t != nil && t.wantedPeer != "" {
 			t.Peer, t.CAFile = t.wantedPeer, Unknown
+		}
+	}
+	for _, in := range im.file.Intakes {
+		if im.file.Xmitqs[in.TransmissionQueue].Channel.converts {
+			in.Convert = Unknown
 		}
 	}
 	return im.file.marshal()

@@ -79,7 +79,7 @@ func FuzzImport(f *testing.F) {
 	f.Add([]byte(clusterListing), "")
 	f.Add([]byte(`{"channel": [{"name": "A", "clientConnection": {"connection": [{"host": "h"}], "queueManager": "G"}}]}`), "")
 	f.Fuzz(func(t *testing.T, content []byte, text string) {
-		im := newImporter(Options{})
+		im := newImporter(Options{Source: "qm0"})
 		if im.take("f", content) == nil {
 			if routes, err := im.finish(); err == nil && len(routes) == 0 {
 				t.Fatal("neither a file nor an error")
