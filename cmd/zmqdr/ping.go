@@ -22,17 +22,20 @@ func pingCommand() *cobra.Command {
 	var routes, record string
 	var full, home bool
 	cmd := &cobra.Command{
-		Use: "ping XMITQ|--home --routes FILE [--full [--record FILE]]", Short: "Try a channel against its real target", Args: takes(0, 1),
+		Use: "ping XMITQ|INTAKE|--home --routes FILE [--full [--record FILE]]", Short: "Try a channel or an intake against its real queue manager", Args: takes(0, 1),
 		Long: `It connects, opens each remote queue, puts and backs out. Even such a put can fire a queue's trigger.
 With a sync queue, it also commits a message there and gets it back.
 
 With --full it touches only the sync queue, and there makes every exchange that exactly-once delivery
 relies on, two broken connections included. Either way it leaves nothing behind, and needs no running gateway.
 
+For an intake it takes no message, and says what is still to do at the source. It has the queue open for
+exclusive input for a moment, so a sender channel that starts just then finds it in use.
+
 With --home it tries the home queue manager and its sync queue in the same way, and then an XA branch there.`,
 		PreRunE: func(_ *cobra.Command, args []string) error {
 			if home == (len(args) == 1) {
-				return errors.New("name one transmission queue, or give --home")
+				return errors.New("name one transmission queue or intake, or give --home")
 			}
 			if record != "" && !full {
 				return errors.New("--record saves what --full does; add that")
@@ -48,11 +51,13 @@ With --home it tries the home queue manager and its sync queue in the same way, 
 			if home && file.Home == nil {
 				return fmt.Errorf("%s has no home section", routes)
 			}
-			if !home && file.Xmitqs[name] == nil {
-				return fmt.Errorf("%s has no transmission queue %q; it has: %s", routes, name, strings.Join(slices.Sorted(maps.Keys(file.Xmitqs)), ", "))
+			names := slices.AppendSeq(slices.Sorted(maps.Keys(file.Xmitqs)), maps.Keys(file.Intakes))
+			slices.Sort(names)
+			if !home && !slices.Contains(names, name) {
+				return fmt.Errorf("%s has no transmission queue or intake %q; it has: %s", routes, name, strings.Join(names, ", "))
 			}
 			showNotes(cmd, file)
-			trial := ping.Ping{File: file, Xmitq: name, Seed: mq.RandomID(), Report: func(step string, err error) { showVerdict(cmd.OutOrStdout(), step, err) }}
+			trial := ping.Ping{File: file, Name: name, Seed: mq.RandomID(), Report: func(step string, err error) { showVerdict(cmd.OutOrStdout(), step, err) }}
 			switch {
 			case record != "":
 				return advised(recordPing(cmd.Context(), trial, record))

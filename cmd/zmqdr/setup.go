@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -32,9 +34,23 @@ func checkCommand() *cobra.Command {
 			showNotes(cmd, file)
 			fmt.Fprintf(cmd.OutOrStdout(), "ok: %d routed, %d remote, %d transmission and %d local queues\n",
 				len(file.RoutedQueues), len(file.RemoteQueues), len(file.Xmitqs), len(file.LocalQueues))
+			for _, name := range slices.Sorted(maps.Keys(file.Intakes)) {
+				table.Paragraph(cmd.OutOrStdout(), "", describeIntake(name, file.Intakes[name]))
+			}
 			return nil
 		}),
 	}
+}
+
+func describeIntake(name string, in *conf.Intake) string {
+	text := fmt.Sprintf("intake %s drains %s at %s", name, in.Source(), in.Channel.Conname[0])
+	if in.To != "" {
+		return text + " to " + in.To
+	}
+	for _, address := range slices.Sorted(maps.Keys(in.Destinations)) {
+		text += fmt.Sprintf("; %s goes to %s", address, in.Destinations[address])
+	}
+	return text + "; a message that is not listed keeps its address"
 }
 
 func showNotes(cmd *cobra.Command, file *conf.File) {
@@ -48,6 +64,12 @@ func importCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "import FILE...", Short: "Print a routing file made from MQSC, DISPLAY listings and JSON CCDTs", Args: takes(1, -1),
 		Long: "Standard error lists what was left out, and each " + mqsc.Unknown + " that you must replace.",
+		PreRunE: func(cmd *cobra.Command, _ []string) error {
+			if _, err := conf.ParseAddresses(o.Source); err != nil && cmd.Flags().Changed("intakes") {
+				return fmt.Errorf("--intakes takes the source's address: %w", err)
+			}
+			return nil
+		},
 		RunE: action(func(cmd *cobra.Command, args []string) error {
 			routes, remarks, err := mqsc.Import(args, o)
 			for _, remark := range remarks {
@@ -59,7 +81,8 @@ func importCommand() *cobra.Command {
 			return err
 		}),
 	}
-	cmd.Flags().StringVar(&o.Svrconn, "svrconn", "", "the server-connection `CHANNEL` on the targets of sender channels")
+	cmd.Flags().StringVar(&o.Svrconn, "svrconn", "", "the server-connection `CHANNEL` on the targets of sender channels, and on their source")
+	cmd.Flags().StringVar(&o.Source, "intakes", "", "write an intake for each sender channel of the queue manager at this `CONNAME`")
 	cmd.Flags().StringSliceVar(&o.Queues, "queue", nil, "a queue `NAME` to route over a CCDT's queue manager group")
 	cmd.Flags().StringVar(&o.Group, "group", "", "that group's `NAME`, if not the largest")
 	return cmd

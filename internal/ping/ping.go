@@ -1,4 +1,4 @@
-// Package ping tries a channel, or home, against the real thing before any message depends on it.
+// Package ping tries a channel, an intake or home against the real thing before any message depends on it.
 package ping
 
 import (
@@ -31,8 +31,8 @@ const pingSize = 100 << 10
 
 // Ping tries a transmission queue's channel against its real target. It leaves nothing there.
 type Ping struct {
-	File  *conf.File
-	Xmitq string // or "" for the home queue manager
+	File *conf.File
+	Name string // of a transmission queue or an intake, or "" for the home queue manager
 	// Report is told of each step. Its error may be [ErrSkipped], or a [Caution].
 	Report func(step string, err error)
 	// Seed decides the ids of the trial messages, so that a recording can be replayed. It must be
@@ -51,10 +51,13 @@ var ErrSkipped = errors.New("an earlier step failed")
 type Caution struct{ error }
 
 func (p *Ping) config() *conf.Channel {
-	if p.Xmitq == "" {
+	if p.Name == "" {
 		return &conf.Channel{Driver: "mq", Connection: p.File.Home.Channel, SyncQueue: p.File.Home.SyncQueue}
 	}
-	return &p.File.Xmitqs[p.Xmitq].Channel
+	if in := p.File.Intakes[p.Name]; in != nil {
+		return &conf.Channel{Driver: "mq", Connection: in.Channel.Connection, SyncQueue: in.Channel.SyncQueue}
+	}
+	return &p.File.Xmitqs[p.Name].Channel
 }
 
 func (p *Ping) newID() mq.ID {
@@ -95,8 +98,12 @@ func (p *Ping) only(reached driver.Conn) *conf.Channel {
 	return &config
 }
 
-// Routes opens and tries each remote queue, and the sync queue. It returns the first failure.
+// Routes opens and tries each remote queue or an intake's source, and the sync queue. It returns
+// the first failure.
 func (p *Ping) Routes(ctx context.Context) error {
+	if p.File.Intakes[p.Name] != nil {
+		return p.source(ctx)
+	}
 	target, err := p.connect(ctx)
 	if err != nil {
 		return err
@@ -109,7 +116,7 @@ func (p *Ping) Routes(ctx context.Context) error {
 			p.Report(step, err)
 		}
 	}
-	for _, address := range channel.Destinations(p.File, p.Xmitq) {
+	for _, address := range channel.Destinations(p.File, p.Name) {
 		do("open "+address.Queue, func() error { return target.Open(address) })
 		if trier, is := target.(driver.Trier); is {
 			do("put to "+address.Queue+" and back out", func() error { return trier.Try(address, mq.PersistenceAsQDef) })
@@ -131,7 +138,7 @@ func (p *Ping) Routes(ctx context.Context) error {
 		do(fmt.Sprintf("commit %d KiB to %s", pingSize>>10, name), func() error { return putTrial(queue, id, pingSize) }, queue.Commit)
 		do("get that back", func() error { return getTrial(queue, id, pingSize) }, queue.Commit)
 	}
-	if p.Xmitq == "" && err == nil {
+	if p.Name == "" && err == nil {
 		p.tryHome(ctx, target.(*mqdriver.Conn))
 	}
 	return err
@@ -160,7 +167,7 @@ func (p *Ping) syncQueue(on driver.Conn, wait bool) mqdriver.SyncQueue {
 
 // open gives the advice that a channel would, which is not that for home.
 func (p *Ping) open(queue mqdriver.SyncQueue) error {
-	if p.Xmitq == "" {
+	if p.Name == "" {
 		return queue.Open()
 	}
 	return channel.SyncQueueError(p.config().SyncQueue, queue.Open())

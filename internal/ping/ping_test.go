@@ -20,7 +20,7 @@ import (
 
 // fullPing returns each step's verdict, and the recording as it would be read from its file.
 func fullPing(s *stage.Stage, keys string, seed mq.ID) (verdicts []string, recorded *capture.Capture, err error) {
-	trial := ping.Ping{File: s.Parse("xmitqs: {X1: {channel: {svrconn: APP.SVRCONN, conname: ibm, sync_queue: SYNC, " + keys + "}}}"), Xmitq: "X1", Seed: seed, Network: s.Network.Dial, Report: func(step string, err error) {
+	trial := ping.Ping{File: s.Parse("xmitqs: {X1: {channel: {svrconn: APP.SVRCONN, conname: ibm, sync_queue: SYNC, " + keys + "}}}"), Name: "X1", Seed: seed, Network: s.Network.Dial, Report: func(step string, err error) {
 		if !strings.HasPrefix(step, "connect to") || err == nil { // a replay has only the address that answered
 			verdicts = append(verdicts, ping.Verdict(err))
 		}
@@ -122,5 +122,29 @@ func TestPingHome(t *testing.T) {
 			s.Contains(steps.String(), want)
 		}
 		s.Equal("left behind", []any{home.Depth("SYNC"), len(home.Display().Branches)}, []any{0, 0})
+	})
+}
+
+func TestPingOfAnIntakeSaysAllThatIsToDoAndTakesNothing(t *testing.T) {
+	stage.Play(t, func(s *stage.Stage) {
+		source := s.Start("QM0", "local_queues: {TO.QM1: {get: disabled}}")
+		source.Put("TO.QM1", "a", "b")
+		var steps strings.Builder
+		trial := ping.Ping{
+			File: s.Parse(`intakes: {IN: {channel: {svrconn: S, conname: "QM0:1414"}, transmission_queue: TO.QM1}}`), Name: "IN",
+			Network: s.Network.Dial, Report: func(step string, err error) { fmt.Fprintln(&steps, ping.Verdict(err), step, err) },
+		}
+		s.Refused(trial.Routes(s.Context()), mq.GetInhibited)
+		s.Contains(steps.String(), "ALTER QLOCAL(TO.QM1) GET(ENABLED)", "DEFINE QLOCAL(ZMQDR.SYNC)", "USAGE(NORMAL)", "INDOUBT(NO)")
+
+		source.Reload("local_queues: {TO.QM1: , ZMQDR.SYNC: }")
+		s.Must(trial.Routes(s.Context()))
+		s.Contains(steps.String(), "ok open TO.QM1 for exclusive input, and leave what it holds: 2")
+
+		_, err := source.Connect().Open("TO.QM1", "", mq.OpenInputExclusive)
+		s.Must(err)
+		s.Must(trial.Routes(s.Context()))
+		s.Contains(steps.String(), "note open TO.QM1 for exclusive input")
+		s.Equal("depths", []int{source.Depth("TO.QM1"), source.Depth("ZMQDR.SYNC")}, []int{2, 0})
 	})
 }
