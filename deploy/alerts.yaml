@@ -116,3 +116,21 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The members of pool {{ $labels.pool }} differ in version, routing file, key or lease. zmqdr disp shows how."
+      - alert: ZmqdrIntakeFailing
+        expr: zmqdr_intake_problem == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Intake {{ $labels.intake }} cannot drain its source. zmqdr disp gives the cause, and any MQSC to run."
+      - alert: ZmqdrIntakeNotHeld
+        expr: max by (intake) (zmqdr_intake_state{state="standing by"}) unless max by (intake) (zmqdr_intake_holding) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Intake {{ $labels.intake }} stands by, and no gateway holds its source. Its sender may be running."
+      - alert: ZmqdrIntakeBehind
+        expr: zmqdr_intake_source_depth > 1000 and zmqdr_intake_holding == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over 1,000 messages have waited at the source of intake {{ $labels.intake }} for 10 minutes."

@@ -63,6 +63,10 @@ func queueNames(d *display.Snapshot) []string {
 
 func xmitqNames(d *display.Snapshot) []string { return (&display.Snapshot{Xmitqs: d.Xmitqs}).Names() }
 
+func stoppableNames(d *display.Snapshot) []string {
+	return (&display.Snapshot{Xmitqs: d.Xmitqs, Intakes: d.Intakes}).Names()
+}
+
 func storedNames(d *display.Snapshot) []string {
 	return (&display.Snapshot{Xmitqs: d.Xmitqs, LocalQueues: d.LocalQueues}).Names()
 }

@@ -20,7 +20,7 @@ import (
 )
 
 func dispCommand() *cobra.Command {
-	c := newControl("disp [QUEUE]", "Show queues, routes, channels and applications", takes(0, 1), (*display.Snapshot).Names)
+	c := newControl("disp [QUEUE|INTAKE]", "Show queues, routes, channels, intakes and applications", takes(0, 1), (*display.Snapshot).Names)
 	c.Aliases, c.Long = []string{"display"}, "z/TPF's form works too: zmqdr DISP QR-RQB1"
 	watch := c.Flags().BoolP("watch", "w", false, "redraw every second, with rates")
 	check := c.Flags().Bool("check", false, "show only the problems, and exit with 1 if there are any")
@@ -119,7 +119,7 @@ func (v view) write(w io.Writer) {
 	for _, q := range v.RemoteQueues {
 		v.writeQueue(w, "Remote queue", q, before)
 	}
-	for _, t := range []*table.Table{v.channels(before), v.barriers(), v.localQueues(), v.pool(), v.applications()} {
+	for _, t := range []*table.Table{v.channels(before), v.intakes(before), v.barriers(), v.localQueues(), v.pool(), v.applications()} {
 		var section bytes.Buffer
 		t.Write(&section)
 		if section.Len() > 0 {
@@ -147,8 +147,12 @@ func showBranches(w io.Writer, branches []gateway.Branch, now time.Time) {
 	}
 }
 
-// counter names a route's or a channel's count.
-type counter struct{ queue, xmitq, remoteQueue, remoteQMgr string }
+// counter names a route's, a channel's or an intake's count.
+type counter struct{ queue, xmitq, remoteQueue, remoteQMgr, intake, holder string }
+
+func routeCounter(q display.Queue, r display.Route) counter {
+	return counter{queue: q.Name, xmitq: r.Xmitq, remoteQueue: r.RemoteQueue, remoteQMgr: r.RemoteQMgr}
+}
 
 func counts(d *display.Snapshot) map[counter]int64 {
 	if d == nil {
@@ -158,12 +162,17 @@ func counts(d *display.Snapshot) map[counter]int64 {
 	for _, q := range slices.Concat(d.Queues, d.RemoteQueues) {
 		for _, r := range q.Routes {
 			if q.Active {
-				counts[counter{q.Name, r.Xmitq, r.RemoteQueue, r.RemoteQMgr}] = r.UseCount
+				counts[routeCounter(q, r)] = r.UseCount
 			}
 		}
 	}
 	for _, x := range d.Xmitqs {
 		counts[counter{xmitq: x.Name}] = x.Messages
+	}
+	for _, in := range d.Intakes {
+		if in.Holder != nil {
+			counts[counter{intake: in.Name, holder: in.Holder.Store}] = in.Holder.Taken
+		}
 	}
 	return counts
 }
@@ -190,7 +199,7 @@ func (v view) writeQueue(w io.Writer, kind string, q display.Queue, before map[c
 	}
 	t := table.New("XMITQ", "REMOTE QUEUE", "REMOTE QMGR", "USE COUNT", "AVAILABLE", "DEPTH", "OLDEST", "HANDLES")
 	for _, r := range q.Routes {
-		uses := v.withRate(r.UseCount, before, counter{q.Name, r.Xmitq, r.RemoteQueue, r.RemoteQMgr})
+		uses := v.withRate(r.UseCount, before, routeCounter(q, r))
 		t.Row(r.Xmitq, r.RemoteQueue, r.RemoteQMgr, uses, either(r.Available, "yes", "no"), r.Depth, age(r.OldestSeconds), r.Handles)
 		if r.When != "" {
 			t.Note("when " + r.When)
@@ -225,6 +234,35 @@ func (v view) channels(before map[counter]int64) *table.Table {
 		}
 		if x.Expired+x.Damaged+x.DeadLetters > 0 {
 			t.Note(fmt.Sprintf("since the start: %d expired, %d dead-lettered, %d damaged", x.Expired, x.DeadLetters, x.Damaged))
+		}
+	}
+	return t
+}
+
+// intakes gives the holder's figures, where that is known, and otherwise this gateway's.
+func (v view) intakes(before map[counter]int64) *table.Table {
+	t := table.New("INTAKE", "STATE", "SOURCE", "SOURCE DEPTH", "TAKEN", "HELD BY")
+	for _, in := range v.Intakes {
+		source := strings.TrimSuffix(in.Queue+"@"+in.QMgr, "@")
+		if h := in.Holder; h != nil {
+			taken := v.withRate(h.Taken, before, counter{intake: in.Name, holder: h.Store})
+			t.Row(in.Name, string(in.State), source, h.SourceDepth, taken, either(in.IsHeldHere(), "this gateway", h.Name))
+		} else {
+			// A depth that nobody here watches may be long out of date.
+			depth := either(in.State == gateway.IntakeStopped || in.QMgr == "", "-", fmt.Sprint(in.SourceDepth))
+			t.Row(in.Name, string(in.State), source, depth, in.Taken, "-")
+		}
+		t.Note(in.Description)
+		if in.Holder != nil && !in.IsHeldHere() && in.State == gateway.IntakeStandingBy {
+			t.Note("its holder is " + string(in.Holder.State))
+		} else {
+			t.Note(in.Problem)
+		}
+		for _, warning := range in.Warnings {
+			t.Note(warning)
+		}
+		if in.DeadLetters > 0 {
+			t.Note(fmt.Sprintf("since the start: %d dead-lettered", in.DeadLetters))
 		}
 	}
 	return t

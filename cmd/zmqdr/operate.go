@@ -24,10 +24,14 @@ func operatingCommands() []*cobra.Command {
 	suspend.Long = "Handles that are bound to it go on. It is still chosen when every route is suspended."
 	suspend.Flags().BoolVar(&suspend.request.Wait, "wait", false, "return when it is empty and unbound, in every store of a pool")
 	suspend.waitsUpTo(5 * time.Minute)
+	stop := newControl("stop XMITQ|INTAKE", "Stop a channel or an intake", takes(1, 1), stoppableNames)
+	stop.Long = "It holds for the whole pool, and through restarts. Start an intake's sender channel only once --wait has succeeded."
+	stop.Flags().BoolVar(&stop.request.Wait, "wait", false, "return when the intake has no doubt, and no store has still to send what it took")
+	stop.waitsUpTo(5 * time.Minute)
 	return []*cobra.Command{
 		resetCommand(),
-		onXmitq("stop", "Stop a channel").changes(),
-		onXmitq("start", "Start a stopped channel").changes(),
+		stop.changes(),
+		newControl("start XMITQ|INTAKE", "Start a stopped channel or intake", takes(1, 1), stoppableNames).changes(),
 		suspend.changes(),
 		onXmitq("resume", "Undo suspend").changes(),
 		newControl("rebind XMITQ|QUEUE", "Let open handles choose again, or fall back to home, in order", takes(1, 1), xmitqNames).changes(),

@@ -112,6 +112,20 @@ func (display collector) Collect(out chan<- prometheus.Metric) {
 		e.with("queue", x.Name).with("usage", "XMITQ").contents(x.Contents)
 		e.with("channel", x.Name).channel(x)
 	}
+	for _, in := range d.Intakes {
+		e.with("intake", in.Name).intake(in)
+	}
+}
+
+// intake gives only this gateway's figures, so that those of a fleet can be added up.
+func (e emitter) intake(in display.Intake) {
+	e.with("state", string(in.State)).emit("intake_state", 1, "What the intake is doing on this gateway.")
+	e.emit("intake_holding", one(in.IsHeldHere()), "1 on the gateway that has the source open.")
+	e.emit("intake_problem", one(in.NeedsAttention), "1 while zmqdr disp lists a problem of the intake.")
+	e.emit("intake_source_depth", float64(in.SourceDepth), "The source's depth, when this gateway last saw it.")
+	e.emit("intake_messages_total", float64(in.Taken), "Messages taken.")
+	e.emit("intake_dead_letters_total", float64(in.DeadLetters), "Messages that were taken to the dead-letter queue.")
+	e.emit("intake_in_doubt_messages", float64(in.InDoubt), "Messages whose commit at the source went unanswered.")
 }
 
 func (e emitter) routes(q display.Queue) {

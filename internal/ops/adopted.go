@@ -39,6 +39,7 @@ func (o *Operator) Display() *display.Snapshot {
 		d.Branches = append(d.Branches, other.Branches...)
 	}
 	d.Pool = o.members(o.listing.Load())
+	d.FindHolders()
 	d.Problems = d.FindProblems()
 	return d
 }

@@ -3,7 +3,6 @@ package ops
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -28,8 +27,18 @@ func (o *Operator) reset(_ context.Context, r command.Request, _ command.Progres
 	return command.Summary(count, "the use counts of %s are reset", command.Counted(count, "queue")), nil
 }
 
-func (o *Operator) stopOrStart(_ context.Context, r command.Request, _ command.Progress) (command.Outcome, error) {
+func (o *Operator) stopOrStart(ctx context.Context, r command.Request, progress command.Progress) (command.Outcome, error) {
+	if _, isIntake := o.intake(r.Name); isIntake {
+		return o.stopOrStartIntake(ctx, r, progress)
+	}
 	c, err := o.view.Channel(r.Name)
+	if err != nil && len(o.Gateway.Intakes()) > 0 {
+		d := o.view.Snapshot()
+		err = command.Unknown("transmission queue or intake", r.Name, (&display.Snapshot{Xmitqs: d.Xmitqs, Intakes: d.Intakes}).Names())
+	}
+	if err == nil && r.Wait {
+		err = fmt.Errorf("--wait is for an intake; to let channel %s finish its work first, use zmqdr suspend %[1]s --wait", r.Name)
+	}
 	if err == nil {
 		err = o.Channels.SetStopped(c, r.Command == "stop")
 	}
@@ -50,7 +59,8 @@ func (o *Operator) suspendOrResume(ctx context.Context, r command.Request, progr
 		err = o.Channels.SetSuspended(c, r.Command == "suspend")
 	}
 	if err == nil && r.Wait {
-		err = await(ctx, r.Timeout, progress, func() (string, error) { return o.holdingAnywhere(ctx, r.Name), nil })
+		query := command.Request{Command: holdingQuery, Name: r.Name}
+		err = await(ctx, r.Timeout, progress, func() (string, error) { return o.leftAnywhere(ctx, query), nil })
 	}
 	switch {
 	case err != nil:
@@ -70,30 +80,6 @@ func (o *Operator) suspendOrResume(ctx context.Context, r command.Request, progr
 
 // holdingQuery is the command by which suspend --wait asks a store what it still holds.
 const holdingQuery = "holding"
-
-// holdingAnywhere is holding for every store of the pool. The stores are listed before any is asked,
-// so what a takeover moves meanwhile is either found, or in a store that does not answer.
-func (o *Operator) holdingAnywhere(ctx context.Context, name string) string {
-	if !o.isPooled() {
-		return o.holding(name)
-	}
-	members, err := o.currentMembers(ctx)
-	if err != nil {
-		return err.Error()
-	}
-	members, r := o.concerned(members, command.Request{Command: holdingQuery, Name: name})
-	var left []string
-	for _, each := range o.gather(ctx, members, r, nil) {
-		what := each.Problem
-		if what == "" && json.Unmarshal(each.Result, &what) != nil {
-			what = "its answer cannot be read"
-		}
-		if what != "" {
-			left = append(left, each.from.Title()+": "+what)
-		}
-	}
-	return strings.Join(left, "; ")
-}
 
 func (o *Operator) holdingOnceSuspended(name string) string {
 	if c := o.Channels.Get(name); c != nil && !c.Suspended() {

@@ -29,6 +29,11 @@ func (o *Operator) changes() map[string]change {
 	}
 }
 
+// queries are what a command that waits asks each store. See [Operator.leftAnywhere].
+func (o *Operator) queries() map[string]func(name string) string {
+	return map[string]func(string) string{holdingQuery: o.holdingOnceSuspended, takenQuery: o.leftOfIntake}
+}
+
 // Do carries out a command. Each is in the audit log, and one that changes anything is in the
 // ordinary log too.
 func (o *Operator) Do(ctx context.Context, r command.Request, progress command.Progress) (any, error) {
@@ -38,7 +43,7 @@ func (o *Operator) Do(ctx context.Context, r command.Request, progress command.P
 type doer func(context.Context, command.Request, command.Progress) (any, error)
 
 func (o *Operator) audited(ctx context.Context, r command.Request, progress command.Progress, do doer) (any, error) {
-	if r.Command == holdingQuery { // which is repeated until the wait ends, and shows no message
+	if o.queries()[r.Command] != nil { // which is repeated until the wait ends, and shows no message
 		return do(ctx, r, progress)
 	}
 	shown := r
@@ -77,9 +82,10 @@ func (o *Operator) doHere(ctx context.Context, r command.Request, progress comma
 	if err := ctx.Err(); err != nil { // its caller has given up already
 		return nil, err
 	}
+	if query := o.queries()[r.Command]; query != nil {
+		return query(r.Name), nil
+	}
 	switch r.Command {
-	case holdingQuery:
-		return o.holdingOnceSuspended(r.Name), nil
 	case "disp":
 		return o.Display().Only(r.Name)
 	case "explain":

@@ -29,6 +29,7 @@ var poolWide = map[string]poolCommand{
 	"lift":       {onGateways, merging(command.Total("held message", "let go"))},
 	"reset":      {onGateways, merging(command.Alike("queue", "reset"))},
 	holdingQuery: {onMessages, nil},
+	takenQuery:   {onAnyMessage, nil},
 }
 
 type poolCommand struct {
@@ -38,6 +39,8 @@ type poolCommand struct {
 }
 
 func onMessages(closed display.Member, r command.Request) bool { return depthOf(closed, r.Name) > 0 }
+
+func onAnyMessage(closed display.Member, _ command.Request) bool { return depthOf(closed, "") > 0 }
 
 func onGateways(display.Member, command.Request) bool { return false }
 
@@ -177,6 +180,9 @@ func (o *Operator) ask(ctx context.Context, m display.Member, r command.Request,
 		result, err := o.doHere(ctx, r, progress)
 		return replyOf(r, result, err)
 	case m.State == display.Closed:
+		if r.Command == takenQuery { // whose name is no queue's
+			r.Name = ""
+		}
 		held := command.Counted(depthOf(m, r.Name), "message")
 		return unanswered("it has no owner, and %s holds %s; start its gateway, or wait for another to adopt it", cmp.Or(r.Name, "it"), held)
 	case m.State == display.Silent:
@@ -213,4 +219,29 @@ func (o *Operator) answer(ctx context.Context, request []byte) []byte {
 		answer, _ = json.Marshal(reply{Problem: fmt.Sprintf("its answer is over %d MiB; ask for less", xmitq.MaxAnswer>>20)})
 	}
 	return answer
+}
+
+// leftAnywhere puts a query to every store, each of which says what it has left to do, or "".
+// The stores are listed before any is asked, so what a takeover moves meanwhile is either found, or
+// in a store that does not answer. A store that does not answer is never counted as done.
+func (o *Operator) leftAnywhere(ctx context.Context, query command.Request) string {
+	if !o.isPooled() {
+		return o.queries()[query.Command](query.Name)
+	}
+	members, err := o.currentMembers(ctx)
+	if err != nil {
+		return err.Error()
+	}
+	members, query = o.concerned(members, query)
+	var left []string
+	for _, each := range o.gather(ctx, members, query, nil) {
+		what := each.Problem
+		if what == "" && json.Unmarshal(each.Result, &what) != nil {
+			what = "its answer cannot be read"
+		}
+		if what != "" {
+			left = append(left, each.from.Title()+": "+what)
+		}
+	}
+	return strings.Join(left, "; ")
 }

@@ -19,7 +19,8 @@ var reportNote = note.JSON[report]("report/")
 
 type report struct {
 	display.Setup
-	Epoch int64 `json:"epoch"` // of the lease under which it was written
+	Epoch   int64                     `json:"epoch"`             // of the lease under which it was written
+	Intakes map[string]display.Holder `json:"intakes,omitempty"` // whose sources it has open
 }
 
 // listing is the pool's stores, as they were at a time or later.
@@ -44,7 +45,7 @@ func (o *Operator) isPooled() bool { return o.Store.Epoch() != 0 }
 // publish brings the report on this store up to date.
 func (o *Operator) publish() error {
 	shared, config := o.Store.Shared(), o.view.Config.Load()
-	r := report{Epoch: o.Store.Epoch(), Setup: display.Setup{
+	r := report{Epoch: o.Store.Epoch(), Intakes: o.view.HeldIntakes(), Setup: display.Setup{
 		Version: o.Version, Digest: config.Digest, Key: o.Store.KeyID(), LeaseSeconds: o.Store.Lease().Seconds(), Since: config.LoadedAt,
 	}}
 	if reportNote.Holds(shared, o.Store.ID(), r) {
@@ -63,7 +64,7 @@ func (o *Operator) members(seen *listing) (members []display.Member) {
 		if r.Epoch != l.Epoch {
 			r = report{Setup: display.Setup{Since: time.UnixMicro(l.Epoch)}} // an epoch is the time of its claim
 		}
-		m := display.Member{Store: l.ID, Owner: l.Owner, State: display.Served, Epoch: l.Epoch, Depths: l.Depths, Setup: r.Setup}
+		m := display.Member{Store: l.ID, Owner: l.Owner, State: display.Served, Epoch: l.Epoch, Depths: l.Depths, Intakes: r.Intakes, Setup: r.Setup}
 		switch {
 		case time.Since(seen.at) > listingLasts:
 			m.State = display.Silent

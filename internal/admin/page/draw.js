@@ -111,6 +111,26 @@ function queueCard(queue, rateOf) {
     }));
 }
 
+/**
+ * The figures are the holder's, where that is known, and otherwise this gateway's.
+ * @type {(intake: Data, status: Data, previous?: Data) => (Child | Child[])[]}
+ */
+function intakeCells(intake, status, previous) {
+  const { holder } = intake;
+  const earlier = previous?.intakes.find((/** @type {Data} */ other) => other.name === intake.name)?.holder;
+  const seconds = (Date.parse(status.time) - Date.parse(previous?.time)) / 1000;
+  const rate = holder && holder.store === earlier?.store ? (holder.taken - earlier.taken) / seconds : NaN;
+  const isElsewhere = holder && holder.store !== status.store.id;
+  const isUnwatched = !holder && (intake.state === "stopped" || !intake.qmgr);
+  return [
+    [html("b", {}, intake.name), quiet(intake.qmgr ? `${intake.queue} on ${intake.qmgr}` : intake.queue), quiet(intake.description)],
+    [state(!intake.needs_attention, intake.state), quiet(isElsewhere && !intake.needs_attention ? "" : intake.problem), ...intake.warnings.map(quiet)],
+    [rate >= 0 ? `${number(rate)}/s` : "–", quiet(`${number((holder ?? intake).taken)} taken`)],
+    isUnwatched ? "–" : number((holder ?? intake).source_depth),
+    isElsewhere ? [holder.name, quiet(holder.state)] : holder ? "this gateway" : "–",
+  ];
+}
+
 /** @type {(title: string, headings: string[], items: Data[], cells: (item: Data) => (Child | Child[])[]) => Element[]} */
 function section(title, headings, items, cells) {
   if (items.length === 0) return [];
@@ -143,6 +163,7 @@ export function details(status, previous, history, filter) {
       [number(x.depth), quiet(x.in_doubt > 0 ? `${number(x.in_doubt)} in doubt` : "")],
       chart(history[x.name]?.rate ?? [], "/s", now), chart(history[x.name]?.depth ?? [], "", now),
     ]),
+    ...section("Intakes", ["Intake", "State", "Rate", "Source depth", "Held by"], status.intakes.filter(shown), (intake) => intakeCells(intake, status, previous)),
     ...section("Local queues", ["Name", "Description", "Depth", "Oldest"], status.local_queues.filter(shown), (q) => [
       q.name, q.description ?? "", number(q.depth), q.depth > 0 ? age(q.oldest_seconds) : "–",
     ]),

@@ -73,7 +73,7 @@ func describeMessage(m *xmitq.Message) Message {
 // StoredQueue returns a transmission or local queue, or an error that lists the names.
 func (v *View) StoredQueue(name string) (*xmitq.Queue, error) {
 	d := v.Snapshot()
-	d.Queues, d.RemoteQueues = nil, nil
+	d.Queues, d.RemoteQueues, d.Intakes = nil, nil, nil
 	if names := d.Names(); !slices.Contains(names, name) {
 		return nil, command.Unknown("transmission or local queue", name, names)
 	}

@@ -22,7 +22,7 @@ func (v *View) Snapshot() *Snapshot {
 	d := &Snapshot{
 		QMgr: v.QMgr, Version: v.Version, Started: v.Started, Time: time.Now(), Quiescing: v.Gateway.Quiescing(),
 		Config: *v.Config.Load(), Store: Store{ID: v.Store.ID(), FreeBytes: v.Store.FreeBytes(), Encryption: v.Store.Encryption(), Database: v.Store.Standing()},
-		Queues: []Queue{}, RemoteQueues: []Queue{}, Xmitqs: []Xmitq{}, Barriers: describeBarriers(v.Store),
+		Queues: []Queue{}, RemoteQueues: []Queue{}, Xmitqs: []Xmitq{}, Intakes: v.describeIntakes(), Barriers: describeBarriers(v.Store),
 		Applications: v.Gateway.Applications(), Branches: v.Gateway.Branches(), Inbound: trafficOf(v.Inbound), Refusals: map[int]int64{},
 	}
 	table := v.Gateway.Table() // after the digest, so never older than that
@@ -175,6 +175,7 @@ func (d *Snapshot) Only(name string) (*Snapshot, error) {
 	}
 	d.Xmitqs = slices.DeleteFunc(d.Xmitqs, func(x Xmitq) bool { return !wanted[x.Name] })
 	d.LocalQueues = slices.DeleteFunc(d.LocalQueues, func(c Contents) bool { return c.Name != name })
+	d.Intakes = slices.DeleteFunc(d.Intakes, func(in Intake) bool { return in.Name != name })
 	d.Branches = []gateway.Branch{}
 	d.Barriers = slices.DeleteFunc(d.Barriers, func(b Barrier) bool { return b.Queue != name && b.Xmitq != name })
 	d.Applications = slices.DeleteFunc(d.Applications, func(a gateway.Application) bool {
@@ -184,7 +185,7 @@ func (d *Snapshot) Only(name string) (*Snapshot, error) {
 	return d, nil
 }
 
-// Names lists the queues of every kind.
+// Names lists the queues of every kind, and the intakes.
 func (d *Snapshot) Names() (names []string) {
 	for _, q := range slices.Concat(d.Queues, d.RemoteQueues) {
 		names = append(names, q.Name)
@@ -194,6 +195,9 @@ func (d *Snapshot) Names() (names []string) {
 	}
 	for _, c := range d.LocalQueues {
 		names = append(names, c.Name)
+	}
+	for _, in := range d.Intakes {
+		names = append(names, in.Name)
 	}
 	slices.Sort(names)
 	return slices.Compact(names)

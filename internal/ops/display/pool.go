@@ -12,11 +12,12 @@ const rolloutTime = 10 * time.Minute
 
 // Member is a store of the pool, and the gateway that holds it.
 type Member struct {
-	Store  string         `json:"store"`
-	State  MemberState    `json:"state"`
-	Owner  string         `json:"owner"`
-	Depths map[string]int `json:"depths"` // as last reported, of the queues that hold anything
-	Epoch  int64          `json:"-"`      // of its lease
+	Store   string            `json:"store"`
+	State   MemberState       `json:"state"`
+	Owner   string            `json:"owner"`
+	Depths  map[string]int    `json:"depths"` // as last reported, of the queues that hold anything
+	Epoch   int64             `json:"-"`      // of its lease
+	Intakes map[string]Holder `json:"-"`      // whose sources it has open
 	Setup
 }
 

@@ -26,6 +26,7 @@ type Snapshot struct {
 	Queues       []Queue               `json:"queues"`
 	RemoteQueues []Queue               `json:"remote_queues"`
 	Xmitqs       []Xmitq               `json:"xmitqs"`
+	Intakes      []Intake              `json:"intakes"`
 	LocalQueues  []Contents            `json:"local_queues"`
 	Applications []gateway.Application `json:"applications"`
 	Branches     []gateway.Branch      `json:"branches"`
