@@ -37,6 +37,7 @@ type run struct {
 
 	brief, lasting []fault
 	struck         []string
+	faults         int
 
 	ledger    *ledger
 	committed atomic.Int64 // messages
@@ -54,7 +55,7 @@ func newRun(t *testing.T, gatewayBinary string, seed uint64, d draw) *run {
 	r.file = file{draw: d}
 	t.Cleanup(func() { // after the processes have ended, which frees any producer
 		r.producers.Wait()
-		t.Logf("faults: %s", strings.Join(r.struck, " "))
+		t.Logf("%d faults: %s", r.faults, strings.Join(r.struck, " "))
 	})
 	for i := range 3 {
 		r.targets = append(r.targets, newRemote(t, fmt.Sprint("T", i+1)))
@@ -86,7 +87,7 @@ func (r *run) torture(leastFaults int) verdict {
 	defer stop()
 	working := r.startProducers(ctx)
 	all := slices.Concat(r.brief, r.lasting)
-	for more := len(all) > 0; more; more = len(r.struck) < leastFaults {
+	for more := len(all) > 0; more; more = r.faults < leastFaults {
 		for _, i := range r.random.Perm(len(all)) {
 			r.awaitProgress()
 			r.strike(all[i])
@@ -114,6 +115,7 @@ func (r *run) strike(f fault) {
 	r.awaitReady()
 	name := runtime.FuncForPC(reflect.ValueOf(f).Pointer()).Name()
 	r.struck = append(r.struck, name[strings.LastIndexByte(name, '.')+1:])
+	r.faults++
 	f(r)
 }
 
