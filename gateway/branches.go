@@ -3,11 +3,12 @@ package gateway
 import "time"
 
 // Branch is a unit of work that waits in the store: an XA branch that is prepared or was decided
-// by hand, or a unit whose half at the home queue manager is not finished.
+// by hand, or a unit whose half at the home queue manager, or at an intake's source, is not finished.
 type Branch struct {
 	ID       string    `json:"id"`
 	XID      string    `json:"xid,omitempty"` // its format in decimal, and its global id and branch qualifier in hexadecimal
 	User     string    `json:"user,omitempty"`
+	Intake   string    `json:"intake,omitempty"` // whose batch it is
 	State    string    `json:"state"`
 	Since    time.Time `json:"since"`
 	Messages int       `json:"messages"` // put or got here, and still undecided
@@ -18,7 +19,7 @@ type Branch struct {
 func (g *Gateway) Branches() []Branch {
 	branches := []Branch{}
 	for _, w := range g.work.Waiting() {
-		branches = append(branches, Branch{ID: w.ID, XID: w.XID, User: w.User, State: w.State, Since: w.Since, Messages: w.Messages, Problem: w.Problem})
+		branches = append(branches, Branch{ID: w.ID, XID: w.XID, User: w.User, Intake: w.Intake, State: w.State, Since: w.Since, Messages: w.Messages, Problem: w.Problem})
 	}
 	return branches
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/zmqdr/zmqdr/gateway/internal/auth"
 	"github.com/zmqdr/zmqdr/gateway/internal/fleet"
 	"github.com/zmqdr/zmqdr/gateway/internal/home"
+	"github.com/zmqdr/zmqdr/gateway/internal/intake"
 	"github.com/zmqdr/zmqdr/gateway/internal/local"
 	"github.com/zmqdr/zmqdr/gateway/internal/mqi"
 	"github.com/zmqdr/zmqdr/gateway/internal/report"
@@ -23,6 +24,7 @@ import (
 	"github.com/zmqdr/zmqdr/gateway/internal/session"
 	"github.com/zmqdr/zmqdr/gateway/internal/transport"
 	"github.com/zmqdr/zmqdr/gateway/internal/txn"
+	"github.com/zmqdr/zmqdr/internal/protocol/client"
 	"github.com/zmqdr/zmqdr/internal/protocol/link"
 	"github.com/zmqdr/zmqdr/internal/remote"
 	"github.com/zmqdr/zmqdr/routing"
@@ -51,14 +53,15 @@ type Options struct {
 
 // Gateway is the server side of MQ's client protocol. It is safe for concurrent use.
 type Gateway struct {
-	site   *mqi.Site
-	fleet  *fleet.Fleet
-	home   *home.QMgr
-	locals *local.Queues
-	names  *resolve.Names
-	server *transport.Server
-	lender *home.Lender
-	work   *txn.Coordinator
+	site    *mqi.Site
+	fleet   *fleet.Fleet
+	home    *home.QMgr
+	locals  *local.Queues
+	names   *resolve.Names
+	server  *transport.Server
+	lender  *home.Lender
+	work    *txn.Coordinator
+	intakes *intake.Set
 }
 
 // New returns a gateway that is not yet serving. From now on it makes the reports that the store's messages ask for.
@@ -67,18 +70,28 @@ func New(o Options) *Gateway {
 	site.Audit = cmp.Or(o.Audit, site.Audit)
 	g := &Gateway{site: site, fleet: fleet.New(site), home: home.New(site, o.Dialer, meter.Tap), locals: local.NewQueues(site)}
 	g.lender = home.NewLender(g.home)
-	g.work = txn.NewCoordinator(site, g.lender.Use)
+	g.work = txn.NewCoordinator(site, g.ownConnection)
 	g.names = &resolve.Names{QMgr: o.QMgr, IsTemporary: g.locals.IsTemporary, HomeLacks: g.home.Lacks, HasKeyed: o.Store.Slots.HasKeyed}
 	router := &routed.Router{Site: site, State: o.State, Ready: o.Ready}
 	sessions := &session.Shared{Site: site, Fleet: g.fleet, Passwords: auth.NewPasswords(), Receiving: session.NewBudget(), Names: g.names, Router: router, Locals: g.locals, Home: g.home, Work: g.work}
 	g.server = &transport.Server{Site: site, Meter: meter, Home: g.home.Manner, Accept: sessions.Accept}
-	o.Store.SetReporter((&report.Maker{Site: site, Router: router, Names: g.names}).Add)
+	reports := &report.Maker{Site: site, Router: router, Names: g.names}
+	g.intakes = intake.NewSet(intake.Parts{Site: site, Names: g.names, Router: router, Locals: g.locals, Reports: reports, Work: g.work, Dialer: o.Dialer, Tap: meter.Tap})
+	o.Store.SetReporter(reports.Add)
 	return g
+}
+
+// ownConnection is a [txn.OwnConnection], to home or to a source.
+func (g *Gateway) ownConnection(ctx context.Context, at txn.Place, use func(*client.Conn) error) error {
+	if at.Intake != "" {
+		return g.intakes.Use(ctx, at, use)
+	}
+	return g.lender.Use(ctx, at, use)
 }
 
 // Serve accepts applications until ctx ends. It then lets the calls in progress
 // finish, backs out what is uncommitted, and returns once every connection is gone.
-// With no listener, it only sees through what the store has begun.
+// With no listener, it runs no intake either, and only sees through what the store has begun.
 func (g *Gateway) Serve(ctx context.Context, listener net.Listener) error {
 	if err := g.locals.DropTemporary(); err != nil {
 		return err
@@ -95,6 +108,7 @@ func (g *Gateway) Serve(ctx context.Context, listener net.Listener) error {
 		<-ctx.Done()
 		return nil
 	}
+	workers.Go(func() { g.intakes.Run(ctx) })
 	return g.server.Serve(ctx, listener)
 }
 
@@ -113,6 +127,7 @@ func (g *Gateway) Table() *routing.Table { return g.site.Table() }
 // SetTable puts a new table in use. Open handles keep their routes, but not the rights that it withdraws.
 func (g *Gateway) SetTable(t *routing.Table) {
 	g.site.SetTable(t)
+	g.intakes.Follow()
 	for _, family := range g.fleet.Families() {
 		for _, member := range family {
 			member.Conversation.Wake()

@@ -29,7 +29,7 @@ const (
 )
 
 // Intakes lists them by name.
-func (g *Gateway) Intakes() []Intake { return intake.Statuses(g.site) }
+func (g *Gateway) Intakes() []Intake { return g.intakes.Statuses() }
 
 // SetIntakeStopped stops or starts an intake for the whole pool, also across restarts. It does not
 // wait: each gateway's [Intake] shows when that has followed.

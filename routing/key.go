@@ -30,8 +30,8 @@ func mix(x uint64) uint64 {
 	return x ^ x>>31
 }
 
-// slotOf returns the slot of a key as text.
-func slotOf(key string) int { return int(hash(key) % Slots) }
+// SlotOf returns the slot of a key as text.
+func SlotOf(key string) int { return int(hash(key) % Slots) }
 
 // Key reads the key of a message.
 type Key struct {
@@ -59,18 +59,18 @@ func (k Key) Slot(m Message) (slot int, has bool) {
 	}
 	switch value := m.Value(string(k.name)).(type) {
 	case nil:
-		return slotOf(""), false
+		return SlotOf(""), false
 	case string:
-		return slotOf(value), true
+		return SlotOf(value), true
 	case []byte:
 		if !slices.ContainsFunc(value, func(b byte) bool { return b != 0 }) { // MQ's ids are zeros for none
-			return slotOf(""), false
+			return SlotOf(""), false
 		}
-		return slotOf(hex.EncodeToString(value)), true
+		return SlotOf(hex.EncodeToString(value)), true
 	case float32:
-		return slotOf(fmt.Sprint(float64(value))), true
+		return SlotOf(fmt.Sprint(float64(value))), true
 	default:
-		return slotOf(fmt.Sprint(value)), true
+		return SlotOf(fmt.Sprint(value)), true
 	}
 }
 

@@ -29,7 +29,7 @@ func TestTheHashIsAPromise(t *testing.T) {
 	for key, want := range map[string]place{
 		"": {2203, "QM2"}, "ABC123": {163, "QM3"}, "42": {2818, "QM2"}, "Zürich": {2653, "QM3"}, "a longer key, of several words": {3945, "QM3"},
 	} {
-		if got := (place{slotOf(key), ForSlot(slotOf(key), keyed(t, 10, 20, 30, 40).Routes).RemoteQMgr}); got != want {
+		if got := (place{SlotOf(key), ForSlot(SlotOf(key), keyed(t, 10, 20, 30, 40).Routes).RemoteQMgr}); got != want {
 			t.Errorf("%q goes to %v, want %v", key, got, want)
 		}
 	}

@@ -42,10 +42,15 @@ type Prepared struct {
 // Add makes u durable but undecided, with a note for whoever will decide it. u is left empty. On an
 // error it is as it was.
 func (all *PreparedUnits) Add(u *Unit, note []byte) (*Prepared, error) {
-	return all.add(u, all.store.Begin(), note, nil)
+	return all.add(u, all.store.Begin(), note, nil, false)
 }
 
-func (all *PreparedUnits) add(u, returns *Unit, note []byte, notes note.Changes) (*Prepared, error) {
+// AddInPlace is [PreparedUnits.Add] and [Prepared.KeepPlace], in one durable write.
+func (all *PreparedUnits) AddInPlace(u *Unit, note []byte) (*Prepared, error) {
+	return all.add(u, all.store.Begin(), note, nil, true)
+}
+
+func (all *PreparedUnits) add(u, returns *Unit, note []byte, notes note.Changes, inPlace bool) (*Prepared, error) {
 	s := all.store
 	for _, each := range []*Unit{u, returns} {
 		if len(each.puts) > each.spilled && (each.memory > preparedMemory || all.memory.Load() > allPreparedMemory) {
@@ -63,6 +68,9 @@ func (all *PreparedUnits) add(u, returns *Unit, note []byte, notes note.Changes)
 		p.number++
 	}
 	p.enlist()
+	if inPlace {
+		p.place()
+	}
 	group := p.save(writer, notes, true)
 	s.index.Unlock()
 	return p, group.Wait()
@@ -127,14 +135,18 @@ func (p *Prepared) KeepPlace() {
 	s := p.store
 	s.index.Lock()
 	defer s.index.Unlock()
-	if p.placed {
-		return
+	if !p.placed {
+		p.place()
+		p.save(s.Begin(), nil, false)
 	}
+}
+
+// place gives the unit's puts their tickets. It needs the index's lock.
+func (p *Prepared) place() {
 	p.placed = true
 	for i := range p.commits.puts {
-		s.Order.add(&p.commits.puts[i], nil, p.commits.behind)
+		p.store.Order.add(&p.commits.puts[i], nil, p.commits.behind)
 	}
-	p.save(s.Begin(), nil, false)
 }
 
 // Note returns the latest that was given.

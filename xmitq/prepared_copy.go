@@ -137,7 +137,7 @@ func (all *PreparedUnits) TakeOver(other *Prepared, target func(*Queue, Address)
 			}
 		}
 	}
-	p, err := all.add(commits, returns, other.note, notes)
+	p, err := all.add(commits, returns, other.note, notes, false)
 	if err == nil {
 		s.index.Lock()
 		defer s.index.Unlock()

@@ -14,5 +14,6 @@ const (
 	MissingSync     Bug = "missing-sync"     // the log is written, but never synced
 	OvertakingKey   Bug = "overtaking-key"   // a key takes a new route while its earlier messages wait
 	NoBarriers      Bug = "no-barriers"      // no message is held behind earlier ones in another lane or store
+	SkippedMarker   Bug = "skipped-marker"   // an intake's batch in doubt is backed out, whatever its marker shows
 	ForgottenBranch Bug = "forgotten-branch" // a start rolls back the prepared branches
 )

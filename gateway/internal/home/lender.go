@@ -2,7 +2,6 @@ package home
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/gateway/internal/txn"
@@ -54,17 +53,8 @@ func (l *Lender) Use(ctx context.Context, at txn.Place, use func(*client.Conn) e
 // connect tries the address at which the place was reached, and then those in the file.
 func (l *Lender) connect(ctx context.Context, at txn.Place) (conn *client.Conn, err error) {
 	err = l.home.Dial(nil, conf.Address(at.Address), func(o client.Options) (string, error) {
-		o.QMgr = "" // its id is what counts
-		found, err := client.Dial(ctx, o)
-		if err != nil {
-			return "", err
-		}
-		if found.QMgrID != at.QMgrID {
-			found.Leave()
-			return "", fmt.Errorf("it is %s, and the work is at %s", found.QMgrID, at.QMgrID)
-		}
-		conn = found
-		return "", nil
+		conn, err = at.Dial(ctx, o)
+		return "", err
 	})
 	return conn, err
 }

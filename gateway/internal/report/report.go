@@ -26,33 +26,38 @@ type Maker struct {
 	Names  *resolve.Names
 }
 
-// Add is an [xmitq.Reporter]. A report that has no way to go becomes a dead letter.
+// Add is an [xmitq.Reporter].
 func (r *Maker) Add(u *xmitq.Unit, m *xmitq.Message, feedback int32) error {
-	data, _ := m.Descriptor.WantsReport(feedback)
 	body := m.Open()
 	defer body.Close()
-	p := &xmitq.Put{Descriptor: m.Descriptor.ReportOn(m.Size, feedback, r.Site.QMgr, time.Now()), Size: min(data, m.Size), Body: body}
+	return r.About(&m.Descriptor, body, m.Size, feedback, u.Put)
+}
+
+// About gives put the report on a message of size bytes. One that has no way to go becomes a dead letter.
+func (r *Maker) About(d *mq.Descriptor, body io.Reader, size int, feedback int32, put func(*xmitq.Put) error) error {
+	data, _ := d.WantsReport(feedback)
+	p := &xmitq.Put{Descriptor: d.ReportOn(size, feedback, r.Site.QMgr, time.Now()), Size: min(data, size), Body: body}
 	if p.Size == 0 {
 		mq.Pad(p.Descriptor.Format[:], "")
-	} else if p.Size < m.Size {
+	} else if p.Size < size {
 		// The part that is asked for comes after MQ's headers, which stay whole.
 		start, err := io.ReadAll(io.LimitReader(body, maxHeaders))
 		if err != nil {
 			return err
 		}
-		if payload, readable := rfh2.Skip(new(m.Descriptor), start); readable {
+		if payload, readable := rfh2.Skip(new(*d), start); readable {
 			p.Size = min(len(start)-len(payload)+data, len(start))
 		}
 		p.Body = bytes.NewReader(start)
 	}
-	to := xmitq.Address{Queue: m.Descriptor.ReplyToQ.String(), QMgr: m.Descriptor.ReplyToQMgr.String()}
+	to := xmitq.Address{Queue: d.ReplyToQ.String(), QMgr: d.ReplyToQMgr.String()}
 	err := r.address(p, to)
 	if err == nil {
-		err = u.Put(p)
+		err = put(p)
 	}
 	if reason := mq.ReasonOf(mqi.StoreRefusal(err)); reason != mq.OK && reason != mq.QSpaceNotAvailable {
 		p.Origin = routing.Origin(to.Queue, to.QMgr)
-		return u.Put(transfer.DeadLetter(r.Site.Store, *p, to, reason))
+		return put(transfer.DeadLetter(r.Site.Store, *p, to, reason))
 	}
 	return err
 }

@@ -24,6 +24,7 @@ type Handle struct {
 	application string
 	origin      string
 	single      bool
+	forIntake   bool
 
 	ruled *routing.Queue // the definition that bind and class come from
 	class uint32         // of its messages that go in no slot
@@ -201,6 +202,9 @@ func (h *Handle) Put(p *xmitq.Put, syncpoint bool) (xmitq.Address, error) {
 		h.unbind(p.Descriptor.GroupID)
 	}
 	key, bound := h.affinity.keyFor(&p.Descriptor, syncpoint)
+	if _, inSlot := h.sharedSlot(&p.Descriptor); inSlot {
+		key, bound = ownChoice, false
+	}
 	fresh, err := h.address(p, key, bound)
 	if err == nil {
 		err = Check(o.Table.File, &o.Resolved, p)
@@ -254,6 +258,7 @@ func (h *Handle) address(p *xmitq.Put, key mq.ID, bound bool) (fresh bool, err e
 	if bound && key == ownChoice {
 		p.Binding = h.ownFor(p.Origin)
 	}
+	slot, inSlot := h.sharedSlot(d)
 	switch {
 	case p.Binding != nil:
 	case o.Dropped:
@@ -262,6 +267,9 @@ func (h *Handle) address(p *xmitq.Put, key mq.ID, bound bool) (fresh bool, err e
 		return false, mq.SyncpointLimitReached.Because("the handle has over %d segmented messages open, and each must keep its key's route", maxOpenGroups)
 	case byKey:
 		p.Binding = h.router.bindKey(&o.Resolved, among, h.origin, p.Origin, message)
+		fresh = p.Binding != nil
+	case inSlot:
+		p.Binding = h.router.bindSlot(&o.Resolved, among, h.origin, p.Origin, slot, message)
 		fresh = p.Binding != nil
 	}
 	if p.Binding != nil {
@@ -282,7 +290,7 @@ func (h *Handle) address(p *xmitq.Put, key mq.ID, bound bool) (fresh bool, err e
 // candidates returns the routes that a message may take, and the origin that says so.
 func (h *Handle) candidates(d *mq.Descriptor, message routing.Message) (among *routing.Queue, origin string) {
 	q := h.object.Resolved.Remote
-	origin, goesOn := h.begun.of(d, h.affinity.keepsGroups())
+	origin, goesOn := h.begun.of(d, h.keepsGroups())
 	if goesOn {
 		among = q.CandidatesOf(origin)
 	} else {

@@ -8,6 +8,7 @@ import (
 	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/gateway/internal/mqi"
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/mq/content"
 	"github.com/zmqdr/zmqdr/routing"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
@@ -51,20 +52,26 @@ func isOutsideCandidates(q *routing.Queue, b *xmitq.Binding) bool {
 
 // bindKey returns the binding of a message's slot, which the caller closes, or nil if it has no key
 // and is to be spread. opened is the name that its handle has.
-func (r *Router) bindKey(def *routing.Resolved, among *routing.Queue, opened, origin string, m routing.Message) *xmitq.Binding {
-	var room [16]*routing.Route
-	key, eligible := among.KeyReader(), among.Eligible(r.State, room[:0])
-	if len(eligible) == 0 {
-		return nil
-	}
-	slot, has := key.Slot(m)
+func (r *Router) bindKey(def *routing.Resolved, among *routing.Queue, opened, origin string, m *content.Message) *xmitq.Binding {
+	slot, has := among.KeyReader().Slot(m)
 	among.CountKey(has)
 	if !has && among.SpreadsWithoutKey() {
 		return nil
 	}
-	class := xmitq.KeyClass{Queue: opened, Key: key.Name(), Origin: origin}
+	return r.bindSlot(def, among, opened, origin, slot, m)
+}
+
+// bindSlot returns nil if there is no route. m may be nil if the queue has no when. The class has the
+// queue's key even if that is none, as its messages in no slot do, so that neither kind bars the other.
+func (r *Router) bindSlot(def *routing.Resolved, among *routing.Queue, opened, origin string, slot int, m *content.Message) *xmitq.Binding {
+	var room [16]*routing.Route
+	eligible := among.Eligible(r.State, room[:0])
+	if len(eligible) == 0 {
+		return nil
+	}
+	class := xmitq.KeyClass{Queue: opened, Key: among.KeyReader().Name(), Origin: origin}
 	class.Whens, class.Verdicts = among.Verdicts()
-	if among.HasFormer() && r.Site.Store.Slots.HasOtherWhens(class) {
+	if m != nil && among.HasFormer() && r.Site.Store.Slots.HasOtherWhens(class) {
 		class.Verdicts += among.FormerVerdicts(m)
 	}
 	return r.Site.Store.Slots.Bind(class, slot, r.targetOf(def, routing.ForSlot(slot, eligible)))

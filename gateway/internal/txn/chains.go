@@ -74,7 +74,7 @@ func (cs *chains) take(at Place, syncQueue string) (number int, c chain, found b
 	for i := range cs.all {
 		switch s := &cs.all[i]; {
 		case s.held:
-		case s.Marker == mq.ID{} || s.QMgrID != at.QMgrID || s.SyncQueue != syncQueue:
+		case s.Marker == mq.ID{} || s.QMgrID != at.QMgrID || s.Intake != at.Intake || s.SyncQueue != syncQueue:
 			if number < 0 || s.Marker == (mq.ID{}) && cs.all[number].Marker != (mq.ID{}) {
 				number = i
 			}
@@ -116,7 +116,7 @@ func (cs *chains) giveMissing(number int, c chain) {
 	s.missingSince = cmp.Or(s.missingSince, time.Now())
 	s.retryAt = time.Now().Add(missingRest)
 	if time.Since(s.missingSince) > missingGiveUp {
-		cs.site.Log.Warn("a marker has left the home queue manager's sync queue, so its chain starts afresh", "sync_queue", c.SyncQueue, "marker", c.Marker)
+		cs.site.Log.Warn("a marker has left a sync queue, so its chain starts afresh", "address", c.Address, "sync_queue", c.SyncQueue, "marker", c.Marker)
 		s.Marker = mq.ID{}
 	}
 }

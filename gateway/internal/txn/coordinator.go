@@ -184,7 +184,12 @@ func (c *Coordinator) store(b *branch, u *xmitq.Unit) (err error) {
 		return mq.SyncpointLimitReached.Because("limits.prepared, %d units of work, wait for a decision; zmqdr disp lists them", limit)
 	}
 	b.record.Since = time.Now()
-	if b.prepared, err = c.site.Store.Prepared.Add(u, b.record.note()); err != nil {
+	add := c.site.Store.Prepared.Add
+	if b.record.isOfIntake() {
+		// Once the source has committed, another gateway can take it over, though this one is dead.
+		add = c.site.Store.Prepared.AddInPlace
+	}
+	if b.prepared, err = add(u, b.record.note()); err != nil {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		delete(c.stored, b)

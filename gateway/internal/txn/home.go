@@ -2,6 +2,7 @@ package txn
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/protocol/client"
@@ -13,9 +14,30 @@ import (
 type Place struct {
 	QMgrID  string `json:"qmgr_id"`
 	Address string `json:"address"`
+	Intake  string `json:"intake,omitempty"` // whose source it is, or "" for home
+}
+
+// Dial connects to the place, and to no other queue manager that may have its address.
+func (at Place) Dial(ctx context.Context, o client.Options) (*client.Conn, error) {
+	o.QMgr = "" // its id is what counts
+	conn, err := client.Dial(ctx, o)
+	if err == nil && conn.QMgrID != at.QMgrID {
+		conn.Leave()
+		return nil, fmt.Errorf("it is %s, and the work is at %s", conn.QMgrID, at.QMgrID)
+	}
+	return conn, err
+}
+
+// title is for messages.
+func (at Place) title() string {
+	if at.Intake != "" {
+		return "the source"
+	}
+	return "the home queue manager"
 }
 
 // Home is an application's connection to the home queue manager, as a participant in its work.
+// An intake's connection to its source is one too.
 type Home interface {
 	// Place connects if need be.
 	Place() (Place, error)

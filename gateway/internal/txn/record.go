@@ -67,6 +67,8 @@ type span struct {
 	Previous mq.ID  `json:"previous"`
 }
 
+func (r *record) isOfIntake() bool { return r.Span != nil && r.Span.Intake != "" }
+
 // isFinished reports whether nothing is left to store.
 func (r *record) isFinished() bool { return r.Decision != "" && r.Home == nil && r.Heuristic == 0 }
 
@@ -83,6 +85,7 @@ type Waiting struct {
 	ID, XID, User, State, Problem string
 	Since                         time.Time
 	Messages                      int
+	Intake                        string // whose batch it is, or ""
 
 	listed bool // by xa_recover
 }
@@ -99,6 +102,8 @@ func (r *record) shown(messages int, problem error) *Waiting {
 		w.State = "rolling back at home"
 	case r.Follows != "":
 		w.State = "behind " + r.Follows
+	case r.isOfIntake():
+		w.State, w.Intake = "in doubt at the source of "+r.Span.Intake, r.Span.Intake
 	case r.Span != nil:
 		w.State = "in doubt at home"
 	}

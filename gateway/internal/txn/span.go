@@ -12,6 +12,7 @@ import (
 	"github.com/zmqdr/zmqdr/gateway/internal/mqi"
 	"github.com/zmqdr/zmqdr/internal/marker"
 	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/plant"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
 
@@ -25,6 +26,12 @@ const (
 	// chainWait is how long a commit waits for a chain.
 	chainWait = 5 * time.Second
 )
+
+// CommitTaken commits an intake's batch: its gets at the source, which is [Work.Home], and its puts here.
+func (w *Work) CommitTaken(syncQueue string) error {
+	w.Join(GetsAtHome)
+	return w.commitSpanning(syncQueue)
+}
 
 func (w *Work) commitSpanning(syncQueue string) error {
 	c := w.coordinator
@@ -58,10 +65,10 @@ func (w *Work) commitSpanning(syncQueue string) error {
 	case !w.awaitSettled(b):
 		w.behind = b
 		w.End(true) // so that its groups keep their routes
-		return mq.CallInterrupted.Because("it is not yet known whether the home queue manager committed; the gateway's half will follow it: %s", err.Error())
+		return mq.CallInterrupted.Because("it is not yet known whether %s committed; the gateway's half will follow it: %s", b.record.Span.title(), err.Error())
 	case *b.outcome.Load() == rolledBack:
 		w.End(false)
-		return mq.BackedOut.Because("the home queue manager did not commit: %s", err.Error())
+		return mq.BackedOut.Because("%s did not commit: %s", b.record.Span.title(), err.Error())
 	}
 	w.End(true)
 	return nil
@@ -136,7 +143,7 @@ func (w *Work) swapMarker(syncQueue string) (*span, error) {
 			c.chains.give(number, links)
 		}
 	}
-	if err = cmp.Or(w.part.doomed, err); err != nil {
+	if err = cmp.Or(w.part.doomed, err); at.Intake == "" {
 		err = fmt.Errorf("swap a marker on home.sync_queue %s, to which both the application's login and the gateway's need rights: %w", syncQueue, err)
 	}
 	return nil, err
@@ -149,9 +156,12 @@ func (c *Coordinator) askAbout(ctx context.Context, b *branch, own OwnConnection
 	var result marker.Result
 	problem := s.onSyncQueue(ctx, own, func(q marker.Queue) error {
 		result = marker.Settle(q, s.Previous, s.Marker)
+		if plant.Is(plant.SkippedMarker) && s.Intake != "" {
+			result = marker.Result{End: marker.BackedOut}
+		}
 		if marker.IsAbsent(result.Err) {
-			return mq.NoMsgAvailable.Because("%s holds neither marker %s, which means committed, nor %s; home may not have noticed the old connection's end",
-				s.SyncQueue, s.Marker, s.Previous)
+			return mq.NoMsgAvailable.Because("%s holds neither marker %s, which means committed, nor %s; %s may not have noticed the old connection's end, or this store may be a restored copy",
+				s.SyncQueue, s.Marker, s.Previous, s.title())
 		}
 		return result.Err
 	})

@@ -195,6 +195,9 @@ func (w *Work) Barrier() (_ uint64, err error) {
 	return w.barrier, err
 }
 
+// RenewBarrier makes the next keyed put raise a barrier, as a new connection's does.
+func (w *Work) RenewBarrier() { w.barrier = 0 }
+
 // Put adds a message to the unit, or commits it alone. route may be nil.
 func (w *Work) Put(p *xmitq.Put, route *routing.Route, syncpoint bool) error {
 	if !syncpoint {

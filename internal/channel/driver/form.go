@@ -36,15 +36,9 @@ func (f Form) ApplyTo(config *conf.Channel) *conf.Channel {
 }
 
 func (f Form) wish(d *mq.Descriptor) convert.Wish {
-	wish := convert.Wish{CCSID: int32(f.Convert), Encoding: d.Encoding}
+	wish := convert.ForChannel(int32(f.Convert), d.Encoding)
 	if f.Properties == "none" {
 		wish.Options |= mq.GetNoProperties
-	}
-	if f.Convert != 0 {
-		wish.Options |= mq.GetConvert
-	}
-	if mq.EBCDIC(wish.CCSID) != nil {
-		wish.Encoding = mq.EncodingBig // for the integers in headers, as every EBCDIC platform has them
 	}
 	return wish
 }

@@ -20,6 +20,19 @@ const maxHeaders = 1 << 20
 // Wish is a get's options, and the character set and encoding in its descriptor.
 type Wish struct{ Options, CCSID, Encoding int32 }
 
+// ForChannel returns the wish of a channel that converts to a CCSID, or with 0 of one that does not.
+// encoding is the message's.
+func ForChannel(ccsid, encoding int32) Wish {
+	wish := Wish{CCSID: ccsid, Encoding: encoding}
+	if ccsid != 0 {
+		wish.Options = mq.GetConvert
+	}
+	if mq.EBCDIC(ccsid) != nil {
+		wish.Encoding = mq.EncodingBig // for the integers in headers, as every EBCDIC platform has them
+	}
+	return wish
+}
+
 // Form is a message as a get will see it.
 type Form struct {
 	Descriptor mq.Descriptor

@@ -31,11 +31,12 @@ type Conn struct {
 	broken   context.Context
 	breakOff context.CancelCauseFunc
 
-	self    *Queue
-	queried bool
-	xaOpen  bool
-	unread  *link.Data // of the last message got
-	seen    int32      // the last delivery's number
+	self      *Queue
+	queried   bool
+	xaOpen    bool
+	unread    *link.Data // of the last message got
+	unchecked *Queue     // that it came from, if the end of that answer is unread too
+	seen      int32      // the last delivery's number
 }
 
 // Broken is closed once the connection has ended.
@@ -67,6 +68,9 @@ func (c *Conn) send(out link.Out) (err error) {
 	if c.unread != nil {
 		err = c.unread.Skip()
 		c.unread = nil
+	}
+	if err == nil && c.unchecked != nil {
+		err = c.unchecked.finishCheck()
 	}
 	if err == nil {
 		err = c.link.Send(out)

@@ -3,6 +3,7 @@ package client
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -99,8 +100,12 @@ func (q *Queue) demand(w Wanted) (*Message, error) {
 	return q.awaitCheck()
 }
 
-// awaitCheck reads the answer to a demand that does not wait. It holds any message in memory,
-// since the notification that ends the answer comes after it.
+// mostHeld is the size of the largest message that a get holds in memory.
+const mostHeld = 1 << 20
+
+// awaitCheck reads the answer to a demand that does not wait. The notification that ends the answer
+// comes after any message. So it holds a small message in memory, and after a large one leaves the
+// notification to the connection's next call.
 func (q *Queue) awaitCheck() (got *Message, refusal error) {
 	refusal = mq.NoMsgAvailable
 	for {
@@ -117,14 +122,29 @@ func (q *Queue) awaitCheck() (got *Message, refusal error) {
 			refusal = err
 		case err != nil:
 			return nil, err
+		case m != nil && got != nil:
+			return nil, q.conn.fail(errors.New("a get was answered with two messages"))
+		case m != nil && m.Size > mostHeld:
+			q.conn.unchecked = q
+			return m, nil
 		case m != nil:
 			var body bytes.Buffer
+			body.Grow(m.Size + bytes.MinRead)
 			if _, err := body.ReadFrom(m.Body); err != nil || q.conn.unread.Skip() != nil {
 				return nil, q.conn.fail(fmt.Errorf("read a message: %w", err))
 			}
 			got, m.Body = m, &body
 		}
 	}
+}
+
+// finishCheck reads what [Queue.awaitCheck] has left of an answer.
+func (q *Queue) finishCheck() error {
+	q.conn.unchecked = nil
+	if m, _ := q.awaitCheck(); m != nil {
+		return errors.New("a get was answered with two messages")
+	}
+	return q.conn.Err()
 }
 
 func (q *Queue) sendDemand(w Wanted, request int32, flags byte, kind int32) error {

@@ -42,14 +42,22 @@ func (q *Queue) GetMarker(id mq.ID, buffer int) (*Message, error) {
 	return m, m.CheckMarker(id)
 }
 
+// OpenSyncQueue opens a sync queue for as long as the connection lasts.
+func (c *Conn) OpenSyncQueue(name string) (marker.Queue, error) { return c.openSyncQueue(name) }
+
+func (c *Conn) openSyncQueue(name string) (syncQueue, error) {
+	queue, err := c.Open(name, "", mq.OpenInputShared|mq.OpenFailIfQuiescing)
+	return syncQueue{c, name, queue}, err
+}
+
 // WithSyncQueue opens a sync queue for as long as use takes.
 func (c *Conn) WithSyncQueue(name string, use func(marker.Queue) error) error {
-	queue, err := c.Open(name, "", mq.OpenInputShared|mq.OpenFailIfQuiescing)
+	q, err := c.openSyncQueue(name)
 	if err != nil {
 		return err
 	}
-	err = use(syncQueue{c, name, queue})
-	closed := queue.Close(0)
+	err = use(q)
+	closed := q.queue.Close(0)
 	return cmp.Or(err, closed)
 }
 

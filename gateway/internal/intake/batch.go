@@ -1,0 +1,148 @@
+package intake
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/zmqdr/zmqdr/internal/mq"
+	"github.com/zmqdr/zmqdr/internal/protocol/client"
+)
+
+const (
+	// batchBytes ends a batch early, so that the source's log need not hold many large messages.
+	batchBytes = 16 << 20
+	// batchTime does too, so that the first message of a batch does not wait long behind a slow link.
+	batchTime = time.Second
+	// roundLength keeps the messages behind one barrier far below the tickets that a round has.
+	roundLength = 1 << 20
+)
+
+// batch is what one unit of work has got.
+type batch struct {
+	messages, bytes int
+	dead            []deadLetter
+}
+
+// sizes limits the next batch by what befell earlier ones.
+type sizes struct {
+	retake int // how many good messages were backed out with one that could not be taken, or 0
+	most   int // after the source has refused a whole unit, as it does when its log is small; or 0
+}
+
+func (s *sizes) next(configured int) int {
+	return min(configured, cmp.Or(s.retake, s.most, configured))
+}
+
+func (s *sizes) committed() {
+	s.retake = 0
+	if s.most > 0 {
+		s.most++
+	}
+}
+
+// keepsUnit lists the refusals of a get after which the unit's earlier gets are known to stand.
+// After any other the source may have backed them out, and a commit would double them.
+var keepsUnit = []mq.Reason{mq.NoMsgAvailable, mq.GetInhibited, mq.ObjectChanged}
+
+// takeBatch waits a little for a message, and takes it with those behind it. It leaves no unit of work open.
+func (r *runner) takeBatch(c *connection) error {
+	var b batch
+	limit, began := r.sizes.next(min(c.def.BatchSize, r.set.Site.File().Limits.Uncommitted)), time.Now()
+	for wait := idleWait; b.messages < limit && b.bytes < batchBytes && time.Since(began) < batchTime; wait = 0 {
+		m, err := c.queue.Get(client.Wanted{Selection: client.ByMsgID(mq.ID{}), Options: mq.GetSyncpoint, Wait: wait, Buffer: mq.MaxMessage})
+		if slices.Contains(keepsUnit, mq.ReasonOf(err)) {
+			return r.endEarly(c, b, err)
+		}
+		if err == nil && (m.Warning != mq.OK || m.Size < m.Length) {
+			err = mq.DataLengthError.Because("a get gave %d of %d bytes, with %s", m.Size, m.Length, m.Warning.Error())
+		}
+		if err == nil {
+			err = r.putter.take(c.def, m, &b)
+		}
+		if err != nil {
+			return r.abandon(c, b, err)
+		}
+		b.messages++
+		b.bytes += m.Size
+		if r.sizes.retake == 0 && r.putter.room.isFilled() {
+			break
+		}
+	}
+	return r.commit(c, b)
+}
+
+// endEarly commits what was got before the source refused a get.
+//
+// With no messages it still swaps a marker that vouches for some. Otherwise a copy of this store,
+// made while they were in doubt, would find that marker and commit them again.
+func (r *runner) endEarly(c *connection, b batch, refusal error) error {
+	if b.messages > 0 || c.vouches {
+		if err := r.commit(c, b); err != nil {
+			return err
+		}
+	}
+	if mq.ReasonOf(refusal) != mq.NoMsgAvailable {
+		return refusal
+	}
+	r.sizes.retake = 0
+	r.update(func(s *Status) { s.SourceDepth = 0 })
+	return nil
+}
+
+// abandon backs a batch out. It is no error that there was no room here.
+func (r *runner) abandon(c *connection, b batch, cause error) error {
+	r.work.BackOut()
+	r.putter.endBatch()
+	if err := c.conn.Backout(); err != nil {
+		return cause
+	}
+	if r.putter.room.isRefusal(cause) {
+		r.sizes.retake = b.messages
+		return nil
+	}
+	if mq.ReasonOf(cause) == mq.DataLengthError {
+		r.sizes.retake = b.messages
+	} else {
+		r.sizes = sizes{most: (b.messages + 1) / 2}
+	}
+	return cause
+}
+
+func (r *runner) commit(c *connection, b batch) error {
+	if b.messages > 0 {
+		r.update(func(*Status) { r.lastTaken = time.Now() })
+	}
+	err := r.work.CommitTaken(c.def.Channel.SyncQueue)
+	r.putter.endBatch()
+	if err != nil {
+		if b.messages > 0 && c.conn.Err() == nil {
+			r.sizes = sizes{most: (b.messages + 1) / 2}
+		}
+		return err
+	}
+	c.vouches = b.messages > 0
+	if b.messages > 0 {
+		r.sizes.committed()
+	}
+	r.count(b)
+	return nil
+}
+
+func (r *runner) count(b batch) {
+	before, _ := r.shown()
+	r.update(func(s *Status) {
+		s.Taken += int64(b.messages)
+		s.DeadLetters += int64(len(b.dead))
+	})
+	if int(before.Taken%roundLength)+b.messages >= roundLength {
+		r.work.RenewBarrier()
+	}
+	site := r.set.Site
+	for _, letter := range b.dead {
+		site.Audit.Info("message", "by", "intake "+r.name, "msg_id", letter.msgID, "queue", letter.origin, "to", mq.DeadLetterQueue, "reason", int(mq.ReasonOf(letter.cause)))
+	}
+	if len(b.dead) > 0 {
+		site.Log.Warn("an intake has made dead letters", "intake", r.name, "messages", len(b.dead), "queue", b.dead[0].origin, "error", b.dead[0].cause)
+	}
+}
