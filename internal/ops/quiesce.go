@@ -39,10 +39,19 @@ func (o *Operator) quiesce(ctx context.Context, r command.Request, progress comm
 
 // workLeft fails once only what cannot drain by itself is left.
 func (o *Operator) workLeft() (string, error) {
-	// Applications and branches are looked at first, so that what one stores just before it
+	// Intakes, applications and branches are looked at first, so that what one stores just before it
 	// finishes is seen in the queues.
+	var taking []string
+	for _, in := range o.Gateway.Intakes() {
+		if in.State == gateway.IntakeDraining {
+			taking = append(taking, in.Name)
+		}
+	}
 	applications, branches, d := o.Gateway.Applications(), o.Gateway.Branches(), o.Display()
 	var draining, stuck []string
+	for _, name := range taking {
+		draining = append(draining, "intake "+name+" has yet to let go of its source")
+	}
 	if len(branches) > 0 {
 		draining = append(draining, fmt.Sprintf("%s prepared, of which the oldest is %s (%s)", command.Counted(len(branches), "unit"), branches[0].ID, branches[0].State))
 	}

@@ -59,10 +59,10 @@ func (v *View) Stake(name string) (*Stake, error) {
 	})
 }
 
-// Branch returns the one with an id, or nil.
+// Branch returns the one with an id, or the oldest of an intake with that name, or nil.
 func (v *View) Branch(id string) *gateway.Branch {
 	for _, b := range v.Gateway.Branches() {
-		if b.ID == id {
+		if b.ID == id || b.Intake != "" && b.Intake == id {
 			return &b
 		}
 	}

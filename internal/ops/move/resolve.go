@@ -94,6 +94,9 @@ func (o *Mover) resolveBranch(b *gateway.Branch, r command.Request) (command.Out
 	if r.Forget {
 		return command.Summary(0, "branch %s is forgotten", b.ID), o.view.Gateway.ForgetBranch(b.ID)
 	}
+	if r.Name != b.ID && !b.Since.Equal(r.Batch) {
+		return command.Outcome{}, fmt.Errorf("what is in doubt on %s has changed since it was shown; run resolve again", r.Name)
+	}
 	verb := "backed out"
 	if r.Commit {
 		verb = "committed"
