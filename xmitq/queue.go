@@ -51,6 +51,24 @@ func (s *Store) Queues() []*Queue {
 	return queues
 }
 
+// DepthsAsOldAs returns the depth of each queue that may hold a committed message which arrived at t
+// or earlier. It looks at every page, and at one moment, since a swing puts old messages behind newer ones.
+func (s *Store) DepthsAsOldAs(t time.Time) map[string]int {
+	s.index.Lock()
+	defer s.index.Unlock()
+	depths := map[string]int{}
+	isOld := func(p *page) bool { return int64(p.Oldest) <= t.UnixMilli() }
+	for name, q := range s.index.queues {
+		for l := range q.lanes.from(nil) {
+			if slices.ContainsFunc(l.pages, isOld) {
+				depths[name] = q.Depth()
+				break
+			}
+		}
+	}
+	return depths
+}
+
 // Name returns the queue's name.
 func (q *Queue) Name() string { return q.name }
 

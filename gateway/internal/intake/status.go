@@ -53,14 +53,15 @@ func SetStopped(site *mqi.Site, name string, stopped bool) error {
 // onTheirWay counts the messages of each transmission queue that has any from before a time. A
 // message keeps its time of arrival wherever it is moved, but does not say who put it.
 func onTheirWay(site *mqi.Site, before time.Time) (messages int) {
+	depths := site.Store.DepthsAsOldAs(before)
 	for _, q := range site.Store.Queues() {
-		name := q.Name()
-		if site.File().LocalQueues[name] != nil || name == mq.DeadLetterQueue || strings.HasPrefix(name, local.TemporaryPrefix) {
-			continue
+		if strings.Contains(q.Name(), "@") { // taken over from a store whose intake may have run later
+			depths[q.Name()] = max(depths[q.Name()], q.Depth())
 		}
-		isTakenOver := strings.Contains(name, "@") // from a store whose intake may have run later
-		if oldest := q.Stats().Oldest; isTakenOver || !oldest.IsZero() && !oldest.After(before) {
-			messages += q.Depth()
+	}
+	for name, depth := range depths {
+		if site.File().LocalQueues[name] == nil && name != mq.DeadLetterQueue && !strings.HasPrefix(name, local.TemporaryPrefix) {
+			messages += depth
 		}
 	}
 	return messages

@@ -52,7 +52,7 @@ func (p *PageIndex) Fields(c *field.Codec) {
 type Contents struct {
 	Count    uint64   // of cells
 	Live     uint64   // a bit for each cell that holds a message
-	Oldest   uint64   // arrival of the first, in Unix milliseconds
+	Oldest   uint64   // the earliest arrival, in Unix milliseconds
 	Blob     uint64   // 0 until the sweeper closes the page
 	Bodies   []uint64 // blob ids by cell; nil when every body is in its record
 	KeySlots []uint32 // by cell, a keyed message's binding without KeySlotBit; nil when none has one
@@ -86,7 +86,7 @@ func (p *Contents) Fields(c *field.Codec) {
 
 // Include makes a cell live. It must come after all that are.
 func (p *Contents) Include(index int, cell *Cell, body uint64) {
-	if p.Live == 0 {
+	if p.Live == 0 || cell.Arrived < p.Oldest {
 		p.Oldest = cell.Arrived
 	}
 	if body != 0 {
