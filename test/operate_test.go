@@ -183,7 +183,7 @@ func TestLongDataDirectory(t *testing.T) {
 
 func TestDemo(t *testing.T) {
 	t.Parallel()
-	contains(t, node(t, "unused", "{}").Run("demo"), "1200 put, 1200 arrived, 0 lost, 0 duplicated")
+	contains(t, node(t, "unused", "{}").Run("demo"), "1500 put, 1500 arrived, 0 lost, 0 duplicated")
 }
 
 func TestReadinessNotification(t *testing.T) {

@@ -10,9 +10,13 @@ import (
 )
 
 func demoCommand() *cobra.Command {
-	o := demo.Options{Version: buildVersion(), Show: func(w io.Writer, d *display.Snapshot) { view{d, nil}.writeQueue(w, "Routed queue", d.Queues[0], nil) }}
+	o := demo.Options{Version: buildVersion(), Show: func(w io.Writer, d *display.Snapshot) {
+		v := view{d, nil}
+		v.intakes(nil).Write(w)
+		v.writeQueue(w, "Routed queue", d.Queues[0], nil)
+	}}
 	cmd := &cobra.Command{
-		Use: "demo", Short: "Route traffic to three targets on this machine, through an outage and a reload", Args: cobra.NoArgs,
+		Use: "demo", Short: "Route traffic to three targets on this machine, through an outage, a reload and an intake", Args: cobra.NoArgs,
 		RunE: action(func(cmd *cobra.Command, _ []string) error {
 			o.Out = cmd.OutOrStdout()
 			return demo.Run(cmd.Context(), o)

@@ -1,7 +1,8 @@
-// Package demo runs a gateway and three targets in one process, and shows what routing does.
+// Package demo runs a gateway, three targets and a source in one process, and shows what routing does.
 package demo
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -9,7 +10,6 @@ import (
 	"os"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/zmqdr/zmqdr/internal/admin"
@@ -38,6 +38,7 @@ type demo struct {
 	Options
 	ctx     context.Context
 	gateway *node
+	source  *node
 	targets []*node
 	sent    int
 }
@@ -48,12 +49,12 @@ func Run(ctx context.Context, o Options) (err error) {
 	if err != nil {
 		return err
 	}
-	d := &demo{Options: o, ctx: ctx, gateway: newNode(dir, "ZMQDR", o.Version)}
+	d := &demo{Options: o, ctx: ctx, gateway: newNode(dir, "ZMQDR", o.Version), source: newNode(dir, "QM0", o.Version)}
 	for n := range 3 {
 		d.targets = append(d.targets, newNode(dir, fmt.Sprint("LNXMGR", n+1), o.Version))
 	}
 	defer func() {
-		for _, n := range append([]*node{d.gateway}, d.targets...) {
+		for _, n := range append([]*node{d.gateway, d.source}, d.targets...) {
 			err = errors.Join(err, n.stop())
 		}
 		if o.Store != "" && err == nil {
@@ -78,16 +79,17 @@ func Run(ctx context.Context, o Options) (err error) {
 
 func (d *demo) play() error {
 	second := d.targets[1]
-	for i, step := range []struct {
+	steps := []struct {
 		story     string
 		act       func() error
 		available []bool
 	}{
 		{"Start a gateway and three targets. RQB1 has routes to two of them.", d.start, []bool{true, true}},
 		{"Stop LNXMGR2. No put fails.", second.stop, []bool{true, false}},
-		{"Add a route to LNXMGR3 by editing the routing file.", func() error { return d.writeRoutes(3) }, []bool{true, false, true}},
+		{"Add a route to LNXMGR3 by editing the routing file.", func() error { return d.gateway.write(d.routes(3)) }, []bool{true, false, true}},
 		{"Bring LNXMGR2 back.", func() error { return second.start(d.ctx) }, []bool{true, true, true}},
-	} {
+	}
+	for i, step := range steps {
 		fmt.Fprintf(d.Out, "== %d. %s Put %d messages.\n", i+1, step.story, perStep)
 		if err := step.act(); err != nil {
 			return err
@@ -95,16 +97,23 @@ func (d *demo) play() error {
 		if _, err := d.settle(step.available); err != nil {
 			return err
 		}
-		if err := d.put(); err != nil {
+		if err := d.put(d.gateway, "RQB1", asPut); err != nil {
 			return err
 		}
-		display, err := d.settle(step.available)
-		if err != nil {
+		if err := d.show(step.available); err != nil {
 			return err
 		}
-		d.Show(d.Out, display)
-		fmt.Fprintln(d.Out)
 	}
+	return d.playIntake(len(steps) + 1)
+}
+
+func (d *demo) show(available []bool) error {
+	settled, err := d.settle(available)
+	if err != nil {
+		return err
+	}
+	d.Show(d.Out, settled)
+	fmt.Fprintln(d.Out)
 	return nil
 }
 
@@ -117,19 +126,19 @@ func (d *demo) start() error {
 			return err
 		}
 	}
-	if err := d.writeRoutes(2); err != nil {
+	if err := d.gateway.write(d.routes(2)); err != nil {
 		return err
 	}
 	return d.gateway.start(d.ctx)
 }
 
-func (d *demo) writeRoutes(targets int) error {
+func (d *demo) routes(targets int) string {
 	routes, xmitqs := "routed_queues:\n  RQB1:\n    description: Data events to remote systems\n    routes:\n", "\nxmitqs:\n"
 	for i, target := range d.targets[:targets] {
 		routes += fmt.Sprintf("      - {xmitq: LNXBQ%d, remote_queue: EVENTS, remote_qmgr: %s}\n", i+1, target.QMgr)
 		xmitqs += fmt.Sprintf("  LNXBQ%d:\n    channel: {svrconn: APP.SVRCONN, conname: %q}\n", i+1, target.Listen)
 	}
-	return d.gateway.write(routes + xmitqs)
+	return routes + xmitqs
 }
 
 // settle waits until the routes stand as wanted and nothing is queued.
@@ -153,16 +162,19 @@ func (d *demo) await(what string, done func(*display.Snapshot) bool) (*display.S
 	}
 }
 
-func (d *demo) put() error {
-	conn, err := d.gateway.dial(d.ctx)
+func asPut(body []byte) (mq.Descriptor, []byte) { return mq.NewDescriptor(), body }
+
+// put puts the next numbers, each in the message that wrap makes of it.
+func (d *demo) put(to *node, queue string, wrap func(body []byte) (mq.Descriptor, []byte)) error {
+	conn, err := to.dial(d.ctx)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
 	for range perStep {
-		body := strconv.Itoa(d.sent)
-		put := &wire.Put1{Object: wire.NewObject(mq.ObjectQueue, "RQB1", ""), Put: *client.NewPut(mq.NewDescriptor(), mq.PutNoSyncpoint, len(body))}
-		if _, err := conn.Put1(put, strings.NewReader(body)); err != nil {
+		descriptor, body := wrap([]byte(strconv.Itoa(d.sent)))
+		put := &wire.Put1{Object: wire.NewObject(mq.ObjectQueue, queue, ""), Put: *client.NewPut(descriptor, mq.PutNoSyncpoint, len(body))}
+		if _, err := conn.Put1(put, bytes.NewReader(body)); err != nil {
 			return err
 		}
 		d.sent++

@@ -36,7 +36,7 @@ func (d *demo) playLoss(dir string) error {
 
 	fmt.Fprintf(d.Out, "== 2. Stop the targets. Put %d messages through DOOMED.\n", perStep)
 	d.gateway = doomed
-	err = errors.Join(d.targets[0].stop(), d.targets[1].stop(), d.put())
+	err = errors.Join(d.targets[0].stop(), d.targets[1].stop(), d.put(d.gateway, "RQB1", asPut))
 	d.gateway = survivor
 	if err != nil {
 		return err
