@@ -38,6 +38,8 @@ var features = []feature{
 	{name: "pool", percent: 35, setUp: (*run).formPool, brief: []fault{(*run).loseHost, (*run).loseDatabaseAnswer},
 		lasting: []fault{(*run).freezePastTheLease, (*run).cutOffFromDatabase}},
 	{name: "failover", percent: 60, needs: "pool", brief: []fault{(*run).failOver}},
+	{name: "intake", percent: 45, ofUnits: true, setUp: (*run).addSource,
+		lasting: []fault{(*run).killSource, (*run).breakLinkToSource, (*run).breakSourcesAnswer, (*run).fillGateway}},
 	{name: "encryption", percent: 40, setUp: (*run).encrypt},
 
 	// The work.

@@ -24,11 +24,13 @@ type file struct {
 	draw
 	targets []string // addresses
 	home    string
+	source  string
 
 	edition      int
 	withoutRoute int // from 1. Its transmission queue stays
 	otherWhen    bool
 	otherKey     bool
+	isShallow    bool
 }
 
 func (f file) String() string {
@@ -46,13 +48,24 @@ func (f file) String() string {
 		}
 		b.WriteString("}\n")
 	}
+	depth := 1_000_000
+	if f.isShallow {
+		depth = 30
+	}
 	b.WriteString("xmitqs:\n")
 	for i, address := range f.targets {
-		fmt.Fprintf(&b, "  X%d: {channel: {svrconn: %s, conname: %q, timeout: 1s}}\n", i+1, rig.Channel, address)
+		fmt.Fprintf(&b, "  X%d: {max_depth: %d, channel: {svrconn: %s, conname: %q, timeout: 1s}}\n", i+1, depth, rig.Channel, address)
 	}
 	fmt.Fprintf(&b, "local_queues: {%s: }\n", localQueue)
 	if f.has("home") {
 		fmt.Fprintf(&b, "home: {channel: {svrconn: %s, conname: %q}, sync_queue: SYNC}\n", rig.Channel, f.home)
+	}
+	if f.has("intake") {
+		fmt.Fprintf(&b, "intakes:\n  IN:\n    channel: {svrconn: %s, conname: %q, timeout: 1s}\n", rig.Channel, f.source)
+		fmt.Fprintf(&b, "    transmission_queue: %s\n    destinations:\n", sourceQueue)
+		for _, bind := range f.binds() {
+			fmt.Fprintf(&b, "      OLD.%s: %[1]s\n", bind)
+		}
 	}
 	return b.String()
 }

@@ -153,12 +153,18 @@ func (a arrival) sequence() (s sequence, ordered bool) {
 	default:
 		return s, false
 	}
+	if a.unit.isTakenIn() && (a.unit.bind == "open" || a.unit.bind == "commit") {
+		s.binding = -a.unit.producer // the putting application is the key
+	}
 	return s, a.place != mq.DeadLetterQueue
 }
 
 // judgeOrder judges two neighbours in a sequence.
 func (l *ledger) judgeOrder(v verdict, earlier, later arrival) {
 	between := period{earlier.unit.from, later.unit.to}
+	if later.unit.isTakenIn() { // it reached a gateway at some time before it arrived
+		between.to = later.at.Add(10 * time.Millisecond)
+	}
 	if l.isNotPromised(later.unit, between) {
 		return
 	}
@@ -167,7 +173,7 @@ func (l *ledger) judgeOrder(v verdict, earlier, later arrival) {
 		if later.position < earlier.position {
 			v.note(disordered, later, " came before ", earlier)
 		}
-	case later.unit.bind != "key":
+	case !later.unit.isInSlots():
 		v.note(split, later, " follows ", earlier)
 	case later.at.Before(earlier.at):
 		v.note(disordered, later, " came before ", earlier)
@@ -178,7 +184,7 @@ func (l *ledger) judgeOrder(v verdict, earlier, later arrival) {
 // another store in the place of its own. A binding's holds until a swing, a rebind or swing_all moves
 // it, or an edit of a when changes its candidates.
 func (l *ledger) isNotPromised(u *unit, between period) bool {
-	if u.bind == "key" {
+	if u.isInSlots() {
 		return between.meets(l.takeovers)
 	}
 	return between.meets(l.moves) || between.meets(l.edits) || l.has("swing-all")

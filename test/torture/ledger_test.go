@@ -70,6 +70,11 @@ type unit struct {
 	period
 }
 
+func (u *unit) isTakenIn() bool { return slices.Contains(u.features, "intake") }
+
+// isInSlots reports whether its order is that of a key, which holds from one target to another.
+func (u *unit) isInSlots() bool { return u.bind == "key" || u.isTakenIn() }
+
 type messageID struct{ unit, n int }
 
 // message is what must arrive unchanged. Its key is both its CorrelId and its first four bytes.

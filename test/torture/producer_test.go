@@ -25,6 +25,7 @@ type producer struct {
 	bind   string
 	// usesHome is false for half of them, so that work goes on while home is away.
 	usesHome bool
+	atSource bool // it cannot connect to a gateway, and its messages come through the intake
 	random   *rand.Rand
 
 	conn       *client.Conn
@@ -32,11 +33,17 @@ type producer struct {
 	handles    map[string]*client.Queue
 }
 
-// startProducers starts two for each bind, and returns how many are still at work.
+// startProducers starts two for each bind and one more at any source, and returns how many are still at work.
 func (r *run) startProducers(ctx context.Context) *atomic.Int64 {
 	working, binds := new(atomic.Int64), r.binds()
+	var all []*producer
 	for n := range max(2*len(binds), 4) {
-		p := &producer{run: r, number: n, bind: binds[n/2%len(binds)], usesHome: r.has("home") && n%2 == 1}
+		all = append(all, &producer{run: r, number: n, bind: binds[n/2%len(binds)], usesHome: r.has("home") && n%2 == 1})
+	}
+	for n := 0; r.has("intake") && n < max(len(binds), 2); n++ {
+		all = append(all, &producer{run: r, number: len(all), bind: binds[n%len(binds)], atSource: true})
+	}
+	for _, p := range all {
 		p.random = rand.New(rand.NewPCG(r.random.Uint64(), 0))
 		working.Add(1)
 		r.producers.Go(func() {
@@ -52,6 +59,9 @@ func (r *run) startProducers(ctx context.Context) *atomic.Int64 {
 
 func (p *producer) dial() (*client.Conn, error) {
 	address := pick(p.random, p.run.gateways...).Address
+	if p.atSource {
+		address = p.run.source.Address
+	}
 	return client.Dial(p.run.t.Context(), client.Options{Address: address, Channel: rig.Channel, Timeout: rig.Patience})
 }
 
@@ -110,6 +120,9 @@ func (p *producer) plan(handle int) *unit {
 		u.region = pick(p.random, regions...)
 	}
 	u.queues = slices.Repeat([]string{p.bind}, 1+p.random.IntN(2)*p.random.IntN(20))
+	if p.atSource && p.oneIn(1, "intake", u) {
+		return u
+	}
 	if p.oneIn(4, "local-queue", u) {
 		u.queues = append(u.queues, localQueue)
 	}
@@ -126,6 +139,9 @@ func (p *producer) plan(handle int) *unit {
 func (p *producer) perform(u *unit) error {
 	u.from, u.outcome = time.Now(), failed
 	defer func() { u.to = time.Now() }()
+	if p.atSource {
+		return p.performAtSource(u)
+	}
 	for _, name := range u.queues {
 		if p.handles[name] != nil {
 			continue

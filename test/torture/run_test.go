@@ -33,6 +33,7 @@ type run struct {
 	gateways []*rig.Node
 	targets  []*remote
 	home     *remote
+	source   *remote
 	database *database
 
 	brief, lasting []fault
@@ -220,6 +221,9 @@ func isAtRest(s *display.Snapshot) bool {
 
 // drain fails only on a backlog that stands still, since a long run can leave a large one.
 func (r *run) drain() {
+	if r.source != nil {
+		r.awaitEmptySource()
+	}
 	for drained := false; !drained; {
 		first := map[string]int{}
 		drained = true
@@ -303,6 +307,10 @@ func (r *run) awaitNoLeak(atRest resources) {
 	most.goroutines += 2 // the request for the metrics has some that come and go
 	if r.has("home") {   // the gateway keeps a connection of its own there, once it has needed one
 		most.goroutines++
+		most.descriptors++
+	}
+	if r.has("intake") { // which may not have connected when the gateway was first at rest
+		most.goroutines += 2
 		most.descriptors++
 	}
 	r.await(fmt.Sprintf("the gateway to hold no more than %+v", most), func() bool {

@@ -115,6 +115,7 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 		plant.EarlyAnswer:     {"bind-put,kill", 8, lost},
 		plant.OvertakingKey:   {"bind-key,suspend", 6, disordered},
 		plant.NoBarriers:      {"bind-key,pool,reconnecting,kill-target,edit-key", 4, disordered},
+		plant.SkippedMarker:   {"bind-open,intake", 12, lost},
 		plant.ForgottenBranch: {"bind-put,xa", 2, lost},
 	} {
 		t.Run(string(bug), func(t *testing.T) {
