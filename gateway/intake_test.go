@@ -415,14 +415,35 @@ func TestAnIntakesCommitWhoseAnswerIsLost(t *testing.T) {
 }
 
 func TestARestoredCopyDoesNotTakeABatchAgain(t *testing.T) {
-	stage.Play(t, func(s *stage.Stage) {
-		e := inDoubt(s, mq.CallInterrupted, false)
+	// Each case gives a copy of the store, from a moment at which the source had committed a and b.
+	playEach(t, map[string]func(s *stage.Stage, backup string) *intakeSite{
+		"in doubt": func(s *stage.Stage, backup string) *intakeSite {
+			e := inDoubt(s, mq.CallInterrupted, false)
+			s.Must(os.CopyFS(backup, os.DirFS(e.gateway.Dir)))
+			s.Must(e.gateway.Gateway.SetIntakeStopped("IN", true))
+			return e
+		},
+		"in flight": func(s *stage.Stage, backup string) *intakeSite {
+			e, copied := newSource(s, stage.Script{}), make(chan struct{})
+			e.start(fromPlain, "")
+			s.Pass(time.Second)
+			e.actor.Follow(stage.Script{Commit: func([]stage.Put) mq.Reason {
+				<-copied
+				return mq.OK
+			}})
+			e.source.Put("OUT", "a", "b")
+			s.Pass(time.Second)
+			s.Must(os.CopyFS(backup, os.DirFS(e.gateway.Dir)))
+			close(copied)
+			return e
+		},
+	}, func(s *stage.Stage, copying func(*stage.Stage, string) *intakeSite) {
 		backup := s.TempDir()
-		s.Must(os.CopyFS(backup, os.DirFS(e.gateway.Dir)))
+		e := copying(s, backup)
 		e.actor.Follow(stage.Script{})
-		e.await(gateway.IntakeDraining, "")
+		s.Pass(5 * time.Second)
 		s.Equal("the original's", e.gateway.Bodies("NEAR"), []string{"a", "b"})
-		e.gateway.Stop()
+		e.gateway.Crash()
 		e.gateway.Dir = backup
 		e.gateway.Start()
 		e.source.Put("OUT", "c")

@@ -69,3 +69,15 @@ func TestTicketsSurviveASpillASweepAndASalvage(t *testing.T) {
 	defer crash(t, s)
 	same(t, "due after a salvage", due(t, s, "X2"), []int{3})
 }
+
+func TestAUnitPreparedInPlaceHasItsPlaceAfterACrash(t *testing.T) {
+	dir := t.TempDir()
+	s := open(t, dir)
+	_, err := s.Prepared.AddInPlace(inSlot(t, s, "", "X1", 7, 1), []byte("batch"))
+	must(t, err)
+	crash(t, s)
+	s = open(t, dir)
+	defer crash(t, s)
+	must(t, errors.Join(inSlot(t, s, "", "X1", 7, 2).Commit(), inSlot(t, s, "", "X1", 8, 3).Commit()))
+	same(t, "due", due(t, s, "X1"), []int{3})
+}

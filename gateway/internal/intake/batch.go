@@ -72,13 +72,24 @@ func (r *runner) takeBatch(c *connection) error {
 	return r.commit(c, b)
 }
 
+// seal swaps a marker that vouches for messages, when no further batch is about to. Otherwise a copy
+// of this store, made while they were prepared, would find that marker and commit them again.
+func (r *runner) seal(c *connection) error {
+	if !c.vouches {
+		return nil
+	}
+	return r.commit(c, batch{})
+}
+
 // endEarly commits what was got before the source refused a get.
-//
-// With no messages it still swaps a marker that vouches for some. Otherwise a copy of this store,
-// made while they were in doubt, would find that marker and commit them again.
 func (r *runner) endEarly(c *connection, b batch, refusal error) error {
-	if b.messages > 0 || c.vouches {
+	if b.messages > 0 {
 		if err := r.commit(c, b); err != nil {
+			return err
+		}
+	}
+	if b.messages == 0 || mq.ReasonOf(refusal) != mq.NoMsgAvailable {
+		if err := r.seal(c); err != nil {
 			return err
 		}
 	}

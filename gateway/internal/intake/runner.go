@@ -206,13 +206,16 @@ func (r *runner) drain(c *connection) error {
 		def := r.current(c.def)
 		switch {
 		case def == nil:
-			return nil
+			return r.seal(c)
 		case len(r.set.doubts(r.name)) > 0: // which movemsgs has brought
 			return nil
 		case def != c.def:
 			c.def = def
 			continue
 		case lacking != nil:
+			if err := r.seal(c); err != nil {
+				return err
+			}
 			r.pause(roomEvery)
 		default:
 			if err := r.takeBatch(c); err != nil {

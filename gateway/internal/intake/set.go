@@ -155,6 +155,9 @@ func (s *Set) Statuses() (all []Status) {
 		status, lastTaken := Status{State: Stopped, Since: s.began}, s.began
 		if r := runners[name]; r != nil {
 			status, lastTaken = r.shown()
+			if status.State == Stopped && !stoppedNote.Has(s.Site.Store.Shared(), name) {
+				status.State = Starting
+			}
 		}
 		status.Name = name
 		if def := file.Intakes[name]; def != nil {
@@ -163,7 +166,8 @@ func (s *Set) Statuses() (all []Status) {
 		// Doubts are counted before the queues, so that one which is settled meanwhile is not missed.
 		for _, doubt := range s.doubts(name) {
 			status.Left += doubt.Messages
-			if status.State != Draining { // in which every batch is prepared for a moment
+			// A batch that is merely being committed is prepared too, for a moment.
+			if doubt.Problem != "" || status.State == Resolving || status.State == Stopped {
 				status.InDoubt += doubt.Messages
 				status.Problem = describe(doubt)
 			}

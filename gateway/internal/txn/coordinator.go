@@ -285,7 +285,7 @@ func (c *Coordinator) Resolve(id string, commit bool) error {
 		case b.record.Decision != "" || b.record.Follows != "":
 			return fmt.Errorf("%s is decided already: it is %s", id, b.shown.Load().State)
 		case b.record.Span != nil:
-			return c.settleSpan(b, commit, false)
+			return c.settleSpan(b, commit, byOperator)
 		case b.record.XID == nil:
 			return c.decide(b, commit, nil)
 		}

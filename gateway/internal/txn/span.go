@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -55,7 +56,7 @@ func (w *Work) commitSpanning(syncQueue string) error {
 		b.show(err)
 		b.prepared.KeepPlace() // home may have committed it, and its application may go on elsewhere
 	default:
-		if err := c.settleSpan(b, result.End == marker.Committed, true); err != nil {
+		if err := c.settleSpan(b, result.End == marker.Committed, byAnswer); err != nil {
 			b.unlock()
 			return err
 		}
@@ -172,17 +173,25 @@ func (c *Coordinator) askAbout(ctx context.Context, b *branch, own OwnConnection
 	case problem != nil:
 		b.show(problem)
 	default:
-		return c.settleSpan(b, result.End == marker.Committed, true)
+		return c.settleSpan(b, result.End == marker.Committed, byMarker)
 	}
 	return nil
 }
 
-// settleSpan decides a span, and then the units that wait behind it. proven says that home has said
-// so, and not an operator.
-func (c *Coordinator) settleSpan(b *branch, commit, proven bool) error {
+// proof is how a span's outcome is known.
+type proof int
+
+const (
+	byAnswer proof = iota // to its commit
+	byMarker
+	byOperator
+)
+
+// settleSpan decides a span, and then the units that wait behind it.
+func (c *Coordinator) settleSpan(b *branch, commit bool, known proof) error {
 	s := b.record.Span
 	links := s.before()
-	if !proven {
+	if known == byOperator {
 		links = chain{}
 	} else if commit {
 		links = s.chain
@@ -191,6 +200,13 @@ func (c *Coordinator) settleSpan(b *branch, commit, proven bool) error {
 	notes := spentNote.Is(spentName(s.Store, s.Number), links)
 	if ours {
 		notes = chainNote.Is(strconv.Itoa(s.Number), links)
+	}
+	if ours && commit && known == byMarker && s.Intake != "" {
+		// The intake may not run here again, and while this marker stays, a copy of the store that
+		// has the doubt would commit the batch too.
+		notes = spentNote.Is(links.Marker.String(), links)
+		maps.Copy(notes, chainNote.Gone(strconv.Itoa(s.Number)))
+		links = chain{}
 	}
 	if err := c.decide(b, commit, notes); err != nil {
 		return err
