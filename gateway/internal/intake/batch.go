@@ -83,22 +83,22 @@ func (r *runner) seal(c *connection) error {
 
 // endEarly commits what was got before the source refused a get.
 func (r *runner) endEarly(c *connection, b batch, refusal error) error {
-	if b.messages > 0 {
-		if err := r.commit(c, b); err != nil {
-			return err
-		}
+	isEmpty := mq.ReasonOf(refusal) == mq.NoMsgAvailable
+	switch {
+	case b.messages == 0 && !isEmpty:
+		return refusal // with no commit, since a get that waited may still stand, and take a message into the unit
+	case b.messages == 0:
+		r.sizes.retake = 0
+		r.update(func(s *Status) { s.SourceDepth = 0 })
+		return r.seal(c)
 	}
-	if b.messages == 0 || mq.ReasonOf(refusal) != mq.NoMsgAvailable {
-		if err := r.seal(c); err != nil {
-			return err
-		}
+	if err := r.commit(c, b); err != nil || isEmpty {
+		return err
 	}
-	if mq.ReasonOf(refusal) != mq.NoMsgAvailable {
-		return refusal
+	if err := r.seal(c); err != nil {
+		return err
 	}
-	r.sizes.retake = 0
-	r.update(func(s *Status) { s.SourceDepth = 0 })
-	return nil
+	return refusal
 }
 
 // abandon backs a batch out. It is no error that there was no room here.
