@@ -172,6 +172,9 @@ func (s *Set) Statuses() (all []Status) {
 				status.Problem = describe(doubt)
 			}
 		}
+		if status.State == Stopped && status.Since.After(lastTaken) {
+			lastTaken = status.Since // to cover what another gateway took, and movemsgs and a swing have mixed in
+		}
 		status.Left += onTheirWay(s.Site, lastTaken)
 		all = append(all, status)
 	}
