@@ -274,12 +274,13 @@ func TestAGetThatFailsInMidBatch(t *testing.T) {
 		var gets atomic.Int32
 		e := newSource(s, stage.Script{Source: stage.Source{Get: func() mq.Reason {
 			time.Sleep(10 * time.Millisecond)
-			return map[bool]mq.Reason{true: reason}[gets.Add(1) == 4]
+			n := gets.Add(1) // with a backlog the first of these waits, and the second does not
+			return map[bool]mq.Reason{true: reason}[n == 4 || n == 20]
 		}}})
-		e.source.Put("OUT", stage.Numbered("m", 9)...)
-		e.start(fromPlain, "")
+		e.source.Put("OUT", stage.Numbered("m", 19)...)
+		e.start(fromPlain+", batch_size: 8", "")
 		e.drained()
-		s.Equal("taken", e.gateway.Bodies("NEAR"), stage.Numbered("m", 9))
+		s.Equal("taken", e.gateway.Bodies("NEAR"), stage.Numbered("m", 19))
 	})
 }
 

@@ -2,7 +2,6 @@ package intake
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/zmqdr/zmqdr/internal/mq"
@@ -41,17 +40,27 @@ func (s *sizes) committed() {
 	}
 }
 
-// keepsUnit lists the refusals of a get after which the unit's earlier gets are known to stand.
-// After any other the source may have backed them out, and a commit would double them.
-var keepsUnit = []mq.Reason{mq.NoMsgAvailable, mq.GetInhibited, mq.ObjectChanged}
+// keepsUnit reports whether a unit of work can be committed after a get was refused. After most
+// refusals the source may have backed out the earlier gets, which a commit would double. And a get
+// that waited may still stand, and take a message into the unit unseen.
+func keepsUnit(refusal mq.Reason, waited time.Duration) bool {
+	return refusal == mq.NoMsgAvailable || waited == 0 && (refusal == mq.GetInhibited || refusal == mq.ObjectChanged)
+}
 
 // takeBatch waits a little for a message, and takes it with those behind it. It leaves no unit of work open.
 func (r *runner) takeBatch(c *connection) error {
 	var b batch
 	limit, began := r.sizes.next(min(c.def.BatchSize, r.set.Site.File().Limits.Uncommitted)), time.Now()
-	for wait := idleWait; b.messages < limit && b.bytes < batchBytes && time.Since(began) < batchTime; wait = 0 {
+	for b.messages < limit && b.bytes < batchBytes && time.Since(began) < batchTime {
+		// On a shared socket, a get that waits is answered with one segment, and any other with two.
+		// So one waits also where it is unlikely to have to.
+		var wait time.Duration
+		if b.messages == 0 || c.backlog > limit {
+			wait = idleWait
+		}
+		c.backlog--
 		m, err := c.queue.Get(client.Wanted{Selection: client.ByMsgID(mq.ID{}), Options: mq.GetSyncpoint, Wait: wait, Buffer: mq.MaxMessage})
-		if slices.Contains(keepsUnit, mq.ReasonOf(err)) {
+		if keepsUnit(mq.ReasonOf(err), wait) {
 			return r.endEarly(c, b, err)
 		}
 		if err == nil && (m.Warning != mq.OK || m.Size < m.Length) {
@@ -84,10 +93,8 @@ func (r *runner) seal(c *connection) error {
 // endEarly commits what was got before the source refused a get.
 func (r *runner) endEarly(c *connection, b batch, refusal error) error {
 	isEmpty := mq.ReasonOf(refusal) == mq.NoMsgAvailable
-	switch {
-	case b.messages == 0 && !isEmpty:
-		return refusal // with no commit, since a get that waited may still stand, and take a message into the unit
-	case b.messages == 0:
+	c.backlog = 0
+	if b.messages == 0 { // and it waited, so the source is empty
 		r.sizes.retake = 0
 		r.update(func(s *Status) { s.SourceDepth = 0 })
 		return r.seal(c)
@@ -114,7 +121,7 @@ func (r *runner) abandon(c *connection, b batch, cause error) error {
 	}
 	if mq.ReasonOf(cause) == mq.DataLengthError {
 		r.sizes.retake = b.messages
-	} else {
+	} else if b.messages > 0 {
 		r.sizes = sizes{most: (b.messages + 1) / 2}
 	}
 	return cause

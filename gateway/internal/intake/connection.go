@@ -19,6 +19,7 @@ type connection struct {
 	at      txn.Place
 	queue   *client.Queue
 	markers marker.Queue
+	backlog int // about how many messages the source still has
 	// vouches is set while the marker at the source is that of a batch with messages.
 	vouches bool
 }

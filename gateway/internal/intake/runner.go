@@ -176,6 +176,7 @@ func (r *runner) open(c *connection) error {
 	for r.current(c.def) != nil {
 		var found Findings
 		c.queue, found = Open(c.conn, c.def)
+		c.backlog = found.Depth
 		r.update(func(s *Status) { s.SourceDepth, s.Warnings = found.Depth, found.Warnings })
 		switch mq.ReasonOf(found.Problem) {
 		case mq.ObjectInUse:
@@ -229,7 +230,8 @@ func (r *runner) drain(c *connection) error {
 			if err != nil {
 				return explain(def, err)
 			}
-			r.update(func(s *Status) { s.SourceDepth = int(max(depth[0], 0)) })
+			c.backlog = int(max(depth[0], 0))
+			r.update(func(s *Status) { s.SourceDepth = c.backlog })
 		}
 	}
 }
