@@ -3,6 +3,7 @@ package test
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -198,4 +199,59 @@ func withOneHeartbeat(segments []said) []said {
 		rest = append(rest, segments[at])
 	}
 	return rest
+}
+
+// An intake's opens, inquiries and gets must equal those of IBM's client, up to the end of its first batch.
+func TestIBMSaysWhatAnIntakeSays(t *testing.T) {
+	for name, script := range map[string]stage.Script{"as captured": {}, "with MQGET": {PlainGet: true}} {
+		t.Run(name, func(t *testing.T) {
+			needsJava(t)
+			source := node(t, "QM0", rig.SourceRoutes).Start()
+			connect(t, source).put1(rig.SourceQueue, "small", strings.Repeat("large", 400_000), "small")
+			script.Source.Queue, script.Source.Numbers = rig.SourceQueue, map[int32]int32{mq.AttrUsage: 1, mq.AttrDistLists: 0}
+			_, acting := actFor(t, source.Address, script)
+			theirs, address := record(t, acting)
+			// Unless it is told to start with all the room, IBM's client asks for 4 KiB, and again if that is too little.
+			launch(t, rig.Usual, "Intake.calls", "address="+address, fmt.Sprint("com.ibm.mq.jmqi.defaultMaxMsgSize=", mq.MaxMessage)).passes()
+			want := aboutTheSource(theirs.await(t, "the end", isGoodbye))
+			same(t, "IBM's opens, inquiries and gets", len(want), 2+3+4)
+
+			ours, address := record(t, acting)
+			gatewayTo(t, 1, &rig.Routes{Rest: rig.Intake(address)})
+			var got []said
+			rig.Await(t, "the first batch", func() bool {
+				got = aboutTheSource(ours.await(t, "a segment", func(said) bool { return true }))
+				return len(got) >= len(want)
+			})
+			if diff := cmp.Diff(want, got[:len(want)], mayDiffer); diff != "" {
+				t.Errorf("-IBM +ours:\n%s", diff)
+			}
+		})
+	}
+}
+
+// aboutTheSource leaves out what a client says to connect, and about markers.
+func aboutTheSource(all []said) (picked []said) {
+	for _, s := range all {
+		if len(s.Records) == 0 {
+			continue
+		}
+		var isAbout bool
+		switch r := s.Records[len(s.Records)-1].(type) {
+		case *wire.SPIOpen:
+			// Ours is laid out as JMS's is, which cannot ask for these options. So only those are compared here.
+			isAbout = r.Object.Name.String() == rig.SourceQueue
+			s = said{Header: s.Header, Data: fmt.Appendf(nil, "options %#x, internal %#x", r.Options, r.Internal)}
+		case *wire.Inquire:
+			isAbout = len(picked) > 0 && r.Selectors[0] != mq.AttrQMgrName
+		case *wire.Demand:
+			isAbout = r.MaxLength != client.MarkerBuffer
+		case *wire.Get:
+			isAbout = r.Length != client.MarkerBuffer
+		}
+		if isAbout {
+			picked = append(picked, s)
+		}
+	}
+	return picked
 }

@@ -13,6 +13,18 @@ const TargetRoutes = `local_queues:
   ZMQDR.SYNC:
 `
 
+// SourceQueue is the local queue that stands for a transmission queue in [SourceRoutes], the routing
+// file of an intake's source.
+const (
+	SourceQueue  = "TO.T1"
+	SourceRoutes = "local_queues:\n  " + SourceQueue + ": {max_depth: 999999999, max_message_size: 104857600}\n  ZMQDR.SYNC:\n"
+)
+
+// Intake returns the section that drains such a source. What is for EVENTS goes to RQ.
+func Intake(address string) string {
+	return fmt.Sprintf("intakes:\n  IN: {channel: {svrconn: %s, conname: %q}, transmission_queue: %s, destinations: {EVENTS: RQ}}\n", Channel, address, SourceQueue)
+}
+
 // Routes writes a gateway's file. RQ has a route through X1, X2 and so on to EVENTS on T1, T2 and so on.
 type Routes struct {
 	Addresses             []string

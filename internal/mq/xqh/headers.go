@@ -48,10 +48,13 @@ type header struct {
 func (h *header) Fields(c *field.Codec) {
 	c.Tag("XQH ")
 	c.Int32(&h.version)
+	if h.version != 1 {
+		c.Failf("its version reads as %d, not 1, in the message's encoding", h.version)
+	}
 	h.to.Fields(c)
 	h.descriptor.Fields(c)
-	if h.version != 1 || h.descriptor.Version != 1 {
-		c.Failf("it and its MQMD must be of version 1, not %d and %d", h.version, h.descriptor.Version)
+	if h.descriptor.Version != 1 {
+		c.Failf("its MQMD is of version %d, not 1", h.descriptor.Version)
 	}
 }
 

@@ -97,8 +97,8 @@ func (u *unwrapper) unwrap(outer *mq.Descriptor) ([]Destination, error) {
 	case u.list == nil:
 		return []Destination{{queue, h.to.qmgr.String(), u.descriptor}}, nil
 	case queue != "":
-		// A queue manager leaves the name blank for a list. So this one may be an application's data,
-		// which must not choose where it goes.
+		// IBM's documents say that the name is blank for a list. So this one may be an application's
+		// data, which must not choose where it goes.
 		return nil, mq.DHError.Because("the message has an MQDH, though its MQXQH names the queue %q", queue)
 	}
 	return split(u.list, u.listFormat, u.descriptor)
@@ -280,8 +280,8 @@ func split(b []byte, f field.Format, d mq.Descriptor) ([]Destination, error) {
 			destinations[i].Descriptor.MsgID = mq.RandomID()
 		}
 		recordFields(records, l.recordFields, &destinations[i].Descriptor)
-		if addresses.Err() != nil || records.Err() != nil || destinations[i].Queue == "" {
-			return nil, mq.DHError.Because("destination %d of the MQDH is cut short, or names no queue", i+1)
+		if err := cmp.Or(addresses.Err(), records.Err(), mq.CheckName(destinations[i].Queue, mq.NameLength)); err != nil {
+			return nil, mq.DHError.Because("destination %d of the MQDH: %w", i+1, err)
 		}
 	}
 	return destinations, nil

@@ -164,6 +164,7 @@ func TestABadMessageHasAReasonAndStaysWhole(t *testing.T) {
 		"too many in the list": {changed(headerLength+36, "\x03"), mq.DHError},
 		"none in the list":     {changed(headerLength+36, "\x00"), mq.DHError},
 		"no queue in the list": {changed(headerLength+listLength, "      "), mq.DHError},
+		"no name in the list":  {changed(headerLength+listLength, "["), mq.DHError},
 		"short MQMDE":          {good[:extensionAt+71], mq.MDEError},
 		"MQMDE's length":       {changed(extensionAt+8, "\x49"), mq.MDEError},
 	} {
