@@ -21,29 +21,35 @@ func pair(s *scenario) (gateway, target *rig.Node) {
 	return s.node("GW", rig.Routes{Addresses: addresses, Xmitq: noDepthLimit}).AwaitRunning(), targets[0]
 }
 
-// forward counts the messages that are on the second node when the time is up. It then times their
-// way at a tenth of that rate.
+// arrivalRate has sixteen producers put, and counts the messages that have arrived when the time is up.
+func arrivalRate(s *scenario, c contender, arrived func() int) float64 {
+	puts := press(s, c.senders(s, 16), mixed(), lasting(*sustain))
+	perSecond := float64(arrived()) / sustain.Seconds()
+	s.rate("puts while forwarding", c.name, []sample{puts})
+	s.figure("arrivals a second through "+c.name, perSecond)
+	return perSecond
+}
+
+func shovelRate(s *scenario) (perSecond float64) {
+	s.part(func(s *scenario) {
+		first, second := shovelled(s)
+		watcher := rabbitChannel(s, second)
+		perSecond = arrivalRate(s, publishesTo(first, 1), func() int { return rabbitDepth(s, watcher) })
+	})
+	return perSecond
+}
+
+// forward measures the rate to a second node, and then times messages' way at a tenth of that rate.
 func forward(s *scenario) {
-	fullRate := func(s *scenario, c contender, arrived func() int) float64 {
-		puts := press(s, c.senders(s, 16), mixed(), lasting(*sustain))
-		perSecond := float64(arrived()) / sustain.Seconds()
-		s.rate("puts while forwarding", c.name, []sample{puts})
-		s.figure("arrivals a second through "+c.name, perSecond)
-		return perSecond
-	}
-	var ours, theirs float64
+	var ours float64
 	s.part(func(s *scenario) {
 		gateway, target := pair(s)
-		ours = fullRate(s, putsTo(gateway), func() int { return target.Depth("EVENTS") })
+		ours = arrivalRate(s, putsTo(gateway), func() int { return target.Depth("EVENTS") })
 	})
 	if !haveRabbitMQ(s) {
 		return
 	}
-	s.part(func(s *scenario) {
-		first, second := shovelled(s)
-		watcher := rabbitChannel(s, second)
-		theirs = fullRate(s, publishesTo(first, 1), func() int { return rabbitDepth(s, watcher) })
-	})
+	theirs := shovelRate(s)
 	s.atLeast("ratio to a RabbitMQ shovel", ours/theirs, 2)
 	compareDelays(s, ours/10, theirs/10)
 }

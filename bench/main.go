@@ -44,6 +44,7 @@ var scenarios = []struct {
 	{"dead-addresses", deadAddresses}, {"shallow", shallowQueue}, {"open-units", openUnits}, {"transactions", transactions},
 	{"choices", choices}, {"barriers", barriers}, {"encryption", encryption}, {"login-flood", loginFlood}, {"replicated", replicated}, {"pool-footprint", poolFootprint},
 	{"pool-writes", poolWrites}, {"pool-failover", poolFailover},
+	{"intake-rate", intakeRate}, {"intake-trips", intakeTrips}, {"intake-large", intakeLarge}, {"intake-backlog", intakeBacklog},
 }
 
 func main() {
