@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -36,28 +38,31 @@ type recording struct {
 func record(t *testing.T, server string) (*recording, string) {
 	r, proxy := &recording{}, rig.NewProxy(t, server)
 	proxy.SetJudge(func(fromClient bool, s wire.Segment) rig.Verdict {
-		if !fromClient {
-			return rig.Pass
+		if fromClient {
+			r.add(t, s)
 		}
-		decoded := said{Header: s.Header, Data: s.Body}
-		if s.Flags&wire.FlagFirst != 0 {
-			var err error
-			decoded.Records = wire.Records(s.Type)
-			if decoded.Data, err = s.Decode(decoded.Records...); err != nil {
-				t.Error(err)
-			}
-			if spi, is := decoded.Records[len(decoded.Records)-1].(*wire.SPI); is && spi.Verb == wire.VerbOpen {
-				open := &wire.SPIOpen{}
-				_, _ = field.Decode(spi.Own.Content, s.Format(), open) // a failure shows as a difference
-				decoded.Records, spi.Own.Content = append(decoded.Records, open), nil
-			}
-		}
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.segments = append(r.segments, decoded)
 		return rig.Pass
 	})
 	return r, proxy.Address
+}
+
+func (r *recording) add(t *testing.T, s wire.Segment) {
+	decoded := said{Header: s.Header, Data: s.Body}
+	if s.Flags&wire.FlagFirst != 0 {
+		var err error
+		decoded.Records = wire.Records(s.Type)
+		if decoded.Data, err = s.Decode(decoded.Records...); err != nil {
+			t.Error(err)
+		}
+		if spi, is := decoded.Records[len(decoded.Records)-1].(*wire.SPI); is && spi.Verb == wire.VerbOpen {
+			open := &wire.SPIOpen{}
+			_, _ = field.Decode(spi.Own.Content, s.Format(), open) // a failure shows as a difference
+			decoded.Records, spi.Own.Content = append(decoded.Records, open), nil
+		}
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.segments = append(r.segments, decoded)
 }
 
 func (r *recording) await(t *testing.T, what string, test func(said) bool) []said {
@@ -207,30 +212,35 @@ func TestIBMSaysWhatAnIntakeSays(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			needsJava(t)
 			source := node(t, "QM0", rig.SourceRoutes).Start()
-			connect(t, source).put1(rig.SourceQueue, "small", strings.Repeat("large", 400_000), "small")
+			bodies := []string{"small", strings.Repeat("large", 400_000), "small"}
+			connect(t, source).put1(rig.SourceQueue, bodies...)
 			script.Source.Queue, script.Source.Numbers = rig.SourceQueue, map[int32]int32{mq.AttrUsage: 1, mq.AttrDistLists: 0}
 			_, acting := actFor(t, source.Address, script)
 			theirs, address := record(t, acting)
 			// Unless it is told to start with all the room, IBM's client asks for 4 KiB, and again if that is too little.
 			launch(t, rig.Usual, "Intake.calls", "address="+address, fmt.Sprint("com.ibm.mq.jmqi.defaultMaxMsgSize=", mq.MaxMessage)).passes()
 			want := aboutTheSource(theirs.await(t, "the end", isGoodbye))
-			same(t, "IBM's opens, inquiries and gets", len(want), 2+3+4)
 
-			ours, address := record(t, acting)
-			gatewayTo(t, 1, &rig.Routes{Rest: rig.Intake(address)})
-			var got []said
-			rig.Await(t, "the first batch", func() bool {
-				got = aboutTheSource(ours.await(t, "a segment", func(said) bool { return true }))
-				return len(got) >= len(want)
+			ours := &recording{}
+			synctest.Test(t, func(t *testing.T) { // on a real clock, a slow moment would end the batch
+				s := &stage.Stage{T: t}
+				source := s.Start("QM0", rig.SourceRoutes)
+				source.Put(rig.SourceQueue, bodies...)
+				script.Request = func(segment wire.Segment) { ours.add(t, segment) }
+				s.Act("source:1414", source, script)
+				s.Start("GW", rig.Routes{Addresses: []string{"down:1414"}, Rest: rig.Intake("source:1414")}.String())
+				s.Within(time.Minute, "an empty source", func() bool { return source.Depth(rig.SourceQueue) == 0 })
 			})
-			if diff := cmp.Diff(want, got[:len(want)], mayDiffer); diff != "" {
+			got := aboutTheSource(ours.segments)
+			const opens, inquiries, gets = 2, 3, 4
+			if diff := cmp.Diff(want, got[:opens+inquiries+gets], mayDiffer); diff != "" {
 				t.Errorf("-IBM +ours:\n%s", diff)
 			}
 		})
 	}
 }
 
-// aboutTheSource leaves out what a client says to connect, and about markers.
+// aboutTheSource leaves out what a client says to connect, and about markers, and how long a get waits.
 func aboutTheSource(all []said) (picked []said) {
 	for _, s := range all {
 		if len(s.Records) == 0 {
@@ -246,8 +256,10 @@ func aboutTheSource(all []said) (picked []said) {
 			isAbout = len(picked) > 0 && r.Selectors[0] != mq.AttrQMgrName
 		case *wire.Demand:
 			isAbout = r.MaxLength != client.MarkerBuffer
+			r.Wait = min(r.Wait, 1)
 		case *wire.Get:
 			isAbout = r.Length != client.MarkerBuffer
+			r.Options.Wait = min(r.Options.Wait, 1)
 		}
 		if isAbout {
 			picked = append(picked, s)

@@ -174,7 +174,7 @@ class Intake extends Base {
         marker.messageId = String.format("%24d", 0).getBytes();
         qmgr.put("ZMQDR.SYNC", marker);
         getMarker(qmgr.accessQueue("ZMQDR.SYNC", MQOO_INPUT_SHARED), 0);
-        take(source, 250);
+        take(source, 60_000); // longer than an intake waits, so that a slow moment cannot end it
         take(source, 0);
         take(source, 0);
         refused(2033, "a fourth message", () -> take(source, 0));
