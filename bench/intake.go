@@ -84,6 +84,7 @@ func intakeTrips(s *scenario) {
 			count := int(time.Duration(*rounds) * *turn / trip)
 			proxy := rig.NewProxy(s, sourceWith(s, count).Address)
 			proxy.SetRoundTrip(trip)
+			s.figure(fmt.Sprintf("bare calls a second, through the proxy of %s", trip), callRate(s, proxy.Address))
 			_, target := takingIn(s, proxy.Address)
 			first := awaitArrivals(s, target, 1)
 			began := time.Now()
@@ -91,6 +92,12 @@ func intakeTrips(s *scenario) {
 			s.figure(fmt.Sprintf("arrivals a second, with a round trip of %s to the source", trip), float64(all-first)/time.Since(began).Seconds())
 		})
 	}
+}
+
+// callRate shows what round trip a proxy really has, since its timers run late on a busy machine.
+func callRate(s *scenario, address string) float64 {
+	conn := dial(s, &rig.Node{Address: address})
+	return press(s, []sender{func([]byte) error { return conn.Backout() }}, [][]byte{nil}, lasting(*turn)).perSecond
 }
 
 func intakeLarge(s *scenario) {
