@@ -118,16 +118,18 @@ func intakeBacklog(s *scenario) {
 	count := int(*scale * 1e6)
 	gateway, target := takingIn(s, sourceWith(s, count).Address)
 	name := fmt.Sprintf("a source of %d messages: ", count)
-	var rates []float64
+	var rates, costs []float64
 	s.atMost(name+"MiB of anonymous memory", peakMemory(s, gateway, func() {
 		arrived := awaitArrivals(s, target, 1)
 		for n := range stretches {
-			before, began := arrived, time.Now()
-			arrived = awaitArrivals(s, target, count*(n+1)/stretches)
+			before, began, spent := arrived, time.Now(), processorTime(s, gateway)
+			arrived = awaitArrivals(s, target, min(max(count*(n+1)/stretches, before+1), count))
 			rates = append(rates, float64(arrived-before)/time.Since(began).Seconds())
+			costs = append(costs, (processorTime(s, gateway)-spent).Seconds()/float64(arrived-before))
 		}
 	}), memoryTarget)
 	s.atLeast(name+"rate in the last sixth, as a ratio to the first", quantile(rates[stretches-5:], 0.5)/quantile(rates[:5], 0.5), 0.8)
+	s.figure(name+"the gateway's processor time for each, likewise", quantile(costs[stretches-5:], 0.5)/quantile(costs[:5], 0.5))
 	s.figure(name+"arrivals a second", quantile(rates, 0.5))
 	if arrived := target.Depth("EVENTS"); arrived != count {
 		s.Fatalf("%d messages were at the source, and %d arrived", count, arrived)
