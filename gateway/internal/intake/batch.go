@@ -117,6 +117,12 @@ func (r *runner) abandon(c *connection, b batch, cause error) error {
 	}
 	if r.putter.room.isRefusal(cause) {
 		r.sizes.retake = b.messages
+		if b.messages == 0 && r.putter.room.lacking(c.def, false) == nil {
+			// There is room again only because the backout freed it, as for a list of which a part fits.
+			r.enter(WaitingForRoom, cause)
+			defer r.pause(filledPatience)
+			return r.seal(c)
+		}
 		return nil
 	}
 	if mq.ReasonOf(cause) == mq.DataLengthError {

@@ -64,7 +64,7 @@ func (h *Handle) followRules() {
 	if q == h.ruled {
 		return
 	}
-	if h.ruled == nil || (q.Bind == conf.BindKey) != (h.affinity.bind == conf.BindKey) {
+	if h.ruled == nil || h.forIntake || (q.Bind == conf.BindKey) != (h.affinity.bind == conf.BindKey) {
 		h.unbind(ownChoice)
 		h.affinity.bind = h.bindUnder(q)
 	}
@@ -77,6 +77,8 @@ func (h *Handle) followRules() {
 func (h *Handle) bindUnder(q *routing.Queue) conf.Bind {
 	switch options := h.object.Options; {
 	case q.Bind == conf.BindKey: // which no option turns off, since other applications rely on its order too
+	case h.forIntake && q.Bind != conf.BindPut:
+		return conf.BindGroup
 	case h.single || options&mq.OpenBindNotFixed != 0:
 		return conf.BindPut
 	case options&mq.OpenBindOnOpen != 0:
@@ -202,8 +204,8 @@ func (h *Handle) Put(p *xmitq.Put, syncpoint bool) (xmitq.Address, error) {
 		h.unbind(p.Descriptor.GroupID)
 	}
 	key, bound := h.affinity.keyFor(&p.Descriptor, syncpoint)
-	if _, inSlot := h.sharedSlot(&p.Descriptor); inSlot {
-		key, bound = ownChoice, false
+	if _, inSlot := h.sharedSlot(&p.Descriptor); inSlot && key == ownChoice {
+		bound = false // a group holds its slot until its end, and nothing else does
 	}
 	fresh, err := h.address(p, key, bound)
 	if err == nil {
@@ -259,6 +261,7 @@ func (h *Handle) address(p *xmitq.Put, key mq.ID, bound bool) (fresh bool, err e
 		p.Binding = h.ownFor(p.Origin)
 	}
 	slot, inSlot := h.sharedSlot(d)
+	byKey = byKey && !inSlot
 	switch {
 	case p.Binding != nil:
 	case o.Dropped:
@@ -290,7 +293,7 @@ func (h *Handle) address(p *xmitq.Put, key mq.ID, bound bool) (fresh bool, err e
 // candidates returns the routes that a message may take, and the origin that says so.
 func (h *Handle) candidates(d *mq.Descriptor, message routing.Message) (among *routing.Queue, origin string) {
 	q := h.object.Resolved.Remote
-	origin, goesOn := h.begun.of(d, h.keepsGroups())
+	origin, goesOn := h.begun.of(d, h.affinity.keepsGroups())
 	if goesOn {
 		among = q.CandidatesOf(origin)
 	} else {

@@ -19,26 +19,21 @@ func (r *Router) OpenForIntake(ctx context.Context, o *mqi.Object, work *txn.Wor
 	h, err := r.Open(ctx, o, work, intake, true)
 	if err == nil {
 		h.forIntake = true
+		h.affinity.bind = h.bindUnder(h.ruled)
 	}
 	return h, err
 }
 
-// sharedSlot returns the slot of a message that an intake must keep with others, under any bind but key.
+// sharedSlot returns the slot of a message that an intake must keep with others. Even with
+// bind: key, a segment goes by its GroupId: only the first has the key, and whoever takes the rest
+// may never have seen that one.
 func (h *Handle) sharedSlot(d *mq.Descriptor) (slot int, has bool) {
 	switch bind := h.ruled.Bind; {
-	case !h.forIntake || bind == conf.BindKey:
+	case !h.forIntake:
 	case bind == conf.BindOpen || bind == conf.BindCommit:
 		return routing.SlotOf(mq.Trim(d.Origin.ApplName[:]) + "\x00" + mq.Trim(d.Identity.User[:])), true
 	case d.MsgFlags&mq.FlagSegment != 0 || bind == conf.BindGroup && d.MsgFlags&mq.FlagInGroup != 0:
 		return routing.SlotOf(d.GroupID.String()), true
 	}
 	return 0, false
-}
-
-// keepsGroups reports whether a group's later messages have the candidates of its first.
-func (h *Handle) keepsGroups() bool {
-	if h.forIntake {
-		return h.ruled.Bind != conf.BindPut && h.ruled.Bind != conf.BindKey
-	}
-	return h.affinity.keepsGroups()
 }
