@@ -73,12 +73,13 @@ func proxiedGatewayTo(t *testing.T, count int, routes *rig.Routes) (gateway *rig
 	return node(t, "GW", routes).Start().AwaitRunning(), targets, proxies
 }
 
-// actFor puts an actor in front of a server, and returns it with its address.
-func actFor(t *testing.T, server string, script stage.Script) (*stage.Actor, string) {
+// actFor puts an actor in front of a server, and returns its address.
+func actFor(t *testing.T, server string, script stage.Script) string {
 	t.Helper()
 	listener, address := listen(t)
 	dial := func(ctx context.Context) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "tcp", server) }
-	return stage.NewActor(t, listener, dial, script), address
+	stage.NewActor(t, listener, dial, script)
+	return address
 }
 
 func same[T any](t *testing.T, what string, got, want T) {

@@ -149,7 +149,7 @@ func TestIBMSaysWhatOurClientSays(t *testing.T) {
 				options.User, options.Password, options.PasswordWithoutTLS = "alice", secret, true
 			}
 			server := node(t, "T1", routes).Start()
-			_, acting := actFor(t, server.Address, c.server)
+			acting := actFor(t, server.Address, c.server)
 			theirs, address := record(t, acting)
 			p := launch(t, rig.Usual, "Base.channelCalls", append(settings, "address="+address)...)
 			p.AwaitOutput(t, "idle")
@@ -215,7 +215,7 @@ func TestIBMSaysWhatAnIntakeSays(t *testing.T) {
 			bodies := []string{"small", strings.Repeat("large", 400_000), "small"}
 			connect(t, source).put1(rig.SourceQueue, bodies...)
 			script.Source.Queue, script.Source.Numbers = rig.SourceQueue, map[int32]int32{mq.AttrUsage: 1, mq.AttrDistLists: 0}
-			_, acting := actFor(t, source.Address, script)
+			acting := actFor(t, source.Address, script)
 			theirs, address := record(t, acting)
 			// Unless it is told to start with all the room, IBM's client asks for 4 KiB, and again if that is too little.
 			launch(t, rig.Usual, "Intake.calls", "address="+address, fmt.Sprint("com.ibm.mq.jmqi.defaultMaxMsgSize=", mq.MaxMessage)).passes()
