@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/zmqdr/zmqdr/gateway"
+	"github.com/zmqdr/zmqdr/internal/field"
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/mq/xqh"
 	"github.com/zmqdr/zmqdr/internal/ops/command"
@@ -233,6 +234,20 @@ func TestAnIntakeTakesLargeMessages(t *testing.T) {
 		e.start(fromPlain, "")
 		e.drained()
 		s.Equal("whole", slices.EqualFunc(e.getAll(e.gateway, "NEAR"), bodies, func(m whole, body string) bool { return m.Body == body }), true)
+	})
+}
+
+func TestAMessageTooLongForTheIntakesChannelStaysAtTheSource(t *testing.T) {
+	stage.Play(t, func(s *stage.Stage) {
+		e := newSource(s, stage.Answering(wire.TypeInitial, func(r []field.Record) { r[0].(*wire.Initial).MaxMessage = 10_000 }))
+		e.source.Put("OUT", "short", strings.Repeat("x", 20_000))
+		e.start(fromPlain, "")
+		s.Pass(5 * time.Second)
+		e.await(gateway.IntakeRetrying, "MAXMSGL")
+		s.Equal("taken, and left", each(e.gateway.Bodies("NEAR"), e.source.Depth("OUT")), each([]string{"short"}, 1))
+		e.actor.Follow(stage.Script{})
+		e.drained()
+		s.Equal("its length", len(e.getAll(e.gateway, "NEAR")[1].Body), 20_000)
 	})
 }
 
