@@ -296,7 +296,9 @@ func (h *Handle) candidates(d *mq.Descriptor, message routing.Message) (among *r
 	origin, goesOn := h.begun.of(d, h.affinity.keepsGroups())
 	if goesOn {
 		among = q.CandidatesOf(origin)
-	} else {
+	}
+	// If its group's whens have left the file, an application is refused. An intake would be stuck.
+	if !goesOn || h.forIntake && len(among.Routes) == 0 {
 		among = q.Candidates(message)
 		origin = among.Narrow(h.origin)
 	}
