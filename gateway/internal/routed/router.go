@@ -74,8 +74,8 @@ func (r *Router) bindSlot(def *routing.Resolved, among *routing.Queue, opened, o
 	if m != nil && among.HasFormer() && r.Site.Store.Slots.HasOtherWhens(class) {
 		class.Verdicts += among.FormerVerdicts(m)
 	}
-	if among.HasFormer() && among.Narrow(opened) != origin {
-		// It goes on from a message that was put under other whens, and has that one's candidates.
+	if m != nil && among.HasFormer() && def.Remote.Candidates(m).Narrow(opened) != origin {
+		// It goes on from a message that may have been put under other whens, and has that one's candidates.
 		// They say nothing of its own content, so it stays in order with every class.
 		class.Verdicts = ""
 	}
