@@ -174,7 +174,7 @@ func TestASwingKeepsAGroupWholeWhoseWhenHasBeenEdited(t *testing.T) {
 		c := n.Call()
 		h := c.Open("RQ", mq.OpenOutput)
 		s.Equal("the first", withProperty(c, h, "EU", "first", inGroup(1, mq.FlagInGroup)), mq.OK)
-		c.Put(h, 0, "its last, with no properties", inGroup(2, mq.FlagLastInGroup))
+		c.Put(h, 0, "its last, with no properties, which is read first", inGroup(2, mq.FlagLastInGroup), priority(9))
 		n.Reload(whenOn(routes("", ""), "region LIKE 'E%'", "T3"))
 		n.Command(command.Request{Command: "swing", Name: "X1"})
 		s.Equal("swung", depths(n), []int{0, 0, 2})

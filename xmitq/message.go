@@ -22,6 +22,7 @@ type Message struct {
 	Binding    uint64 // the id of its [Binding], or 0
 	// Opens is true for a binding's first message, unless a later one may have been sent before it.
 	Opens bool
+	ByKey bool // it was put to a queue with bind: key
 	Held  bool // it was behind a barrier when its queue's sender last looked
 
 	queue    *Queue

@@ -66,9 +66,7 @@ func (o *Mover) swingIfDue(c *channel.Channel, escapes func() []escape) error {
 		return nil
 	}
 	s := &swing{mover: o, tally: newTally(func(string) {}), source: c}
-	s.plan = newPlan(c.Name())
-	s.Automatic, s.After = true, now.inherited
-	s.Careful, s.Whole = map[string]bool{}, map[uint64]bool{}
+	s.plan = plan{From: c.Name(), Automatic: true, After: now.inherited, Ways: map[string]ways{}, Careful: map[string]bool{}, Whole: map[uint64]bool{}}
 	for _, e := range due {
 		s.Careful[e.queue.Name] = !e.queue.SwingAll
 	}
@@ -85,7 +83,8 @@ func (o *Mover) swingIfDue(c *channel.Channel, escapes func() []escape) error {
 		return err
 	}
 	delete(o.surveys, c.Name())
-	defer c.Pause()() // so that a binding found whole stays whole
+	defer c.Pause()()                    // so that a binding found whole stays whole
+	s.Edits, s.surveyed = edits{}, false // the first look did not see a batch that was in flight
 	if err = s.findWhole(o.life); err == nil {
 		err = s.run(o.life)
 	}

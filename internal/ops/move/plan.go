@@ -2,13 +2,10 @@ package move
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/zmqdr/zmqdr/conf"
-	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/internal/mq/content"
 	"github.com/zmqdr/zmqdr/routing"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
@@ -21,14 +18,8 @@ type plan struct {
 	To    string    `json:"to,omitempty"`
 	Began time.Time `json:"began"`
 	// Ways are by logical queue, and once set do not change.
-	Ways map[string]ways `json:"ways"`
-	// Whens are by logical queue too, and do not change either. They may have been edited since a
-	// message was put, so they are tried on it again. Groups has the outcome for each group's first
-	// message whose origin that changed, since the rest may have no properties.
-	Whens  map[string][]string `json:"whens"`
-	Groups map[string]string   `json:"groups"`
-
-	narrowers map[string]func(string, routing.Message) string // compiled from Whens
+	Ways  map[string]ways `json:"ways"`
+	Edits edits           `json:"edits"`
 
 	// An automatic swing moves only the logical queues that are keys of Careful. A queue's value
 	// there is true unless it has swing_all. Of such a queue it moves only unbound messages, those
@@ -42,53 +33,6 @@ type plan struct {
 	// Held is the slots of the keys that are in that backlog, or in the batch in doubt. Their later
 	// messages stay behind.
 	Held map[uint64]bool `json:"held,omitempty"`
-}
-
-func newPlan(from string) plan {
-	return plan{From: from, Ways: map[string]ways{}, Whens: map[string][]string{}, Groups: map[string]string{}}
-}
-
-// size grows whenever the plan changes.
-func (p *plan) size() int { return len(p.Ways) + len(p.Whens) + len(p.Groups) }
-
-// mostGroups bounds a plan's. The messages of further groups keep their origins.
-const mostGroups = 10_000
-
-// originOf returns the origin that a message would get by the plan's whens.
-func (p *plan) originOf(m *xmitq.Message) string {
-	d, name := &m.Descriptor, routing.Opened(m.Origin)
-	whens, planned := p.Whens[name]
-	_, keyed := xmitq.KeySlotOf(m.Binding)
-	grouped := d.MsgFlags&mq.FlagSegment != 0 || d.MsgFlags&mq.FlagInGroup != 0 && m.Binding != 0 && !keyed
-	switch {
-	case !planned:
-		return m.Origin
-	case len(whens) == 0:
-		return name
-	case grouped && (d.Offset > 0 || d.MsgSeqNumber > 1 && !keyed || len(p.Groups) >= mostGroups):
-		return cmp.Or(p.Groups[groupOf(d, keyed)], m.Origin)
-	}
-	if p.narrowers[name] == nil {
-		if p.narrowers == nil {
-			p.narrowers = map[string]func(string, routing.Message) string{}
-		}
-		p.narrowers[name] = routing.Narrower(whens)
-	}
-	body := m.Open()
-	defer body.Close()
-	origin := p.narrowers[name](name, content.Of(d, body, m.Size))
-	if grouped && origin != m.Origin {
-		p.Groups[groupOf(d, keyed)] = origin
-	}
-	return origin
-}
-
-// groupOf names the messages that must stay together. With a key, those are only the segments of one.
-func groupOf(d *mq.Descriptor, keyed bool) string {
-	if keyed {
-		return fmt.Sprint(d.GroupID, " ", d.MsgSeqNumber)
-	}
-	return d.GroupID.String()
 }
 
 type way struct {

@@ -17,14 +17,6 @@ import (
 // swingNote, with a transmission queue's name, holds the plan of a swing that is under way.
 var swingNote = note.JSON[plan]("swing/")
 
-func readPlan(store *xmitq.Store, name string) (plan, error) {
-	p, err := swingNote.Read(store, name)
-	if p.Whens == nil { // as in one of 0.2.0
-		p.Whens, p.Groups = map[string][]string{}, map[string]string{}
-	}
-	return p, err
-}
-
 // resumeAfter is the pause before a swing that has failed is tried again.
 const resumeAfter = 2 * time.Second
 
@@ -41,8 +33,7 @@ func (o *Mover) Swing(ctx context.Context, r command.Request, progress command.P
 		return outcome, fmt.Errorf("%s is both ends of the swing; give --to another transmission queue, or leave it out", r.To)
 	}
 	s := &swing{mover: o, tally: o.tallyFor(r, progress), source: c}
-	s.plan = newPlan(r.Name)
-	s.To = r.To
+	s.plan = plan{From: r.Name, To: r.To, Ways: map[string]ways{}}
 	verb := "moved"
 	if r.DryRun {
 		verb = "would move"
@@ -70,7 +61,8 @@ type swing struct {
 	mover    *Mover
 	tally    *tally
 	source   *channel.Channel
-	saved    int // the plan's size when it was last stored
+	saved    int // how many of the plan's ways are stored
+	surveyed bool
 	unbound  uint64
 	followed int
 }
@@ -91,12 +83,12 @@ func (o *Mover) letGo(name string) {
 
 func (o *Mover) resumeSwings() error {
 	for name := range o.held {
-		saved, err := readPlan(o.store, name)
+		saved, err := swingNote.Read(o.store, name)
 		if err != nil {
 			return err
 		}
 		by := command.Request{Command: "swing", Name: name, By: "the gateway, after an interruption"}
-		s := &swing{plan: saved, mover: o, tally: o.tallyFor(by, func(string) {}), source: o.channels.Get(name)}
+		s := &swing{plan: saved, surveyed: true, mover: o, tally: o.tallyFor(by, func(string) {}), source: o.channels.Get(name)}
 		if err := s.run(o.life); err != nil {
 			return err
 		}
@@ -172,25 +164,26 @@ func (s *swing) pass() transfer.Transfer {
 	due := func(m *xmitq.Message) bool { return m.Binding != 0 || !m.Arrived.After(s.Began) }
 	t.Select = xmitq.Selector{After: s.start(), Match: due}
 	t.Notes = func() note.Changes {
-		if s.saved == s.size() {
+		if s.saved == len(s.Ways) {
 			return nil
 		}
-		s.saved = s.size()
+		s.saved = len(s.Ways)
 		return swingNote.Is(s.From, s.plan)
 	}
 	return t
 }
 
-// originNow is [plan.originOf] by the whens of the routing file, which the plan then keeps.
+// originNow surveys the queue at the first message that has or had a when, so that most swings read
+// it only once. A swing that goes on after an interruption never does, since part of a binding may have moved.
 func (s *swing) originNow(m *xmitq.Message) string {
-	if m.Origin == "" {
-		return s.From // it was put to a local queue
+	table, name := s.mover.view.Gateway.Table(), routing.Opened(m.Origin)
+	if s.Edits.Whens == nil && !s.surveyed && (name != m.Origin || table.WhensOf(name) != nil) {
+		s.surveyed = true
+		if s.Edits.survey(s.source.Queue, table) != nil {
+			s.Edits = edits{} // so all keep their origins, and the swing's own read meets the error
+		}
 	}
-	name := routing.Opened(m.Origin)
-	if _, planned := s.Whens[name]; !planned {
-		s.Whens[name] = s.mover.view.Gateway.Table().WhensOf(name)
-	}
-	return s.originOf(m)
+	return cmp.Or(s.Edits.originOf(m), s.From) // a local queue's messages have no origin
 }
 
 func (s *swing) decide(m *xmitq.Message) transfer.Fate {
@@ -209,7 +202,7 @@ func (s *swing) decide(m *xmitq.Message) transfer.Fate {
 // rejoin ends an interrupted swing in a store that is not being served. It moves only what it must,
 // which is the rest of the messages of each handle and key that had begun to move.
 func rejoin(ctx context.Context, store *xmitq.Store, name string) error {
-	p, err := readPlan(store, name)
+	p, err := swingNote.Read(store, name)
 	if err != nil {
 		return err
 	}
@@ -223,7 +216,7 @@ func rejoin(ctx context.Context, store *xmitq.Store, name string) error {
 		}
 		return transfer.Stay("")
 	}
-	decide := func(m *xmitq.Message) transfer.Fate { return fateOf(p.originOf(m), m.Binding) }
+	decide := func(m *xmitq.Message) transfer.Fate { return fateOf(p.Edits.originOf(m), m.Binding) }
 	if err := (transfer.Transfer{From: q, Select: xmitq.Selector{After: after}, Decide: decide, Into: store}).Run(ctx); err != nil {
 		return err
 	}

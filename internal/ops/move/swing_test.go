@@ -57,7 +57,7 @@ func TestASwingThatFailsPartWayGoesOn(t *testing.T) {
 		// The first report of progress comes after the first unit of work, and fails the second.
 		failing, fail := context.WithCancel(t.Context())
 		source := channels.Get("X1")
-		s := &swing{mover: mover, tally: newTally(func(string) { fail() }), source: source, plan: newPlan("X1")}
+		s := &swing{mover: mover, tally: newTally(func(string) { fail() }), source: source, plan: plan{From: "X1", Ways: map[string]ways{}}}
 		s.tally.tell.Every = 1
 		if err := s.run(failing); err == nil || source.Queue.Depth() != 2*transfer.UnitMessages || source.Status().State != channel.Paused || source.Status().Problem == nil {
 			t.Fatalf("after the failure, %v, %d are left and the channel is %+v", err, source.Queue.Depth(), source.Status())
