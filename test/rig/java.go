@@ -93,18 +93,26 @@ func cached(name string, fill func(dir string) *exec.Cmd) (string, error) {
 }
 
 func (c Client) prepare() (classpath string, err error) {
+	artifacts := []string{"javax.jms:javax.jms-api:2.0.1"}
+	if c == Jakarta {
+		artifacts = frameworks
+	}
+	return prepare(c.String(), append([]string{"com.ibm.mq:" + c.Artifact + ":" + c.Version}, artifacts...), c.sources())
+}
+
+// prepare fetches artifacts and compiles sources against them, unless the cache has the result.
+func prepare(name string, artifacts []string, sources map[string]string) (classpath string, err error) {
 	preparing.Lock()
 	defer preparing.Unlock()
-	jars, err := cached(fmt.Sprintf("%s-%.6x", c, sha256.Sum256(c.pom())), func(dir string) *exec.Cmd {
-		_ = os.WriteFile(filepath.Join(dir, "pom.xml"), c.pom(), 0o600) // mvn reports its absence
+	jars, err := cached(fmt.Sprintf("%s-%.6x", name, sha256.Sum256(pom(artifacts))), func(dir string) *exec.Cmd {
+		_ = os.WriteFile(filepath.Join(dir, "pom.xml"), pom(artifacts), 0o600) // mvn reports its absence
 		return exec.Command("mvn", "-B", "-q", "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies", "-DoutputDirectory=.")
 	})
 	if err != nil {
 		return "", err
 	}
 	jars = filepath.Join(jars, "*")
-	sources := c.sources()
-	classes, err := cached(fmt.Sprintf("%s-classes-%.6x", c, sha256.Sum256(fmt.Append(nil, sources))), func(dir string) *exec.Cmd {
+	classes, err := cached(fmt.Sprintf("%s-classes-%.6x", name, sha256.Sum256(fmt.Append(nil, sources))), func(dir string) *exec.Cmd {
 		cmd := exec.Command("javac", "-Xlint:all,-path,-classfile,-auxiliaryclass,-processing", "-Werror", "-proc:none", "-encoding", "UTF-8", "-cp", jars, "-d", ".")
 		for name, source := range sources {
 			_ = os.WriteFile(filepath.Join(dir, name), []byte(source), 0o600) // javac reports its absence
@@ -115,12 +123,9 @@ func (c Client) prepare() (classpath string, err error) {
 	return classes + string(filepath.ListSeparator) + jars, err
 }
 
-func (c Client) pom() []byte {
-	artifacts, dependencies := []string{"javax.jms:javax.jms-api:2.0.1"}, ""
-	if c == Jakarta {
-		artifacts = frameworks
-	}
-	for _, artifact := range append([]string{"com.ibm.mq:" + c.Artifact + ":" + c.Version}, artifacts...) {
+func pom(artifacts []string) []byte {
+	dependencies := ""
+	for _, artifact := range artifacts {
 		dependencies += "<dependency>"
 		for i, value := range strings.Split(artifact, ":") {
 			dependencies += fmt.Sprintf("<%s>%s</%[1]s>", []string{"groupId", "artifactId", "version", "classifier"}[i], value)

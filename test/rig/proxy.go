@@ -36,6 +36,7 @@ type Proxy struct {
 	Address string
 	Bytes   atomic.Int64 // from clients
 	server  string
+	framing func() framing // called for each connection
 	delay   atomic.Int64
 	rate    atomic.Int64 // bits a second, or 0
 	judge   atomic.Pointer[Judge]
@@ -46,10 +47,18 @@ type Proxy struct {
 	heal   context.CancelFunc
 }
 
+// A framing reads the next whole segment of one side of a connection.
+type framing func(from io.Reader, fromClient bool) (raw []byte, s wire.Segment, err error)
+
 // NewProxy serves until the test ends.
 func NewProxy(t T, server string) *Proxy {
 	t.Helper()
-	p := &Proxy{Address: FreeAddress(), server: server}
+	return newProxy(t, server, func() framing { return readSegment })
+}
+
+func newProxy(t T, server string, framing func() framing) *Proxy {
+	t.Helper()
+	p := &Proxy{Address: FreeAddress(), server: server, framing: framing}
 	p.healed, p.heal = context.WithCancel(context.Background())
 	listener, err := net.Listen("tcp", p.Address)
 	Must(t, err)
@@ -103,6 +112,7 @@ func (p *Proxy) Heal() {
 type relay struct {
 	*Proxy
 	context.Context
+	read    framing
 	ended   atomic.Bool
 	verdict chan ending
 }
@@ -121,7 +131,7 @@ func (p *Proxy) relay(ctx context.Context, client net.Conn) {
 	defer server.Close()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	r := &relay{Proxy: p, Context: ctx, verdict: make(chan ending, 1)}
+	r := &relay{Proxy: p, Context: ctx, read: p.framing(), verdict: make(chan ending, 1)}
 	r.pump(client, server, true)
 	r.pump(server, client, false)
 	select {
@@ -182,7 +192,7 @@ func (r *relay) pump(from, to net.Conn, fromClient bool) {
 
 // next returns a segment to pass on, or nil at the end.
 func (r *relay) next(from io.Reader, fromClient bool) []byte {
-	raw, err := readSegment(from)
+	raw, s, err := r.read(from, fromClient)
 	if err != nil || r.ended.Load() {
 		return nil
 	}
@@ -193,7 +203,6 @@ func (r *relay) next(from io.Reader, fromClient bool) []byte {
 	healed := r.healed // before the judge, so that no Heal is missed
 	r.mu.Unlock()
 	if judge := r.judge.Load(); judge != nil && *judge != nil {
-		s, _ := wire.ParseSegment(raw) // the server will complain
 		if verdict := (*judge)(fromClient, s); verdict != Pass {
 			r.end(ending{verdict, healed})
 			return nil
@@ -202,17 +211,18 @@ func (r *relay) next(from io.Reader, fromClient bool) []byte {
 	return raw
 }
 
-// readSegment reads one whole segment.
-func readSegment(r io.Reader) ([]byte, error) {
+// readSegment is the framing of MQ.
+func readSegment(r io.Reader, _ bool) (raw []byte, s wire.Segment, err error) {
 	var prefix [wire.PrefixLength]byte
 	if _, err := io.ReadFull(r, prefix[:]); err != nil {
-		return nil, err
+		return nil, s, err
 	}
 	length, err := wire.SegmentLength(prefix[:])
 	if err != nil {
-		return nil, err
+		return nil, s, err
 	}
-	raw := make([]byte, length)
+	raw = make([]byte, length)
 	_, err = io.ReadFull(r, raw[copy(raw, prefix[:]):])
-	return raw, err
+	s, _ = wire.ParseSegment(raw) // the server will complain
+	return raw, s, err
 }
