@@ -160,7 +160,7 @@ func (s *Store) place(p *pendingPut, barrier uint64) (op format.PutOp, behindUns
 		b.settle(messagesIn(p.link))
 	}
 	l := p.to.Queue.laneFor(p.to.Address, p.priority)
-	s.Order.add(p, l, barrier)
+	s.Order.add(p, &l.key, barrier)
 	op = format.PutOp{Ref: format.Ref{Lane: l.id, Seq: l.next}, Key: l.key, Cell: p.cell, Body: p.body, Size: uint64(len(p.cell.Record)), Link: p.link}
 	l.next++
 	if p.link != nil {

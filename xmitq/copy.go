@@ -97,13 +97,21 @@ func (s *Slots) takeOver(from *Store, number uint64) uint64 {
 	return s.pinned(class)
 }
 
+// mustFollow reports whether a put must stay after an earlier one of its unit. Tickets are given in
+// the unit's order, so that goes for a keyed one that has none yet, wherever the other is going.
+func (p *pendingPut) mustFollow(before *pendingPut) bool {
+	inSlot := func(b *Binding) bool { return b != nil && b.IsSlot() }
+	sameWay := before.to == p.to || p.binding != nil && before.binding == p.binding
+	return before.priority == p.priority && (sameWay || !p.placed && (inSlot(p.binding) || inSlot(before.binding)))
+}
+
 // link adds p as the message at index in another page's blob. It needs the index's lock.
 // Where that keeps their order, messages of one blob that go the same way share a link.
 func (u *Unit) link(p pendingPut, source *format.Contents, index int) *format.Contents {
 	var link *format.Contents
 	for _, before := range slices.Backward(u.puts[max(len(u.puts)-format.PageCells, 0):]) {
-		if before.priority != p.priority || before.to != p.to && (p.binding == nil || before.binding != p.binding) {
-			continue // p need not come after it
+		if !p.mustFollow(&before) {
+			continue
 		}
 		sameWay := before.to == p.to && before.binding == p.binding && before.persistent == p.persistent && before.placed == p.placed && before.origin == p.origin
 		if sameWay && before.link != nil && before.link.Blob == source.Blob && before.link.Count <= uint64(index) {

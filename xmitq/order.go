@@ -28,11 +28,8 @@ type Order struct {
 }
 
 // messageOf describes a message by its binding and its place. ok is false of one that is in no order.
-func (o *Order) messageOf(binding uint64, p format.Place, priority byte, l *lane) (m barrier.Message, ok bool) {
-	m = barrier.Message{Slot: barrier.NoSlot, Priority: priority, Ticket: p.Ticket, Behind: p.Behind}
-	if l != nil {
-		m.Lane = &l.key
-	}
+func (o *Order) messageOf(binding uint64, p format.Place, priority byte, l *format.LaneKey) (m barrier.Message, ok bool) {
+	m = barrier.Message{Slot: barrier.NoSlot, Priority: priority, Lane: l, Ticket: p.Ticket, Behind: p.Behind}
 	switch {
 	case format.IsOwnKeySlot(binding):
 		m.Class, m.Slot = &o.classes.Class(classOf(binding)).Name, int(binding%KeySlots)
@@ -45,7 +42,7 @@ func (o *Order) messageOf(binding uint64, p format.Place, priority byte, l *lane
 }
 
 // alike yields, in order, each stretch of a page's cells whose messages have the same description.
-func (o *Order) alike(p *format.Contents, cells uint64, priority byte, l *lane) iter.Seq2[barrier.Message, uint64] {
+func (o *Order) alike(p *format.Contents, cells uint64, priority byte, l *format.LaneKey) iter.Seq2[barrier.Message, uint64] {
 	return func(yield func(barrier.Message, uint64) bool) {
 		for left := cells; left != 0; {
 			first, same := bits.TrailingZeros64(left), uint64(0)
@@ -65,7 +62,7 @@ func (o *Order) alike(p *format.Contents, cells uint64, priority byte, l *lane) 
 }
 
 // each yields the descriptions of a put's messages, with how many there are of each.
-func (o *Order) each(p *pendingPut, l *lane, yield func(barrier.Message, int)) {
+func (o *Order) each(p *pendingPut, l *format.LaneKey, yield func(barrier.Message, int)) {
 	if p.link != nil {
 		for m, cells := range o.alike(p.link, p.link.Live, p.priority, l) {
 			yield(m, bits.OnesCount64(cells))
@@ -75,9 +72,9 @@ func (o *Order) each(p *pendingPut, l *lane, yield func(barrier.Message, int)) {
 	}
 }
 
-// add counts a put that joins a lane or, with none, stays in its prepared unit. One that has no
+// add counts a put that joins a lane, or keeps its place in a prepared unit. One that has no
 // ticket yet gets it.
-func (o *Order) add(p *pendingPut, l *lane, behind uint64) {
+func (o *Order) add(p *pendingPut, l *format.LaneKey, behind uint64) {
 	if !p.placed {
 		var last barrier.Message
 		o.each(p, l, func(m barrier.Message, _ int) {
@@ -101,7 +98,7 @@ func (o *Order) judge(gate *barrier.Gate, p *page, cells uint64) {
 		return
 	}
 	p.held &^= cells
-	for m, same := range o.alike(&p.Contents, cells, p.lane.key.Priority, p.lane) {
+	for m, same := range o.alike(&p.Contents, cells, p.lane.key.Priority, &p.lane.key) {
 		if gate.Holds(&o.keeper, &m, bits.OnesCount64(same), p.Oldest) {
 			p.held |= same
 			o.holding[p.lane] = struct{}{}
@@ -123,7 +120,7 @@ func (o *Order) judgeNew(op *format.PutOp) {
 // remove counts a message as gone from its lane.
 func (o *Order) remove(p *page, index int) {
 	l := p.lane
-	m, ok := o.messageOf(p.KeySlot(index), p.Place(index), l.key.Priority, l)
+	m, ok := o.messageOf(p.KeySlot(index), p.Place(index), l.key.Priority, &l.key)
 	if !ok {
 		return
 	}
@@ -214,7 +211,7 @@ func (o *Order) restore(takingOver bool) {
 	o.keeper.TakingOver = takingOver
 	for _, l := range o.index.lanes {
 		for _, p := range l.pages {
-			for m, cells := range o.alike(&p.Contents, p.Live, l.key.Priority, l) {
+			for m, cells := range o.alike(&p.Contents, p.Live, l.key.Priority, &l.key) {
 				o.keeper.Add(&m, bits.OnesCount64(cells))
 			}
 		}

@@ -7,11 +7,16 @@ import (
 
 // inSlot returns a unit with one message for a slot, under some whens.
 func inSlot(t *testing.T, s *Store, whens, to string, slot, id int) *Unit {
+	return addInSlot(t, s.Begin(), whens, to, slot, id)
+}
+
+func addInSlot(t *testing.T, u *Unit, whens, to string, slot, id int) *Unit {
+	s := u.store
 	class := classFrom("RQ")
 	class.Whens = whens
 	b := s.Slots.Bind(class, slot, Target{Queue: s.Queue(to)})
 	defer b.Close()
-	p, u := newPut(b.Target(), id, 10, 0), s.Begin()
+	p := newPut(b.Target(), id, 10, 0)
 	p.Binding = b
 	must(t, u.Put(p))
 	return u
@@ -80,4 +85,14 @@ func TestAUnitPreparedInPlaceHasItsPlaceAfterACrash(t *testing.T) {
 	defer crash(t, s)
 	must(t, errors.Join(inSlot(t, s, "", "X1", 7, 2).Commit(), inSlot(t, s, "", "X1", 8, 3).Commit()))
 	same(t, "due", due(t, s, "X1"), []int{3})
+}
+
+func TestASpillKeepsTheOrderOfAKeyThatChangesItsWayInAUnit(t *testing.T) {
+	simulate(t, func(t *testing.T, _ *device, s *Store) {
+		u := inSlot(t, s, "old", "X1", 7, 1)
+		addInSlot(t, u, "new", "X2", 7, 2)
+		addInSlot(t, u, "old", "X1", 7, 3)
+		must(t, errors.Join(u.spill(), u.Commit()))
+		same(t, "due", [][]int{due(t, s, "X1"), due(t, s, "X2")}, [][]int{{1}, {}})
+	})
 }

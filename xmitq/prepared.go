@@ -32,7 +32,8 @@ type Prepared struct {
 	store  *Store
 	number int // names its note
 	note   []byte
-	placed bool // its puts have their tickets
+	lane   format.LaneKey // its address stands for the unit while it keeps its place
+	placed bool           // its puts have their tickets
 	// commits is the unit's own work. returns is only for a unit that was taken over from another
 	// store: the messages that it had got there are not on any queue here, so a backout commits
 	// returns, which puts them on one.
@@ -145,7 +146,7 @@ func (p *Prepared) KeepPlace() {
 func (p *Prepared) place() {
 	p.placed = true
 	for i := range p.commits.puts {
-		p.store.Order.add(&p.commits.puts[i], nil, p.commits.behind)
+		p.store.Order.add(&p.commits.puts[i], &p.lane, p.commits.behind)
 	}
 }
 
@@ -168,7 +169,7 @@ func (p *Prepared) Decide(commit bool, note []byte, notes note.Changes) error {
 	}
 	s.Prepared.memory.Add(-p.memory())
 	for i := 0; p.placed && i < len(p.commits.puts); i++ {
-		s.Order.each(&p.commits.puts[i], nil, s.Order.forget)
+		s.Order.each(&p.commits.puts[i], &p.lane, s.Order.forget)
 	}
 	p.commits, p.returns = s.Begin().moved(), s.Begin().moved()
 	p.note = note

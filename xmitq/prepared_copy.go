@@ -45,7 +45,7 @@ func (all *PreparedUnits) restore() error {
 		for i := range p.commits.puts {
 			put := &p.commits.puts[i]
 			put.placed = p.placed
-			s.Order.each(put, nil, func(m barrier.Message, n int) { // which also pins its class
+			s.Order.each(put, &p.lane, func(m barrier.Message, n int) { // which also pins its class
 				if p.placed {
 					s.Order.keeper.Add(&m, n)
 				}

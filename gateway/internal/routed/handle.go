@@ -251,11 +251,11 @@ func (h *Handle) address(p *xmitq.Put, key mq.ID, bound bool) (fresh bool, err e
 	}
 	among := o.Resolved.Remote
 	byKey := among.Bind == conf.BindKey && !h.affinity.keepsGroups()
-	var message *content.Message
+	var message, judged *content.Message
 	p.Origin = h.origin
 	if byKey || among.ChoosesByContent() {
 		message = content.Of(new(*d), p.Body, p.Size)
-		among, p.Origin = h.candidates(d, message)
+		among, p.Origin, judged = h.candidates(d, message)
 	}
 	if bound && key == ownChoice {
 		p.Binding = h.ownFor(p.Origin)
@@ -269,10 +269,12 @@ func (h *Handle) address(p *xmitq.Put, key mq.ID, bound bool) (fresh bool, err e
 	case byKey && bound && key == ownChoice:
 		return false, mq.SyncpointLimitReached.Because("the handle has over %d segmented messages open, and each must keep its key's route", maxOpenGroups)
 	case byKey:
-		p.Binding = h.router.bindKey(&o.Resolved, among, h.origin, p.Origin, message)
-		fresh = p.Binding != nil
-	case inSlot:
-		p.Binding = h.router.bindSlot(&o.Resolved, among, h.origin, p.Origin, slot, message)
+		slot, inSlot = among.KeyReader().Slot(message)
+		among.CountKey(inSlot)
+		inSlot = inSlot || !among.SpreadsWithoutKey()
+	}
+	if p.Binding == nil && inSlot {
+		p.Binding = h.router.bindSlot(&o.Resolved, among, h.router.classOf(among, h.origin, p.Origin, judged), slot)
 		fresh = p.Binding != nil
 	}
 	if p.Binding != nil {
@@ -290,8 +292,9 @@ func (h *Handle) address(p *xmitq.Put, key mq.ID, bound bool) (fresh bool, err e
 	return fresh, mqi.StoreRefusal(err)
 }
 
-// candidates returns the routes that a message may take, and the origin that says so.
-func (h *Handle) candidates(d *mq.Descriptor, message routing.Message) (among *routing.Queue, origin string) {
+// candidates returns the routes that a message may take, and the origin that says so. judged is
+// the message, unless it goes on from an earlier one.
+func (h *Handle) candidates(d *mq.Descriptor, message *content.Message) (among *routing.Queue, origin string, judged *content.Message) {
 	q := h.object.Resolved.Remote
 	origin, goesOn := h.begun.of(d, h.affinity.keepsGroups())
 	if goesOn {
@@ -299,11 +302,11 @@ func (h *Handle) candidates(d *mq.Descriptor, message routing.Message) (among *r
 	}
 	// If its group's whens have left the file, an application is refused. An intake would be stuck.
 	if !goesOn || h.forIntake && len(among.Routes) == 0 {
-		among = q.Candidates(message)
+		among, judged = q.Candidates(message), message
 		origin = among.Narrow(h.origin)
 	}
 	h.begun.note(d, origin)
-	return among, origin
+	return among, origin, judged
 }
 
 // UnitBegan is part of [txn.Follower].

@@ -50,34 +50,28 @@ func isOutsideCandidates(q *routing.Queue, b *xmitq.Binding) bool {
 	return q.CandidatesOf(b.Origin()).Route(to) == nil && q.Route(to) != nil
 }
 
-// bindKey returns the binding of a message's slot, which the caller closes, or nil if it has no key
-// and is to be spread. opened is the name that its handle has.
-func (r *Router) bindKey(def *routing.Resolved, among *routing.Queue, opened, origin string, m *content.Message) *xmitq.Binding {
-	slot, has := among.KeyReader().Slot(m)
-	among.CountKey(has)
-	if !has && among.SpreadsWithoutKey() {
-		return nil
+// classOf returns the class of a message in a slot. It has the queue's key even if that is none, as
+// the messages in no slot do, so that neither kind bars the other. opened is the name that its handle has.
+//
+// judged is the message, if its own content chose its candidates. One that has those of its group's
+// first gets no verdicts, since the whens may have been edited in between.
+func (r *Router) classOf(among *routing.Queue, opened, origin string, judged *content.Message) xmitq.KeyClass {
+	class := xmitq.KeyClass{Queue: opened, Key: among.KeyReader().Name(), Origin: origin}
+	class.Whens, class.Verdicts = among.Verdicts()
+	if judged == nil {
+		class.Verdicts = ""
+	} else if among.HasFormer() && r.Site.Store.Slots.HasOtherWhens(class) {
+		class.Verdicts += among.FormerVerdicts(judged)
 	}
-	return r.bindSlot(def, among, opened, origin, slot, m)
+	return class
 }
 
-// bindSlot returns nil if there is no route. m may be nil if the queue has no when. The class has the
-// queue's key even if that is none, as its messages in no slot do, so that neither kind bars the other.
-func (r *Router) bindSlot(def *routing.Resolved, among *routing.Queue, opened, origin string, slot int, m *content.Message) *xmitq.Binding {
+// bindSlot returns a slot's binding, which the caller closes, or nil if there is no route.
+func (r *Router) bindSlot(def *routing.Resolved, among *routing.Queue, class xmitq.KeyClass, slot int) *xmitq.Binding {
 	var room [16]*routing.Route
 	eligible := among.Eligible(r.State, room[:0])
 	if len(eligible) == 0 {
 		return nil
-	}
-	class := xmitq.KeyClass{Queue: opened, Key: among.KeyReader().Name(), Origin: origin}
-	class.Whens, class.Verdicts = among.Verdicts()
-	if m != nil && among.HasFormer() && r.Site.Store.Slots.HasOtherWhens(class) {
-		class.Verdicts += among.FormerVerdicts(m)
-	}
-	if m != nil && among.HasFormer() && def.Remote.Candidates(m).Narrow(opened) != origin {
-		// It goes on from a message that may have been put under other whens, and has that one's candidates.
-		// They say nothing of its own content, so it stays in order with every class.
-		class.Verdicts = ""
 	}
 	return r.Site.Store.Slots.Bind(class, slot, r.targetOf(def, routing.ForSlot(slot, eligible)))
 }

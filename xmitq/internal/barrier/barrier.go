@@ -33,7 +33,7 @@ type Message struct {
 	Class    *format.KeyClass
 	Slot     int
 	Priority byte
-	Lane     *format.LaneKey // nil while it is in a prepared unit, or in another store
+	Lane     *format.LaneKey // an empty one for each prepared unit, and nil in another store
 	Ticket   uint64
 	Behind   bool // it also waits for other stores
 }
@@ -97,7 +97,7 @@ func (k *Keeper) Cause(m *Message) Cause {
 	lifted, wasLifted := k.lifted[[2]string{m.Class.Queue, m.Class.From}]
 	round, earlier := RoundOf(m.Ticket), k.between(m, lifted, m.Ticket)
 	switch {
-	case earlier != nil && earlier.lane == nil:
+	case earlier != nil && earlier.lane.Queue == "":
 		return Cause{Kind: InDoubt}
 	case earlier != nil:
 		return Cause{Earlier, earlier.lane.Queue}

@@ -147,7 +147,7 @@ func (q *queue) near(m *Message) iter.Seq2[*group, bool] {
 		groups := q.bySlot[m.Slot]
 		for i := range groups {
 			g := &groups[i]
-			inOrder := g.class == m.Class && g.lane == m.Lane && m.Lane != nil && g.oldest() >= g.shuffled
+			inOrder := g.class == m.Class && g.lane == m.Lane && g.oldest() >= g.shuffled
 			if !yield(g, !inOrder && mayShareKeys(g.class, m.Class)) {
 				return
 			}
