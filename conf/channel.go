@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -13,7 +14,7 @@ import (
 
 // Connection is how a queue manager or broker is reached.
 type Connection struct {
-	Svrconn            string        `key:"svrconn" name:"20" doc:"The server-connection channel on the target. Required, except for AMQP."`
+	Svrconn            string        `key:"svrconn" name:"20" doc:"The server-connection channel on the target. Required, except for AMQP and Kafka."`
 	Conname            []Address     `key:"conname" doc:"Addresses, tried in order, as host(port) or host:port. Required, except under discover."`
 	QMgr               string        `key:"qmgr" name:"48" doc:"The queue manager to ask for. Without it, whichever answers."`
 	Timeout            time.Duration `key:"timeout" default:"10s" doc:"How long the target may stay silent before it counts as down."`
@@ -29,8 +30,8 @@ type Connection struct {
 // SyncQueue is empty if the channel keeps no markers.
 type Channel struct {
 	Connection
-	Driver                 string        `key:"driver" default:"mq" oneof:"mq amqp" doc:"The protocol: MQ's client protocol, or AMQP 1.0."`
-	SyncQueue              string        `key:"sync_queue" name:"48" default:"ZMQDR.SYNC" doc:"The queue on the target that makes delivery exactly once. With none, delivery is at least once, as it always is over AMQP."`
+	Driver                 string        `key:"driver" default:"mq" oneof:"mq amqp kafka" doc:"The protocol: MQ's client protocol, AMQP 1.0 or Kafka's."`
+	SyncQueue              string        `key:"sync_queue" name:"remote" default:"ZMQDR.SYNC" doc:"The queue or Kafka topic on the target that makes delivery exactly once. With none, delivery is at least once, as it always is over AMQP."`
 	Context                string        `key:"context" default:"default" oneof:"default keep" doc:"keep passes on each message's user, application and put time, and needs set-all authority."`
 	Convert                int           `key:"convert" range:"1 65535" doc:"CONVERT(YES): the CCSID to deliver text in, such as 37 or 1047. Without it, messages go as they were put."`
 	Properties             string        `key:"properties" default:"all" oneof:"all none" doc:"PROPCTL: with none, a message goes without its MQRFH2 header."`
@@ -41,6 +42,7 @@ type Channel struct {
 	AMQPAddress            string        `key:"amqp_address" default:"{queue}" doc:"The AMQP link's address. {queue} stands for remote_queue; RabbitMQ wants /queues/{queue}."`
 	AMQPVHost              string        `key:"amqp_vhost" doc:"RabbitMQ's virtual host. Without it, the broker's default."`
 	AMQPText               string        `key:"amqp_text" default:"auto" oneof:"auto data value" doc:"The kind of section that carries text. auto is data for RabbitMQ, whose AMQP 0-9-1 consumers need it, and otherwise value."`
+	KafkaSASL              string        `key:"kafka_sasl" default:"plain" oneof:"plain scram-sha-256 scram-sha-512" doc:"The SASL mechanism by which user logs in to Kafka."`
 
 	batchesGrow bool
 }
@@ -51,6 +53,24 @@ func (c *Channel) BatchesGrow() bool { return c.batchesGrow }
 
 // IsAMQP reports whether the channel speaks AMQP 1.0.
 func (c *Channel) IsAMQP() bool { return c.Driver == "amqp" }
+
+// IsKafka reports whether the channel leads to Kafka.
+func (c *Channel) IsKafka() bool { return c.Driver == "kafka" }
+
+func (c *Channel) speaksMQ() bool { return !c.IsAMQP() && !c.IsKafka() }
+
+var topicName = regexp.MustCompile(`^[A-Za-z0-9._-]{1,249}$`)
+
+// checkName judges the name of a queue or a topic by the rules of the channel's target.
+func (c *Channel) checkName(name string) error {
+	switch {
+	case !c.IsKafka():
+		return mq.CheckName(name, len(mq.Name{}))
+	case !topicName.MatchString(name) || name == "." || name == "..":
+		return fmt.Errorf("%q is not a topic's name; Kafka's use up to 249 letters, digits and . _ -", name)
+	}
+	return nil
+}
 
 // HasLogin reports whether the connection proves who it is, by a password or a certificate.
 func (c *Connection) HasLogin() bool {

@@ -159,7 +159,9 @@ func (c checker) destination(path string, d Destination) {
 	case c.Full():
 	case x == nil:
 		c.Failf(path+".xmitq", "%q is not under xmitqs; %s", d.Xmitq, strict.Suggest(d.Xmitq, names(c.file.Xmitqs)))
-	case d.RemoteQMgr == "" && !x.Channel.IsAMQP():
+	case x.Channel.checkName(d.RemoteQueue) != nil:
+		c.failIf(path+".remote_queue", x.Channel.checkName(d.RemoteQueue))
+	case d.RemoteQMgr == "" && x.Channel.speaksMQ():
 		c.Failf(path, "remote_qmgr is missing; give it the name of the queue manager that holds %s", d.RemoteQueue)
 	case d.RemoteQueue == x.Channel.SyncQueue:
 		c.Failf(path+".remote_queue", "%s is the channel's sync_queue; give markers a queue of their own", d.RemoteQueue)
@@ -171,15 +173,23 @@ func (c checker) syncQueue(path string, ch *Channel) {
 	switch given := c.Has(path + ".sync_queue"); {
 	case strings.EqualFold(ch.SyncQueue, noSyncQueue), ch.IsAMQP() && !given:
 		ch.SyncQueue = ""
-	case !given:
+	case given:
+		c.failIf(path+".sync_queue", ch.checkName(ch.SyncQueue))
+	case ch.speaksMQ():
 		c.note(path, "a channel without sync_queue waits until its target has "+ch.SyncQueue+"; run "+mq.DefineSyncQueue(ch.SyncQueue)+" there, or write sync_queue: none to deliver at least once")
 	}
 	ch.batchesGrow = ch.SyncQueue != "" && !c.Has(path+".batch_size")
 }
 
 func (c checker) channel(path string, ch *Channel) {
-	c.connection(path, &ch.Connection, !ch.IsAMQP())
+	c.connection(path, &ch.Connection, ch.speaksMQ())
 	switch {
+	case ch.IsKafka() && (ch.Svrconn != "" || ch.QMgr != "" || ch.Compression != "none" || ch.Convert != 0 || ch.Context == "keep" || ch.WatchRemote):
+		c.Failf(path+".driver", "Kafka cannot honour svrconn, qmgr, compression, convert, context or watch_remote; remove them")
+	case ch.IsKafka() && ch.User != "" && ch.PasswordFile == "" && ch.PasswordEnv == "":
+		c.Failf(path+".user", "SASL needs a password; add password_file or password_env, or remove user")
+	case c.Has(path+".kafka_sasl") && (!ch.IsKafka() || ch.User == ""):
+		c.Failf(path+".kafka_sasl", "this does nothing alone; it needs driver: kafka and a user")
 	case ch.IsAMQP() && (ch.SyncQueue != "" || ch.WatchRemote || ch.Context == "keep" || ch.Compression != "none"):
 		c.Failf(path+".driver", "AMQP cannot honour sync_queue, watch_remote, context or compression; remove them")
 	case ch.Convert != 0 && !convert.Knows(int32(ch.Convert)):

@@ -68,7 +68,7 @@ const (
 // Destination is a transmission queue and the address that messages get on it.
 type Destination struct {
 	Xmitq       string `key:"xmitq" name:"48" required:"a name from xmitqs" doc:"The transmission queue."`
-	RemoteQueue string `key:"remote_queue" name:"48" required:"the queue's name on the target" doc:"RNAME: the queue on the target."`
+	RemoteQueue string `key:"remote_queue" name:"remote" required:"the queue's name on the target" doc:"RNAME: the queue or Kafka topic on the target."`
 	RemoteQMgr  string `key:"remote_qmgr" name:"48" doc:"RQMNAME, sent as ObjectQMgrName. Required, except with an AMQP channel."`
 }
 

@@ -27,7 +27,9 @@ type object = map[string]any
 // schemaOf describes the usual spelling of a file. The loader forgives more.
 func schemaOf(t reflect.Type, tag reflect.StructTag) object {
 	name := object{"type": "string"}
-	if limit := tag.Get("name"); limit != "" {
+	if limit := tag.Get("name"); limit == "remote" { // MQ's rules or Kafka's, as the channel's driver says
+		name["pattern"] = "^([A-Za-z0-9./_%]{1,48}|[A-Za-z0-9._-]{1,249})$"
+	} else if limit != "" {
 		name["pattern"] = "^[A-Za-z0-9./_%]{1," + limit + "}$"
 	}
 	switch _, isList := tag.Lookup("list"); {

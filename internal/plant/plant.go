@@ -16,4 +16,5 @@ const (
 	NoBarriers      Bug = "no-barriers"      // no message is held behind earlier ones in another lane or store
 	SkippedMarker   Bug = "skipped-marker"   // an intake's batch in doubt is backed out, whatever its marker shows
 	ForgottenBranch Bug = "forgotten-branch" // a start rolls back the prepared branches
+	StableMarker    Bug = "stable-marker"    // a marker on Kafka is read only up to the last stable offset
 )
