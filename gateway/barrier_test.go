@@ -1,6 +1,7 @@
 package gateway_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -178,5 +179,16 @@ func TestASwingKeepsAGroupWholeWhoseWhenHasBeenEdited(t *testing.T) {
 		n.Reload(whenOn(routes("", ""), "region LIKE 'E%'", "T3"))
 		n.Command(command.Request{Command: "swing", Name: "X1"})
 		s.Equal("swung", depths(n), []int{0, 0, 2})
+	})
+}
+
+func TestAHealthyGatewayShowsEmptyListsAndNotNull(t *testing.T) {
+	stage.Play(t, func(s *stage.Stage) {
+		targets(s, 3)
+		n := s.Start("GW", routes(byFirstBytes, ""))
+		s.Pass(time.Second)
+		shown, err := json.Marshal(n.Display())
+		s.Must(err)
+		s.Contains(string(shown), `"problems":[]`, `"barriers":[]`)
 	})
 }
