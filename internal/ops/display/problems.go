@@ -47,7 +47,7 @@ func (d *Snapshot) FindProblems() []Problem {
 			problems = append(problems, x.full(served[x.Name]))
 		}
 	}
-	problems = slices.Concat(problems, d.intakeProblems(), d.keyProblems(), d.barrierProblems())
+	problems = append(problems, slices.Concat(d.intakeProblems(), d.keyProblems(), d.barrierProblems())...)
 	for _, q := range slices.Concat(d.Queues, d.RemoteQueues) {
 		for _, r := range q.Routes {
 			if running[r.Xmitq] && r.FarEnd != nil && r.FarEnd.Unread {
