@@ -57,20 +57,26 @@ func (k Key) Slot(m Message) (slot int, has bool) {
 		data := m.Data(k.from, k.to)
 		return int(hash(data) % Slots), data != nil
 	}
-	switch value := m.Value(string(k.name)).(type) {
+	text, has := KeyText(m.Value(string(k.name)))
+	return SlotOf(text), has
+}
+
+// KeyText returns the value of a property or a field as a key, and whether it is one.
+func KeyText(value any) (text string, has bool) {
+	switch value := value.(type) {
 	case nil:
-		return SlotOf(""), false
+		return "", false
 	case string:
-		return SlotOf(value), true
+		return value, true
 	case []byte:
 		if !slices.ContainsFunc(value, func(b byte) bool { return b != 0 }) { // MQ's ids are zeros for none
-			return SlotOf(""), false
+			return "", false
 		}
-		return SlotOf(hex.EncodeToString(value)), true
+		return hex.EncodeToString(value), true
 	case float32:
-		return SlotOf(fmt.Sprint(float64(value))), true
+		return fmt.Sprint(float64(value)), true
 	default:
-		return SlotOf(fmt.Sprint(value)), true
+		return fmt.Sprint(value), true
 	}
 }
 

@@ -71,6 +71,7 @@ type definition struct {
 	xmitq     *conf.Xmitq            // nil when the file no longer has it
 	addresses []xmitq.Address        // of the remote queues that the file reaches through it
 	named     map[xmitq.Address]bool // the same
+	keys      map[string]conf.Key    // of the file's queues, by each name that can be put to
 }
 
 // run is one goroutine's time with one configuration.

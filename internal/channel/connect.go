@@ -5,16 +5,19 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"strings"
 	"time"
 
 	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/internal/channel/driver"
 	"github.com/zmqdr/zmqdr/internal/channel/driver/amqp"
+	"github.com/zmqdr/zmqdr/internal/channel/driver/kafka"
 	mqdriver "github.com/zmqdr/zmqdr/internal/channel/driver/mq"
 	"github.com/zmqdr/zmqdr/internal/marker"
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/protocol/client"
 	"github.com/zmqdr/zmqdr/internal/remote"
+	"github.com/zmqdr/zmqdr/routing"
 )
 
 // A channel that is down says so again after one of these.
@@ -24,7 +27,7 @@ const (
 )
 
 // Drivers has the protocols, by their names in the routing file.
-var Drivers = map[string]driver.Dial{"mq": mqdriver.Dial, "amqp": amqp.Dial}
+var Drivers = map[string]driver.Dial{"mq": mqdriver.Dial, "amqp": amqp.Dial, "kafka": kafka.Dial}
 
 // keepConnected delivers until wanted ends. The end of alive cuts a batch short.
 func (c *Channel) keepConnected(wanted, alive context.Context, config *conf.Channel) {
@@ -108,7 +111,7 @@ func (c *Channel) connect(ctx context.Context, config *conf.Channel, at place) (
 	var failures error
 	for _, way := range ways {
 		err := c.dialer.Reach(remote.Server{Connection: &way.Connection, Meter: c.Meter}, func(to client.Options) (err error) {
-			target, err = Drivers[way.Driver](ctx, way, to)
+			target, err = Drivers[way.Driver](ctx, way, to, c.sender())
 			if err != nil || wantID == "" || target.Identity().QMgrID == wantID {
 				return err
 			}
@@ -127,6 +130,15 @@ func (c *Channel) connect(ctx context.Context, config *conf.Channel, at place) (
 		failures = err
 	}
 	return nil, nil, failures
+}
+
+// sender names a queue that was taken over by the store where it began, since its markers are that one's.
+func (c *Channel) sender() driver.Sender {
+	parts := strings.Split(TakenOver(c.Name(), c.store.ID()), "@")
+	return driver.Sender{Name: parts[1] + "." + parts[0], KeyOf: func(origin string) conf.Key {
+		queue, _, _ := strings.Cut(routing.Opened(origin), "@")
+		return c.definition.Load().keys[queue]
+	}}
 }
 
 // visit makes a connection of its own to a place's sync queue.

@@ -21,7 +21,7 @@ type batch struct {
 	doubt       Doubt
 	synchronous bool // every put waits for its answer, so a refusal is known to be that put's
 
-	roundTrip time.Duration // the time that the get of its marker took
+	roundTrip time.Duration // the time that the get of its marker took, or the target's overhead
 	accepted  int
 }
 
@@ -83,6 +83,9 @@ func (s *session) swapMarkers(b *batch) error {
 		return err
 	}
 	b.roundTrip = time.Since(began)
+	if costly, is := s.target.(driver.Costly); is {
+		b.roundTrip = costly.Overhead()
+	}
 	return queue.Put(b.doubt.New, s.channel.markers.text())
 }
 

@@ -57,6 +57,7 @@ type connection struct {
 	TLS          *[5]string     `json:"tls,omitempty"` // CA, certificate and key files, server name, SNI
 	TLSPeer      string         `json:"tls_peer,omitempty"`
 	CipherSpec   string         `json:"cipher_spec,omitempty"`
+	KafkaSASL    string         `json:"kafka_sasl,omitempty"`
 }
 
 const mqDriver = "mq"
@@ -69,6 +70,9 @@ func connectionOf(c *conf.Channel) connection {
 	if c.Driver != mqDriver {
 		stored.Driver = c.Driver
 	}
+	if c.IsKafka() {
+		stored.KafkaSASL = c.KafkaSASL
+	}
 	if t := c.TLS; t != nil {
 		stored.TLS = &[5]string{t.CAFile, t.CertFile, t.KeyFile, t.ServerName, t.SNI}
 		stored.TLSPeer, stored.CipherSpec = t.Peer, t.CipherSpec
@@ -77,7 +81,7 @@ func connectionOf(c *conf.Channel) connection {
 }
 
 func (c connection) channel() *conf.Channel {
-	config := &conf.Channel{Driver: cmp.Or(c.Driver, mqDriver), Connection: conf.Connection{
+	config := &conf.Channel{Driver: cmp.Or(c.Driver, mqDriver), KafkaSASL: c.KafkaSASL, Connection: conf.Connection{
 		Svrconn: c.Svrconn, Conname: c.Conname, QMgr: c.QMgr, Timeout: c.Timeout, User: c.User,
 		PasswordFile: c.PasswordFile, PasswordEnv: c.PasswordEnv,
 		PasswordWithoutTLS: c.TLS == nil, // it was allowed when the batch was sent

@@ -124,19 +124,16 @@ func (c *Channel) seekMarker(queue marker.Queue, at place) error {
 	return errors.Join(err, c.suspectCopy())
 }
 
-// ErrSyncQueue is a sync queue that an administrator has yet to define, or to give rights to.
-var ErrSyncQueue = errors.New("exactly once needs sync queue")
-
 // SyncQueueError adds the MQSC that mends a refusal, where there is some.
 func SyncQueueError(queue string, err error) error {
 	const orElse = "on the target, or write sync_queue: none to deliver at least once"
 	switch reason := mq.ReasonOf(err); {
-	case err == nil:
-		return nil
+	case err == nil, errors.Is(err, driver.ErrSyncQueue):
+		return err
 	case reason == mq.UnknownObjectName || reason == mq.QDeleted:
-		return fmt.Errorf("%w %s: %w; run %s %s", ErrSyncQueue, queue, err, mq.DefineSyncQueue(queue), orElse)
+		return fmt.Errorf("%w %s: %w; run %s %s", driver.ErrSyncQueue, queue, err, mq.DefineSyncQueue(queue), orElse)
 	case reason == mq.NotAuthorized:
-		return fmt.Errorf("%w %s: %w; run %s, with the gateway's group, %s", ErrSyncQueue, queue, err, mq.Authorize(queue, "PUT,GET"), orElse)
+		return fmt.Errorf("%w %s: %w; run %s, with the gateway's group, %s", driver.ErrSyncQueue, queue, err, mq.Authorize(queue, "PUT,GET"), orElse)
 	}
 	return fmt.Errorf("sync queue %s: %w", queue, err)
 }

@@ -38,7 +38,7 @@ type share struct {
 
 // fits counts one more message for a remote queue, if the batch may hold it.
 func (s *session) fits(batch shares, address xmitq.Address, w *window) (bool, error) {
-	if w.size <= w.usual {
+	if _, hasDepth := s.target.(driver.Inquirer); w.size <= w.usual || !hasDepth {
 		return true, nil
 	}
 	its := batch[address]

@@ -171,12 +171,25 @@ func definitionsIn(file *conf.File) map[string]*definition {
 	for _, q := range file.RemoteQueues {
 		reach(q.Destination)
 	}
+	keys := keysIn(file)
 	for _, def := range definitions {
+		def.keys = keys
 		def.addresses = slices.SortedFunc(maps.Keys(def.named), func(a, b xmitq.Address) int {
 			return cmp.Or(strings.Compare(a.Queue, b.Queue), strings.Compare(a.QMgr, b.QMgr))
 		})
 	}
 	return definitions
+}
+
+func keysIn(file *conf.File) map[string]conf.Key {
+	keys := map[string]conf.Key{}
+	for name, q := range file.RoutedQueues {
+		keys[name] = q.Key
+	}
+	for name, alias := range file.Aliases {
+		keys[name] = keys[alias.Target]
+	}
+	return keys
 }
 
 // Destinations lists the remote queues that a file reaches through a transmission queue.

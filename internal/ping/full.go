@@ -43,6 +43,10 @@ func (p *Ping) Full(ctx context.Context) (failure error) {
 	if err != nil {
 		return err
 	}
+	if p.config().IsKafka() {
+		target.Close()
+		return (&chain{Ping: p, ctx: ctx}).rehearse()
+	}
 	r := &rehearsal{Ping: p, ctx: ctx, target: target.(*mqdriver.Conn), queue: p.syncQueue(target, true)}
 	defer context.AfterFunc(ctx, target.Cut)()
 	defer target.Close()

@@ -72,7 +72,7 @@ func (p *Ping) dial(ctx context.Context, config *conf.Channel, network client.Ne
 	server := remote.Server{Connection: &config.Connection, Meter: &link.Meter{Tap: p.Tap}}
 	err = dialer.Reach(server, func(to client.Options) error {
 		to.Guard = nil // nothing tries again, so there is no pause to tell of
-		target, err = channel.Drivers[config.Driver](ctx, config, to)
+		target, err = channel.Drivers[config.Driver](ctx, config, to, driver.Sender{Name: "ping." + p.Seed.String()})
 		if tried != nil {
 			tried(to.Address, target, err)
 		}
@@ -121,17 +121,21 @@ func (p *Ping) Routes(ctx context.Context) error {
 		if trier, is := target.(driver.Trier); is {
 			do("put to "+address.Queue+" and back out", func() error { return trier.Try(address, mq.PersistenceAsQDef) })
 		}
-		inquirer, _ := target.(driver.Inquirer)
+		inquirer, hasDepth := target.(driver.Inquirer)
 		if p.config().WatchRemote {
 			do("inquire on "+address.Queue, func() error {
 				_, err := inquirer.Inquire(address)
 				return err
 			})
-		} else if p.config().BatchesGrow() && err == nil {
+		} else if p.config().BatchesGrow() && hasDepth && err == nil {
 			p.Report("inquire on "+address.Queue, tryRoom(inquirer, address))
 		}
 	}
-	if name := p.config().SyncQueue; name != "" {
+	if name := p.config().SyncQueue; name != "" && p.config().IsKafka() {
+		chain := &chain{Ping: p, ctx: ctx}
+		do("commit a marker to "+name, chain.commitFirst)
+		do("read that back and remove it", chain.remove)
+	} else if name != "" {
 		id, queue := p.newID(), p.syncQueue(target, true)
 		do("open "+name, func() error { return p.open(queue) })
 		do("get from "+name, func() error { return marker.ExpectAbsent(queue, id) })

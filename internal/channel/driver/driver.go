@@ -3,6 +3,7 @@ package driver
 
 import (
 	"context"
+	"time"
 
 	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/internal/marker"
@@ -14,7 +15,16 @@ import (
 const MostOpen = 200
 
 // Dial connects to one address. ctx bounds only that.
-type Dial func(ctx context.Context, config *conf.Channel, to client.Options) (Conn, error)
+type Dial func(ctx context.Context, config *conf.Channel, to client.Options, from Sender) (Conn, error)
+
+// Sender is whom a connection delivers for.
+type Sender struct {
+	// Name is the same wherever and whenever one transmission queue of one store is drained.
+	// Kafka keeps markers under it, so it can never change.
+	Name string
+	// KeyOf returns the key of the queue that a message's origin names, if that has one.
+	KeyOf func(origin string) conf.Key
+}
 
 // Conn is one connection to a target. One goroutine uses it, though any may call Cut.
 // An error that holds a [Refusal] leaves it usable. Any other is the connection's fault, and ends it.
@@ -65,6 +75,11 @@ type Trier interface {
 // Inquirer can look at a destination.
 type Inquirer interface {
 	Inquire(to xmitq.Address) (FarEnd, error)
+}
+
+// Costly has a price for each unit of work, which its round trips do not show and larger batches spread.
+type Costly interface {
+	Overhead() time.Duration
 }
 
 // FarEnd is what an inquiry tells of a destination.

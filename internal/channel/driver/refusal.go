@@ -69,3 +69,6 @@ func RefusalIn(err error) Refusal {
 
 // IsRefusal reports whether err is a failure that leaves the connection usable.
 func IsRefusal(err error) bool { return RefusalIn(err).Fault != Connection }
+
+// ErrSyncQueue is a sync queue that an administrator has yet to define, or to give rights to.
+var ErrSyncQueue = errors.New("exactly once needs sync queue")

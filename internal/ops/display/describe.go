@@ -9,6 +9,7 @@ import (
 
 	"github.com/zmqdr/zmqdr/gateway"
 	"github.com/zmqdr/zmqdr/internal/channel"
+	"github.com/zmqdr/zmqdr/internal/channel/driver"
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/ops/command"
 	"github.com/zmqdr/zmqdr/internal/protocol/link"
@@ -97,7 +98,7 @@ func describeXmitq(c *channel.Channel) Xmitq {
 	status, def := c.Status(), c.Definition()
 	x := Xmitq{
 		Contents: contentsOf(c.Queue, 0), InDoubt: c.InDoubt(), Orphaned: def == nil, Suspended: c.Suspended(),
-		ChannelState: status.State, Problem: textOf(status.Problem), lacksSyncQueue: errors.Is(status.Problem, channel.ErrSyncQueue), Address: status.Address, QMgr: status.QMgr,
+		ChannelState: status.State, Problem: textOf(status.Problem), lacksSyncQueue: errors.Is(status.Problem, driver.ErrSyncQueue), Address: status.Address, QMgr: status.QMgr,
 		Messages: c.Messages.Load(), Batches: c.Batches.Load(), DeadLetters: c.DeadLetters.Load(), Traffic: trafficOf(c.Meter),
 	}
 	x.Warnings = append([]string{}, status.Warnings...)

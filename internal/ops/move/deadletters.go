@@ -148,7 +148,7 @@ func (o *Mover) revive(m *xmitq.Message) transfer.Fate {
 // routeBack prefers the target that refused the message, since the rest of its group is there.
 func (o *Mover) routeBack(q *routing.Queue, header *mq.DeadLetterHeader) *routing.Route {
 	for _, r := range q.Routes {
-		if r.RemoteQueue == header.Queue.String() && r.RemoteQMgr == header.QMgr.String() {
+		if mq.NameOf(r.RemoteQueue).String() == header.Queue.String() && r.RemoteQMgr == header.QMgr.String() {
 			return r
 		}
 	}

@@ -52,7 +52,7 @@ type receipt struct {
 }
 
 // Dial is a [driver.Dial].
-func Dial(ctx context.Context, config *conf.Channel, to client.Options) (driver.Conn, error) {
+func Dial(ctx context.Context, config *conf.Channel, to client.Options, _ driver.Sender) (driver.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, config.Timeout)
 	defer cancel()
 	socket, err := to.OpenSocket(ctx)

@@ -31,7 +31,7 @@ type handleKey struct {
 }
 
 // Dial is a [driver.Dial].
-func Dial(ctx context.Context, config *conf.Channel, to client.Options) (driver.Conn, error) {
+func Dial(ctx context.Context, config *conf.Channel, to client.Options, _ driver.Sender) (driver.Conn, error) {
 	conn, err := client.Dial(ctx, to)
 	if err != nil {
 		return nil, err
