@@ -2,6 +2,7 @@ package conf
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -83,6 +84,26 @@ func TestErrorsSayWhereAndWhatToWrite(t *testing.T) {
 		sample + strings.Repeat("# a long file\n", 4<<20/14+1): `limit of 4 MiB`,
 	} {
 		if _, err := Parse("f", []byte(text)); err == nil || !regexp.MustCompile(want).MatchString(err.Error()) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
+
+func TestAChannelsDriverDecidesItsNamesAndKeys(t *testing.T) {
+	kafka := strings.NewReplacer("svrconn: APP.SVRCONN", "driver: kafka", ", remote_qmgr: T1", "").Replace(sample)
+	topic := func(name string) string { return strings.Replace(kafka, "EVENTS", name, 1) }
+	for text, want := range map[string]string{
+		topic(strings.Repeat("a-b", 83)):            `^<nil>$`,
+		topic(strings.Repeat("a", 250)):             `f:5:\d+: .*not a topic's name`,
+		topic("a/b"):                                `not a topic's name`,
+		topic(".."):                                 `not a topic's name`,
+		edited("EVENTS", "a-b"):                     `f:5:\d+: .*MQ names use`,
+		edited("SYNC", "a-b"):                       `f:12:\d+: .*MQ names use`,
+		kafka + "      watch_remote: true\n":        `Kafka cannot honour`,
+		kafka + "      user: u\n":                   `SASL needs a password`,
+		kafka + "      kafka_sasl: scram-sha-256\n": `needs driver: kafka and a user`,
+	} {
+		if _, err := Parse("f", []byte(text)); !regexp.MustCompile(want).MatchString(fmt.Sprint(err)) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}

@@ -124,11 +124,12 @@ func ask[Answer any](c *conn, whom kmsg.Requestor, request func(context.Context,
 	return answer, err
 }
 
-// patiently tries again, up to a limit, after the errors that Kafka calls retriable.
+// patiently tries again, up to a limit, after [errStillOpen] and the errors that Kafka calls retriable.
 func (c *conn) patiently(limit time.Duration, try func() error) error {
 	for giveUp := time.Now().Add(limit); ; {
 		err := try()
-		if !kerr.IsRetriable(err) || time.Now().After(giveUp) {
+		passes := kerr.IsRetriable(err) || errors.Is(err, errStillOpen)
+		if !passes || time.Now().After(giveUp) {
 			return err
 		}
 		select {

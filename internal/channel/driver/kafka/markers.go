@@ -3,7 +3,6 @@ package kafka
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -29,9 +28,8 @@ func (c *conn) SyncQueue(name string, _ bool) marker.Queue {
 }
 
 var (
-	errAbsent = mq.NoMsgAvailable.Because("it is not the latest with its key")
-	// errStillOpen is retriable.
-	errStillOpen = fmt.Errorf("an earlier transaction has not ended: %w", kerr.ConcurrentTransactions)
+	errAbsent    = mq.NoMsgAvailable.Because("it is not the latest with its key")
+	errStillOpen = errors.New("an earlier transaction has not ended")
 )
 
 // Get reads before it fences, so that a stale copy of a store leaves its original alone.

@@ -131,8 +131,8 @@ func (c *conn) Open(to xmitq.Address) error {
 // so a small one keeps the topic small.
 var markerSettings = [][2]string{{"cleanup.policy", "compact"}, {"unclean.leader.election.enable", "false"}, {"segment.bytes", "16777216"}}
 
-// checkKeepsMarkers names the setting that could lose a marker, as it should be.
-func (s settings) checkKeepsMarkers() (mend string) {
+// mendForMarkers returns the change that a topic needs so as to lose no marker, if any.
+func (s settings) mendForMarkers() string {
 	switch {
 	case strings.Contains(s["cleanup.policy"], "delete") && (s.number("retention.ms") >= 0 || s.number("retention.bytes") >= 0):
 		return "cleanup.policy=compact"
@@ -161,7 +161,7 @@ func (c *conn) openSyncTopic() error {
 	if err != nil {
 		return c.markerError(err)
 	}
-	if mend := s.checkKeepsMarkers(); mend != "" {
+	if mend := s.mendForMarkers(); mend != "" {
 		return fmt.Errorf("%w %s: its settings could lose a marker; run kafka-configs.sh --bootstrap-server %s --alter --topic %s --add-config %s",
 			driver.ErrSyncQueue, name, c.identity.Address, name, mend)
 	}
