@@ -3,6 +3,7 @@ package rig
 import (
 	"crypto/sha256"
 	"embed"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -89,7 +90,10 @@ func cached(name string, fill func(dir string) *exec.Cmd) (string, error) {
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("prepare %s: %w\n%s", name, err, out)
 	}
-	return dir, os.Rename(staging, dir)
+	if err := os.Rename(staging, dir); !errors.Is(err, fs.ErrExist) { // another process may have made it meanwhile
+		return dir, err
+	}
+	return dir, nil
 }
 
 func (c Client) prepare() (classpath string, err error) {
