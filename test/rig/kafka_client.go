@@ -11,6 +11,7 @@ import (
 // Record is what Kafka's own consumer read.
 type Record struct {
 	Partition  int
+	Millis     int64 // its timestamp
 	Key, Value []byte
 	Headers    map[string][]byte
 }
@@ -83,6 +84,12 @@ func (c *kafkaClient) ReadUncommitted(t T, topic string) (records []Record) {
 func (c *kafkaClient) Produce(t T, topic string, keys ...string) {
 	t.Helper()
 	c.ask(t, nil, "produce", topic, keys)
+}
+
+// Abandon leaves a transaction open on each of a topic's partitions, until it times out.
+func (c *kafkaClient) Abandon(t T, topic string, timeout time.Duration) {
+	t.Helper()
+	c.ask(t, nil, "abandon", topic, timeout.Milliseconds())
 }
 
 // Leader returns the index of the broker that leads a topic's first partition.

@@ -31,6 +31,7 @@ type Routes struct {
 	Queue, Xmitq, Channel string // more keys for each, in flow style
 	NoSyncQueue           bool
 	DefaultSyncQueue      bool   // leaves the key out
+	Kafka                 string // keys of a channel. With them, RQ has a route through LAKE to the topic events too
 	Rest                  string // more sections
 }
 
@@ -45,6 +46,10 @@ func (r Routes) String() string {
 	for i, address := range r.Addresses {
 		routes = append(routes, fmt.Sprintf("{xmitq: X%d, remote_queue: EVENTS, remote_qmgr: T%[1]d}", i+1))
 		xmitqs = append(xmitqs, fmt.Sprintf("  X%d: {channel: {svrconn: %s, conname: %q%s}%s}\n", i+1, Channel, address, more(r.Channel), more(r.Xmitq)))
+	}
+	if r.Kafka != "" {
+		routes = append(routes, "{xmitq: LAKE, remote_queue: events}")
+		xmitqs = append(xmitqs, fmt.Sprintf("  LAKE: {channel: {driver: kafka, %s}%s}\n", r.Kafka, more(r.Xmitq)))
 	}
 	return fmt.Sprintf("routed_queues:\n  RQ: {routes: [%s]%s}\nxmitqs:\n%s%s\n", strings.Join(routes, ", "), more(r.Queue), strings.Join(xmitqs, ""), r.Rest)
 }

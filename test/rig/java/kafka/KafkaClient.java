@@ -28,7 +28,7 @@ import org.apache.kafka.common.serialization.StringSerializer;
 
 /** Kafka's own clients. A request is a JSON array on standard input, and its answer goes to descriptor 3. */
 class KafkaClient {
-    record Read(int partition, byte[] key, byte[] value, Map<String, byte[]> headers) {}
+    record Read(int partition, long millis, byte[] key, byte[] value, Map<String, byte[]> headers) {}
 
     record Answer(Object result, String failure) {}
 
@@ -54,6 +54,7 @@ class KafkaClient {
                 case "allow" -> allow(name, request.get(2).asText(), request.get(3).asText(), request.get(4));
                 case "read" -> read(name, request.get(2).asText());
                 case "produce" -> produce(name, request.get(2));
+                case "abandon" -> abandon(name, request.get(2).asInt());
                 case "leader" -> admin.describeTopics(List.of(name)).allTopicNames().get().get(name).partitions().get(0).leader().id();
                 case "coordinators" -> coordinators();
                 default -> throw new IllegalArgumentException("no such request");
@@ -97,7 +98,7 @@ class KafkaClient {
                 for (var record : consumer.poll(Duration.ofMillis(20))) {
                     Map<String, byte[]> headers = new HashMap<>();
                     record.headers().forEach(header -> headers.put(header.key(), header.value()));
-                    records.add(new Read(record.partition(), record.key(), record.value(), headers));
+                    records.add(new Read(record.partition(), record.timestamp(), record.key(), record.value(), headers));
                 }
             }
         }
@@ -110,6 +111,18 @@ class KafkaClient {
                 producer.send(new ProducerRecord<>(topic, key.asText(), "")).get();
             }
         }
+        return null;
+    }
+
+    /** A close with no time to wait leaves the transaction open. */
+    static Void abandon(String topic, int millis) {
+        Map<String, Object> config = Map.of("bootstrap.servers", servers, "transactional.id", "abandoned", "transaction.timeout.ms", millis, "retry.backoff.ms", 20);
+        var producer = new KafkaProducer<>(config, new StringSerializer(), new StringSerializer());
+        producer.initTransactions();
+        producer.beginTransaction();
+        producer.partitionsFor(topic).forEach(p -> producer.send(new ProducerRecord<>(topic, p.partition(), "abandoned", "")));
+        producer.flush();
+        producer.close(Duration.ZERO);
         return null;
     }
 
