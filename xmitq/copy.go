@@ -11,7 +11,19 @@ import (
 // foreignBinding keeps a store's binding ids in their order, and apart from ours and from any third
 // store's.
 func foreignBinding(id uint64, from *Store) uint64 {
-	return format.ForeignBit | id&format.KeySlotBit | (id+uint64(seam.Checksum(0, []byte(from.ID())))<<29)%format.KeySlotBit
+	return format.ForeignBit | id&format.KeySlotBit | (id+uint64(seam.Checksum(0, []byte(from.ID())))<<lastingBits)%format.KeySlotBit
+}
+
+// lastingBits is how many low bits of a binding's id [foreignBinding] leaves alone.
+const lastingBits = 29
+
+// LastingPart returns the part of a [Message.Binding] that stays the same in any store that takes
+// the message over. Other bindings may have it too. Kafka's partitions go by it, so it can never change.
+func LastingPart(binding uint64) uint32 {
+	if slot, is := KeySlotOf(binding); is {
+		return uint32(slot)
+	}
+	return uint32(binding % (1 << lastingBits))
 }
 
 // Copy adds a message to a queue, of this store or another, keeping its arrival time, binding and ticket.

@@ -75,7 +75,7 @@ func WithMarkers(store *xmitq.Store) (names []string) {
 // places is [markers.places] by today's definition. Without a note of its own, a place is MQ's.
 func (c *Channel) places(config *conf.Channel) (all []place, latest place) {
 	way := connectionOf(config)
-	if config.SyncQueue == "" {
+	if config.IsAMQP() {
 		way.Driver = ""
 	}
 	return c.markers.places(way)

@@ -1,6 +1,9 @@
 package convert
 
 import (
+	"slices"
+	"unicode/utf8"
+
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
@@ -103,4 +106,13 @@ func TextOf(d *mq.Descriptor, b []byte) string {
 		}
 	}
 	return string(b)
+}
+
+// asciiBased are the common character sets in which 7-bit text is also UTF-8.
+var asciiBased = []int32{367, 437, 819, 850, 923, 1252, 5348}
+
+// IsUTF8 reports whether text in a character set is valid UTF-8 as it stands.
+func IsUTF8(text []byte, ccsid int32) bool {
+	return ccsid == mq.CCSIDUTF8 && utf8.Valid(text) ||
+		slices.Contains(asciiBased, ccsid) && !slices.ContainsFunc(text, func(b byte) bool { return b >= utf8.RuneSelf })
 }

@@ -1,13 +1,10 @@
 package amqp
 
 import (
-	"bytes"
 	"fmt"
 	"math"
-	"slices"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/Azure/go-amqp"
 
@@ -15,9 +12,6 @@ import (
 	"github.com/zmqdr/zmqdr/internal/mq/convert"
 	"github.com/zmqdr/zmqdr/internal/mq/rfh2"
 )
-
-// asciiBased are the common character sets in which 7-bit text is also UTF-8.
-var asciiBased = []int32{367, 437, 819, 850, 923, 1252, 5348}
 
 // dialect is what differs between brokers.
 type dialect struct{ rabbit, textAsData bool }
@@ -77,7 +71,7 @@ func setExpiry(m *amqp.Message, expiry int32) {
 // setBody takes the kind of JMS message, if it is one.
 func (broker dialect) setBody(m *amqp.Message, d *mq.Descriptor, jmsKind any, payload []byte) error {
 	format := mq.Trim(d.Format[:])
-	switch isText := format == mq.FormatString && isUTF8(payload, d.CCSID); {
+	switch isText := format == mq.FormatString && convert.IsUTF8(payload, d.CCSID); {
 	case jmsKind == "jms_map", jmsKind == "jms_stream":
 		return setElements(m, strings.TrimPrefix(jmsKind.(string), "jms_"), convert.TextOf(d, payload))
 	case isText && broker.textAsData:
@@ -110,11 +104,6 @@ func setElements(m *amqp.Message, kind, body string) error {
 		m.Sequence, m.Annotations[jmsType] = [][]any{values}, streamMessage
 	}
 	return nil
-}
-
-func isUTF8(text []byte, ccsid int32) bool {
-	return ccsid == mq.CCSIDUTF8 && utf8.Valid(text) ||
-		slices.Contains(asciiBased, ccsid) && !bytes.ContainsFunc(text, func(r rune) bool { return r >= utf8.RuneSelf })
 }
 
 func propertiesOf(d *mq.Descriptor, header rfh2.Properties, address string) *amqp.MessageProperties {

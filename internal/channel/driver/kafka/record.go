@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"hash/crc32"
 	"io"
 	"maps"
 	"math"
@@ -35,20 +34,17 @@ func (c *conn) recordOf(m *xmitq.Message) (*kgo.Record, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.Topic, r.Partition = m.Address.Queue, spread(m, c.units)
+	r.Topic, r.Partition = m.Address.Queue, spread(m.Binding, c.units)
 	return r, nil
 }
 
 // spread returns a number that is the same for the keyless messages which must stay in order.
-func spread(m *xmitq.Message, batch int32) int32 {
-	switch {
-	case m.ByKey: // its slot's binding changes whenever the slot has been empty
-		return int32(crc32.ChecksumIEEE([]byte(routing.Opened(m.Origin))) & math.MaxInt32)
-	case m.Binding != 0:
-		const goldenRatio = 0x9E3779B97F4A7C15
-		return int32(m.Binding * goldenRatio >> 33)
+func spread(binding uint64, batch int32) int32 {
+	if binding == 0 {
+		return batch & math.MaxInt32
 	}
-	return batch & math.MaxInt32
+	const goldenRatio = 0x9E3779B97F4A7C15 // mixes ids that come in steps
+	return int32(uint64(xmitq.LastingPart(binding)) * goldenRatio >> 33)
 }
 
 // firstPartition, as a record's Partition, sends it there whatever its key.
@@ -178,7 +174,11 @@ func setValue(r *kgo.Record, d *mq.Descriptor, jmsKind any, data []byte) (err er
 }
 
 func asUTF8(d *mq.Descriptor, text []byte) ([]byte, error) {
-	if d.CCSID == mq.CCSIDUTF8 || len(text) == 0 {
+	const surrogate = 0xED // IBM's Java client writes some characters as a pair of those
+	if d.CCSID == mq.CCSIDUTF8 && bytes.IndexByte(text, surrogate) >= 0 {
+		return []byte(mq.FromJava(string(text))), nil
+	}
+	if len(text) == 0 || convert.IsUTF8(text, d.CCSID) {
 		return text, nil
 	}
 	open := func() io.ReadCloser { return io.NopCloser(bytes.NewReader(text)) }

@@ -11,7 +11,6 @@ import (
 	"github.com/zmqdr/zmqdr/conf"
 	"github.com/zmqdr/zmqdr/internal/channel/driver"
 	"github.com/zmqdr/zmqdr/internal/mq"
-	"github.com/zmqdr/zmqdr/xmitq"
 )
 
 // message is data behind an MQRFH2, if it has folders.
@@ -68,6 +67,8 @@ func TestAMessageBecomesARecord(t *testing.T) {
 			message{"MQSTR", 37, "\xC1", []string{`<usr><n dt="i4">42</n><traceparent>` + trace + `</traceparent><tracestate>a=b</tracestate></usr>`}}, "n",
 			map[string]string{"KEY": "42", "VALUE": "A", "content-type": text, "n": "42", "traceparent": trace, "tracestate": "a=b"},
 		},
+		"Java's surrogates":       {message{"MQSTR", 1208, "\xED\xA0\xBD\xED\xB8\x80", nil}, "", map[string]string{"VALUE": "\U0001F600", "content-type": text}},
+		"Latin-1":                 {message{"MQSTR", 819, "a\xE9", nil}, "", map[string]string{"VALUE": "aé", "content-type": text}},
 		"bytes without their key": {message{"", 819, "\xFF\x00", nil}, "pnr", map[string]string{"VALUE": "\xFF\x00"}},
 		"nothing":                 {message{"", 819, "", nil}, "", map[string]string{"VALUE": ""}},
 		"another format": {
@@ -148,17 +149,16 @@ func TestAKeyGoesWhereJavaPutsIt(t *testing.T) {
 func TestKeylessMessagesSpreadUnlessTheyHaveAnOrder(t *testing.T) {
 	const partitions = 4
 	for name, c := range map[string]struct {
-		nth  func(n uint64) xmitq.Message
+		nth  func(n uint64) uint64
 		want int
 	}{
-		"one binding":   {func(uint64) xmitq.Message { return xmitq.Message{Binding: 7} }, 1},
-		"lacking a key": {func(n uint64) xmitq.Message { return xmitq.Message{Binding: n + 1, ByKey: true, Origin: "Q"} }, 1},
-		"many bindings": {func(n uint64) xmitq.Message { return xmitq.Message{Binding: (n + 1) * partitions} }, partitions},
-		"unbound":       {func(uint64) xmitq.Message { return xmitq.Message{} }, partitions},
+		"one binding":   {func(uint64) uint64 { return 7 }, 1},
+		"many bindings": {func(n uint64) uint64 { return (n + 1) * partitions }, partitions},
+		"unbound":       {func(uint64) uint64 { return 0 }, partitions},
 	} {
 		used := map[int]bool{}
 		for n := range uint64(100) {
-			used[place(&kgo.Record{Partition: spread(new(c.nth(n)), int32(n))}, partitions)] = true
+			used[place(&kgo.Record{Partition: spread(c.nth(n), int32(n))}, partitions)] = true
 		}
 		if len(used) != c.want {
 			t.Errorf("%s: used %d partitions, want %d", name, len(used), c.want)

@@ -120,7 +120,11 @@ func (c *conn) Open(to xmitq.Address) error {
 	if to.Queue == c.config.SyncQueue { // a reply's address can name any topic
 		return classed(to.Queue, fmt.Errorf("it is for markers: %w", kerr.InvalidTopicException))
 	}
-	if _, err := c.inspect(to.Queue); err != nil {
+	_, err := c.inspect(to.Queue)
+	if errors.Is(err, kerr.UnknownTopicOrPartition) {
+		err = fmt.Errorf("%w Create it, or correct its name", err) // Kafka's texts end in a full stop
+	}
+	if err != nil {
 		return classed(to.Queue, err)
 	}
 	c.open[to.Queue] = true
