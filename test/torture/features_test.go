@@ -70,6 +70,13 @@ var features = []feature{
 	{name: "dropped-puts", percent: 35, lasting: []fault{(*run).dropPuts}},
 	{name: "quiescing", percent: 35, lasting: []fault{(*run).quiesceTargets}},
 	{name: "full-target", percent: 35, lasting: []fault{(*run).fillTargets}},
+
+	// A real Kafka, which refuses no single message of these.
+	{name: "kafka", percent: 25, without: "refusals", setUp: (*run).addKafka},
+	{name: "break-kafka", percent: 100, needs: "kafka", lasting: []fault{(*run).breakTransaction, (*run).leaveInDoubt, (*run).breakSettling}},
+	{name: "hidden-marker", percent: 60, needs: "kafka", lasting: []fault{(*run).hideMarker}},
+	{name: "kill-leader", percent: 50, needs: "kafka", lasting: []fault{(*run).killLeader}},
+	{name: "kill-coordinator", percent: 30, needs: "kafka", lasting: []fault{(*run).killCoordinator}},
 }
 
 // isFeature catches a misspelt name. It is filled late, since the table's faults use it.
@@ -92,6 +99,11 @@ func (d draw) has(name string) bool {
 }
 
 func (d draw) String() string { return strings.Join(d, ",") }
+
+// without leaves out a feature, and those that need it.
+func (d draw) without(name string) draw {
+	return drawWhere(func(f feature) bool { return f.name != name && d.has(f.name) })
+}
 
 // drawOf gives each feature dice of its own, so that a new row changes no seed's other features.
 func drawOf(seed uint64) draw {

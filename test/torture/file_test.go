@@ -2,6 +2,7 @@ package torture
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -25,6 +26,7 @@ type file struct {
 	targets []string // addresses
 	home    string
 	source  string
+	kafka   string
 
 	edition      int
 	withoutRoute int // from 1. Its transmission queue stays
@@ -54,7 +56,11 @@ func (f file) String() string {
 	}
 	b.WriteString("xmitqs:\n")
 	for i, address := range f.targets {
-		fmt.Fprintf(&b, "  X%d: {max_depth: %d, channel: {svrconn: %s, conname: %q, timeout: 1s}}\n", i+1, depth, rig.Channel, address)
+		channel := fmt.Sprintf("svrconn: %s, conname: %q, timeout: 1s", rig.Channel, address)
+		if f.isTopic(i) {
+			channel = fmt.Sprintf("driver: kafka, conname: %q, timeout: 3s", f.kafka)
+		}
+		fmt.Fprintf(&b, "  X%d: {max_depth: %d, channel: {%s}}\n", i+1, depth, channel)
 	}
 	fmt.Fprintf(&b, "local_queues: {%s: }\n", localQueue)
 	if f.has("home") {
@@ -70,6 +76,10 @@ func (f file) String() string {
 	return b.String()
 }
 
+func (f file) isTopic(target int) bool {
+	return f.has("kafka") && slices.Contains(topics, fmt.Sprint("T", target+1))
+}
+
 // routes sends, with `when`, the first two regions to T1 or T2 and the last to T3.
 func (f file) routes() string {
 	whens := []string{"Root.MQMD.ReplyToQ = 'EU'", "Root.MQMD.ReplyToQ IN ('EU', 'UK')"}
@@ -79,6 +89,9 @@ func (f file) routes() string {
 	var routes []string
 	for i := range f.targets {
 		route := fmt.Sprintf("xmitq: X%d, remote_queue: %s, remote_qmgr: T%[1]d", i+1, remoteQueue)
+		if f.isTopic(i) {
+			route = fmt.Sprintf("xmitq: X%d, remote_queue: T%[1]d", i+1)
+		}
 		if f.has("when") && i < len(whens) {
 			route += fmt.Sprintf(", when: %q", whens[i])
 		}

@@ -35,6 +35,7 @@ type run struct {
 	home     *remote
 	source   *remote
 	database *database
+	kafka    *rig.Kafka
 
 	brief, lasting []fault
 	struck         []string
@@ -244,6 +245,9 @@ func (r *run) collect() (all []arrival) {
 	for _, target := range r.targets {
 		all = append(all, r.read(target.Node, remoteQueue, target.Name)...)
 	}
+	if r.kafka != nil {
+		all = append(all, r.readTopics()...)
+	}
 	if r.home != nil {
 		all = append(all, r.read(r.home.Node, homeQueue, homeQueue)...)
 	}
@@ -312,6 +316,10 @@ func (r *run) awaitNoLeak(atRest resources) {
 	if r.has("intake") { // which may not have connected when the gateway was first at rest
 		most.goroutines += 2
 		most.descriptors++
+	}
+	if r.has("kafka") { // whose client connects to a broker for each kind of request, when it first needs to
+		most.goroutines += 20 * *brokers
+		most.descriptors += 8 * *brokers
 	}
 	r.await(fmt.Sprintf("the gateway to hold no more than %+v", most), func() bool {
 		held := r.resources()

@@ -21,6 +21,7 @@ var (
 	replay    = flag.Uint64("seed", 0, "run only this seed")
 	chosen    = flag.String("features", "", "use these features, with commas between, whatever the seed draws")
 	faults    = flag.Int("faults", 0, "the least that a run applies; each of its faults strikes once in any case")
+	brokers   = flag.Int("brokers", 1, "in a draw with Kafka")
 	shrinking = flag.Bool("shrink", false, "after a failure, drop each feature that it recurs without")
 )
 
@@ -60,6 +61,9 @@ func named(list string) draw {
 func TestDraws(t *testing.T) {
 	for _, seed := range seeds() {
 		d := drawOf(seed)
+		if !*slow && *draws == 0 && *replay == 0 { // the usual run has no time for a broker
+			d = d.without("kafka")
+		}
 		if *chosen != "" {
 			d = named(*chosen)
 		}
@@ -83,7 +87,7 @@ func passes(t *testing.T, name string, seed uint64, d draw) bool {
 // shrink tries each feature's absence once, so a failure that depends on timing keeps too many.
 func shrink(t *testing.T, seed uint64, failing draw) draw {
 	for _, name := range slices.Backward(failing) {
-		fewer := drawWhere(func(f feature) bool { return f.name != name && failing.has(f.name) })
+		fewer := failing.without(name)
 		if !passes(t, "without "+name, seed, fewer) {
 			failing = fewer
 		}
@@ -116,6 +120,7 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 		plant.OvertakingKey:   {"bind-key,suspend", 6, disordered},
 		plant.NoBarriers:      {"bind-key,pool,reconnecting,kill-target,edit-key", 4, disordered},
 		plant.SkippedMarker:   {"bind-open,intake", 12, lost},
+		plant.StableMarker:    {"bind-put,kafka,hidden-marker", 3, doubled},
 		plant.ForgottenBranch: {"bind-put,xa", 2, lost},
 	} {
 		t.Run(string(bug), func(t *testing.T) {
