@@ -45,6 +45,7 @@ var scenarios = []struct {
 	{"choices", choices}, {"barriers", barriers}, {"encryption", encryption}, {"login-flood", loginFlood}, {"replicated", replicated}, {"pool-footprint", poolFootprint},
 	{"pool-writes", poolWrites}, {"pool-failover", poolFailover},
 	{"intake-rate", intakeRate}, {"intake-trips", intakeTrips}, {"intake-large", intakeLarge}, {"intake-backlog", intakeBacklog},
+	{"kafka-backlog", kafkaBacklog}, {"kafka-down", kafkaDown},
 }
 
 func main() {
