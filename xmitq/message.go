@@ -21,9 +21,9 @@ type Message struct {
 	Arrived    time.Time
 	Binding    uint64 // the id of its [Binding], or 0
 	// Opens is true for a binding's first message, unless a later one may have been sent before it.
-	Opens bool
-	ByKey bool // it was put to a queue with bind: key
-	Held  bool // it was behind a barrier when its queue's sender last looked
+	Opens   bool
+	KeyName string // the routing file's key when it was put, if that chose its slot
+	Held    bool   // it was behind a barrier when its queue's sender last looked
 
 	queue    *Queue
 	ref      format.Ref

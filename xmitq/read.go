@@ -134,11 +134,14 @@ func (q *Queue) fetch(r format.Ref) (m *Message, pageBlob uint64, err error) {
 func (p *page) message(index int, s format.Cell) *Message {
 	l, r := p.lane, p.ref(index)
 	first := s.First != (p.Flipped>>index&1 != 0)
-	byKey := format.IsOwnKeySlot(s.Binding) && l.queue.store.Slots.classes.Class(classOf(s.Binding)).Name.Key != ""
+	var keyName string
+	if format.IsOwnKeySlot(s.Binding) {
+		keyName = l.queue.store.Slots.classes.Class(classOf(s.Binding)).Name.Key
+	}
 	return &Message{
 		Address: l.key.Address, Arrived: time.UnixMilli(int64(s.Arrived)), Binding: s.Binding,
 		Opens: first && !l.queue.sent.MayHaveOvertaken(s.Binding, l.key.Priority),
 		queue: l.queue, ref: r, record: s.Record, body: p.Body(index), tag: s.Tag, backouts: l.backouts[r.Seq],
-		place: p.Place(index), ByKey: byKey, Held: p.held>>index&1 != 0,
+		place: p.Place(index), KeyName: keyName, Held: p.held>>index&1 != 0,
 	}
 }

@@ -27,7 +27,7 @@ type edits struct {
 // goesOn is true of a message that may lack the properties by which its group was routed.
 func goesOn(m *xmitq.Message) bool {
 	d := &m.Descriptor
-	return d.Offset > 0 || d.MsgFlags&mq.FlagInGroup != 0 && d.MsgSeqNumber > 1 && m.Binding != 0 && !m.ByKey
+	return d.Offset > 0 || d.MsgFlags&mq.FlagInGroup != 0 && d.MsgSeqNumber > 1 && m.Binding != 0 && m.KeyName == ""
 }
 
 // survey reads a queue, and once more if an edit bears on it. A binding keeps its origin if its

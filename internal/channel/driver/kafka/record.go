@@ -30,7 +30,11 @@ func (c *conn) recordOf(m *xmitq.Message) (*kgo.Record, error) {
 	if _, err := io.ReadFull(stored, body); err != nil {
 		return nil, err
 	}
-	r, err := record(m.Descriptor, body, c.from.KeyOf(m.Origin), c.config.Properties != "none")
+	key := conf.Key(m.KeyName)
+	if key == "" { // a dead letter that is retried has no slot
+		key = c.from.KeyOf(m.Origin)
+	}
+	r, err := record(m.Descriptor, body, key, c.config.Properties != "none")
 	if err != nil {
 		return nil, err
 	}
