@@ -40,6 +40,7 @@ func (f *File) check(d *strict.Decoder) {
 	}
 	for _, name := range names(f.RoutedQueues) {
 		c.routedQueue("routed_queues."+name, f.RoutedQueues[name])
+		c.copies(name, f.RoutedQueues[name])
 	}
 	for _, name := range names(f.RemoteQueues) {
 		c.destination("remote_queues."+name, f.RemoteQueues[name].Destination)

@@ -44,6 +44,7 @@ type RoutedQueue struct {
 	Attributes
 	Routes        []Route       `key:"routes" doc:"Where its messages can go. Required, except with discover."`
 	Discover      *Discovery    `key:"discover" doc:"Take routes from a client channel definition table, or from DNS."`
+	CopyTo        []Copy        `key:"copy_to" doc:"Other queues of this file that get a copy of each put, in the same unit of work. A name alone stands for {queue: NAME}."`
 	Bind          Bind          `key:"bind" default:"open" oneof:"open put group commit key" doc:"How long a choice of route holds. With key, the messages of each key go one way, in order."`
 	Key           Key           `key:"key" doc:"With bind: key, a property or a field as a selector names it, or bytes of the data, as body[4:10]."`
 	WithoutKey    string        `key:"without_key" default:"together" oneof:"together spread" doc:"With bind: key, whether the messages that lack it go one way, in order, or are each routed alone."`

@@ -38,6 +38,11 @@ func schemaOf(t reflect.Type, tag reflect.StructTag) object {
 	case t.Kind() == reflect.Pointer:
 		return schemaOf(t.Elem(), tag)
 	case t.Kind() == reflect.Struct:
+		for _, f := range strict.Fields(t) {
+			if _, alone := f.Tag.Lookup("alone"); alone {
+				return object{"anyOf": []any{schemaOfStruct(t), schemaOf(f.Type, f.Tag)}}
+			}
+		}
 		return schemaOfStruct(t)
 	case t.Kind() == reflect.Map:
 		return object{"type": []string{"object", "null"}, "propertyNames": name, "additionalProperties": schemaOf(t.Elem(), "")}

@@ -34,6 +34,7 @@ type Queue struct {
 	Fixed    bool
 	Hidden   bool // by a fixed remote queue
 	Routes   []*Route
+	Copies   []*Copy
 	rotation *rotation
 
 	conditions *conditions // or nil
@@ -72,11 +73,15 @@ func (r *Route) UseCount() int64 { return r.uses.Load() }
 // Count adds committed messages to the use count.
 func (r *Route) Count(messages int) { r.uses.Add(int64(messages)) }
 
-// Reset sets the use counts of the queue's routes to zero.
+// Reset sets the use counts of the queue's routes, and the counts of its copies, to zero.
 func (q *Queue) Reset() {
 	q.rotation.keys.reset()
 	for _, r := range q.Routes {
 		r.uses.Store(0)
+	}
+	for _, c := range q.Copies {
+		c.Made.Store(0)
+		c.Skipped.Store(0)
 	}
 }
 
@@ -112,6 +117,7 @@ func (t *Table) add(key queueKey, def *conf.RoutedQueue, previous *Table) *Queue
 	old := cmp.Or(previous.queues[key], &Queue{rotation: &rotation{}})
 	q := &Queue{RoutedQueue: def, Name: key.name, Fixed: key.fixed, rotation: old.rotation, conditions: conditionsOf(Whens(def.Routes)), key: keyNamed(def.Key)}
 	q.former = q.formerOf(old)
+	q.Copies = copiesOf(def.CopyTo, old.Copies)
 	if old.key != q.key {
 		q.rotation.keys.reset()
 	}
@@ -145,6 +151,7 @@ func (t *Table) addQMgrPaths(previous *Table) {
 			key := queueKey{name: q.Name, qmgr: r.RemoteQMgr}
 			if t.queues[key] == nil {
 				t.queues[key] = q.withoutRoutes() // the application has chosen, so no when applies
+				t.queues[key].Copies = q.Copies
 			}
 			t.queues[key].Routes = append(t.queues[key].Routes, r)
 		}

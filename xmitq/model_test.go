@@ -124,6 +124,19 @@ func (m *machine) Put(t *rapid.T) {
 	}
 }
 
+// PutWithCopy gives two messages one body, which must last as long as either.
+func (m *machine) PutWithCopy(t *rapid.T) {
+	unit, size := anyUnit.Draw(t, "unit"), rapid.SampledFrom([]int{0, 900, 300_000}).Draw(t, "size")
+	m.lastID++
+	var puts []*Put
+	for _, queue := range []string{"A", "B"} {
+		puts = append(puts, newPut(Target{Queue: m.store.Queue(queue)}, m.lastID, size, 0))
+		m.pending[unit] = append(m.pending[unit], &modelled{m.lastID, queue, 0, free})
+	}
+	_, err := m.units[unit].PutEach(puts)
+	must(t, err)
+}
+
 func (m *machine) Take(t *rapid.T) {
 	unit := anyUnit.Draw(t, "unit")
 	m.take(t, m.units[unit], anyQueue.Draw(t, "queue"), unit, func(*Message, *modelled) {})

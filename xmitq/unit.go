@@ -1,6 +1,7 @@
 package xmitq
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"io"
@@ -141,27 +142,65 @@ func (u *Unit) Len() int { return u.added + len(u.taken) }
 
 // Put adds a message, reading its body. On an error the unit is as it was.
 func (u *Unit) Put(p *Put) error {
+	_, err := u.PutEach([]*Put{p})
+	return err
+}
+
+// PutEach adds messages that all have the first one's body, which is stored once if it is large.
+// On an error the unit is as it was. With [ErrFull], the body is still unread, and refused is the
+// index of the message that had no room.
+func (u *Unit) PutEach(puts []*Put) (refused int, err error) {
+	first := puts[0]
 	// A unit that takes as much as it puts, as for a dead letter, may go on for a while on a disk
 	// that is full.
-	replacement := len(u.taken) > 0 && p.Size <= u.credit
+	replacement := len(u.taken) > 0 && first.Size*len(puts) <= u.credit
 	if err := u.store.room.await(replacement); err != nil {
-		return err
+		return 0, err
 	}
 	if err := u.makeRoom(); err != nil {
-		return err
+		return 0, err
 	}
-	q := p.To.Queue
-	depth := q.depth.Add(1)
-	if p.MaxDepth > 0 && depth > int64(p.MaxDepth) {
-		q.depth.Add(-1)
-		return fmt.Errorf("%w: %s holds its max_depth of %d messages", ErrFull, q.name, p.MaxDepth)
+	if refused, err := reserveDepth(puts); err != nil {
+		return refused, err
 	}
-	u.descriptor = p.stored()
-	record, body, err := u.encode(p, replacement)
+	record, body, err := u.encode(first, replacement)
 	if err != nil {
-		q.depth.Add(-1)
-		return err
+		releaseDepth(puts)
+		return 0, err
 	}
+	u.addEncoded(first, record, body)
+	for _, p := range puts[1:] {
+		u.addEncoded(p, u.encodeAgain(p, record, body), body)
+	}
+	if first.Arrives && first.Descriptor.Report&mq.ReportArrival != 0 {
+		m := &Message{queue: first.To.Queue, record: record, body: body}
+		m.decode()
+		u.Report(m, mq.FeedbackArrival)
+	}
+	return 0, nil
+}
+
+// reserveDepth counts every message on its queue, or none.
+func reserveDepth(puts []*Put) (refused int, err error) {
+	for i, p := range puts {
+		q := p.To.Queue
+		depth := q.depth.Add(1)
+		if p.MaxDepth > 0 && depth > int64(p.MaxDepth) {
+			releaseDepth(puts[:i+1])
+			return i, fmt.Errorf("%w: %s holds its max_depth of %d messages", ErrFull, q.name, p.MaxDepth)
+		}
+	}
+	return 0, nil
+}
+
+func releaseDepth(puts []*Put) {
+	for _, p := range puts {
+		p.To.Queue.depth.Add(-1)
+	}
+}
+
+// addEncoded adds the message that was encoded last, whose descriptor the unit still has.
+func (u *Unit) addEncoded(p *Put, record []byte, body uint64) {
 	pending := pendingPut{
 		to: p.To, origin: p.Origin, priority: lanePriority(u.descriptor.Priority), persistent: u.descriptor.Persistence == mq.Persistent,
 		cell: format.Cell{Tag: format.Tag{Arrived: uint64(time.Now().UnixMilli())}, Place: format.Place{Class: p.Class}, Record: record}, body: body,
@@ -174,12 +213,6 @@ func (u *Unit) Put(p *Put) error {
 	u.added++
 	u.credit -= p.Size
 	u.behind = max(u.behind, p.Behind)
-	if p.Arrives && p.Descriptor.Report&mq.ReportArrival != 0 {
-		m := &Message{queue: q, record: record, body: body}
-		m.decode()
-		u.Report(m, mq.FeedbackArrival)
-	}
-	return nil
 }
 
 // stored returns the descriptor as it is kept. p is left alone, so that a caller can use it again.
@@ -204,9 +237,26 @@ func (u *Unit) encode(p *Put, replacement bool) (record []byte, body uint64, err
 			return nil, 0, err
 		}
 	}
-	u.head = format.RecordHead{Descriptor: &u.descriptor, Origin: p.Origin, Size: uint64(p.Size)}
-	record, err = u.head.NewRecord(p.Body, inline)
+	record, err = u.newRecord(p, p.Body, inline)
 	return record, body, err
+}
+
+// encodeAgain returns p's record, with the body of an earlier one. A large body gains a holder.
+func (u *Unit) encodeAgain(p *Put, earlier []byte, body uint64) []byte {
+	var inline []byte
+	if body == 0 {
+		inline = earlier[len(earlier)-p.Size:]
+	} else {
+		u.store.blobs.Hold(body)
+	}
+	record, _ := u.newRecord(p, bytes.NewReader(inline), len(inline)) // memory is always readable
+	return record
+}
+
+func (u *Unit) newRecord(p *Put, body io.Reader, inline int) ([]byte, error) {
+	u.descriptor = p.stored()
+	u.head = format.RecordHead{Descriptor: &u.descriptor, Origin: p.Origin, Size: uint64(p.Size)}
+	return u.head.NewRecord(body, inline)
 }
 
 func (s *Store) writeBody(r io.Reader, size int, replacement bool) (uint64, error) {

@@ -191,6 +191,9 @@ func (v view) writeQueue(w io.Writer, kind string, q display.Queue, before map[c
 	if k := q.WithoutKey; k != nil && k.Messages > 0 {
 		fmt.Fprintf(w, "Put without the key: %d, %s\n", k.Messages, either(k.Spread, "spread", "kept in one slot"))
 	}
+	for _, c := range q.Copies {
+		table.Paragraph(w, "", describeCopy(c))
+	}
 	if d := q.Discovery; d != nil {
 		table.Paragraph(w, "", fmt.Sprintf("Discovered from %s: %s", d.Source, command.Counted(d.Members, "member"))+either(d.Problem == "", "", ", as last known. The latest look failed: "+d.Problem))
 	}
@@ -331,4 +334,12 @@ func age(seconds float64) string {
 		return "-"
 	}
 	return time.Duration(seconds * float64(time.Second)).Round(time.Second).String()
+}
+
+func describeCopy(c display.Copy) string {
+	text := fmt.Sprintf("Copied to %s%s: %d", c.Queue, either(c.When == "", "", " when "+c.When), c.Messages)
+	if c.Skipped > 0 {
+		text += fmt.Sprintf(", and %d skipped. The latest: %s", c.Skipped, c.WhySkipped)
+	}
+	return text
 }

@@ -39,6 +39,15 @@ func showExplanation(w io.Writer, what string, e *display.Explanation) {
 	}
 	routes.Note(e.Note)
 	routes.Write(w)
+	if len(e.Copies) == 0 {
+		return
+	}
+	copies := table.New("FROM", "COPY TO", "COPIED", "WHEN FULL", "WHEN")
+	for _, c := range e.Copies {
+		copies.Row(c.From, c.Queue, either(c.Copied, "yes", "no"), c.WhenFull, c.When)
+	}
+	fmt.Fprintln(w)
+	copies.Write(w)
 }
 
 func browseCommand() *cobra.Command {

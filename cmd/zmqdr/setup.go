@@ -34,6 +34,11 @@ func checkCommand() *cobra.Command {
 			showNotes(cmd, file)
 			fmt.Fprintf(cmd.OutOrStdout(), "ok: %d routed, %d remote, %d transmission and %d local queues\n",
 				len(file.RoutedQueues), len(file.RemoteQueues), len(file.Xmitqs), len(file.LocalQueues))
+			for _, name := range slices.Sorted(maps.Keys(file.RoutedQueues)) {
+				for _, entry := range file.RoutedQueues[name].CopyTo {
+					table.Paragraph(cmd.OutOrStdout(), "", fmt.Sprintf("%s is copied to %s", name, entry))
+				}
+			}
 			for _, name := range slices.Sorted(maps.Keys(file.Intakes)) {
 				table.Paragraph(cmd.OutOrStdout(), "", describeIntake(name, file.Intakes[name]))
 			}

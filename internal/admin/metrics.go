@@ -101,6 +101,7 @@ func (display collector) Collect(out chan<- prometheus.Metric) {
 	}
 	for _, q := range d.Queues {
 		e.with("queue", q.Name).with("kind", "routed").routes(q)
+		e.with("queue", q.Name).copies(q)
 	}
 	for _, q := range d.RemoteQueues {
 		e.with("queue", q.Name).with("kind", "remote").routes(q)
@@ -126,6 +127,14 @@ func (e emitter) intake(in display.Intake) {
 	e.emit("intake_messages_total", float64(in.Taken), "Messages taken.")
 	e.emit("intake_dead_letters_total", float64(in.DeadLetters), "Messages that were taken to the dead-letter queue.")
 	e.emit("intake_in_doubt_messages", float64(in.InDoubt), "Messages whose commit at the source went unanswered.")
+}
+
+func (e emitter) copies(q display.Queue) {
+	for _, c := range q.Copies {
+		e := e.with("copy_to", c.Queue)
+		e.emit("copy_messages_total", float64(c.Messages), "Copies committed, which zmqdr reset sets to 0.")
+		e.emit("copy_skipped_total", float64(c.Skipped), "Puts that were committed without this copy, by when_full: skip.")
+	}
 }
 
 func (e emitter) routes(q display.Queue) {

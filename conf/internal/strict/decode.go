@@ -179,6 +179,10 @@ func join(path, key string) string { return strings.TrimPrefix(path+"."+key, "."
 
 func (d *Decoder) decodeStruct(path string, n *yaml.Node, v reflect.Value) {
 	l := d.layoutOf(v.Type())
+	if l.alone != "" && n.Kind == yaml.ScalarNode && !isBlank(n) {
+		key := &yaml.Node{Kind: yaml.ScalarNode, Value: l.alone, Line: n.Line, Column: n.Column}
+		n = &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{key, n}, Line: n.Line, Column: n.Column}
+	}
 	given := make([]*yaml.Node, len(l.fields))
 	problems := len(d.Problems)
 	for _, p := range d.pairs(path, n, fold, 0) {

@@ -17,6 +17,7 @@ type layout struct {
 	fields []keyedField
 	keys   []string
 	byKey  map[string]int // by folded key
+	alone  string         // the key whose value may be written in place of the whole struct, if any
 }
 
 type keyedField struct {
@@ -36,6 +37,9 @@ func (d *Decoder) layoutOf(t reflect.Type) *layout {
 		if text, has := f.Tag.Lookup("default"); has {
 			field.fallback = reflect.New(f.Type).Elem()
 			d.decode("the default of "+key, &yaml.Node{Kind: yaml.ScalarNode, Value: text}, field.fallback, f.Tag)
+		}
+		if _, has := f.Tag.Lookup("alone"); has {
+			l.alone = key
 		}
 		l.fields = append(l.fields, field)
 		l.keys = append(l.keys, key)

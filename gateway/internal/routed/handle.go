@@ -1,6 +1,7 @@
 package routed
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync/atomic"
@@ -33,6 +34,7 @@ type Handle struct {
 	own      []*xmitq.Binding // one for each set of candidates
 	begun    beginnings
 	vetted   vetted
+	copiers  copiers
 	latest   atomic.Pointer[xmitq.Binding] // for the operator's display
 }
 
@@ -147,6 +149,7 @@ func (h *Handle) Close() {
 	for key := range h.affinity.groups {
 		h.unbind(key)
 	}
+	h.copiers.close()
 }
 
 // isLoose is true of a choice whose queue has left the file or a discovered list, or that an operator
@@ -190,9 +193,50 @@ func (h *Handle) isAmongCandidates(b *xmitq.Binding) bool {
 	return v.choices[c]
 }
 
-// Put stores a message on the transmission queue that the handle holds or chooses, and returns where
-// it is going.
+// Put stores a message on the transmission queue that the handle holds or chooses, with any copies,
+// and returns where it is going. After a refusal by a copy's queue, p has that one's target.
 func (h *Handle) Put(p *xmitq.Put, syncpoint bool) (xmitq.Address, error) {
+	q := h.object.Resolved.Remote
+	if len(q.Copies) > 0 || len(h.copiers.all) > 0 {
+		err := h.putWithCopies(p, syncpoint)
+		return p.To.Address, err
+	}
+	var message *content.Message
+	if q.Bind == conf.BindKey || q.ChoosesByContent() {
+		message = content.Of(new(p.Descriptor), p.Body, p.Size)
+	}
+	placed, err := h.place(p, message, syncpoint)
+	if message != nil {
+		err = cmp.Or(restoreBody(p, message), err)
+	}
+	if err == nil {
+		err = h.work.Put(p, h.routeOf(p), syncpoint)
+	}
+	h.settle(p, placed, err == nil)
+	return p.To.Address, err
+}
+
+// restoreBody gives a put back what routing has read of its body.
+func restoreBody(p *xmitq.Put, message *content.Message) (err error) {
+	p.Body, err = message.Body()
+	return mqi.StoreRefusal(err)
+}
+
+// routeOf returns nil if the route has left the file, and then there is no use count to raise.
+func (h *Handle) routeOf(p *xmitq.Put) *routing.Route {
+	return h.object.Resolved.Remote.Route(destinationOf(p.To))
+}
+
+// placement is the choice that a put goes by, until it has been stored or refused.
+type placement struct {
+	key       mq.ID
+	bound     bool // later messages share the choice
+	fresh     bool // the handle does not hold the put's binding yet
+	syncpoint bool
+}
+
+// place readies a put for the store. Whatever it returns, [Handle.settle] must follow.
+func (h *Handle) place(p *xmitq.Put, message *content.Message, syncpoint bool) (placement, error) {
 	o := h.object
 	if !h.affinity.inUnit && !o.Writing.IsOpen() {
 		h.endOwn(h.isLoose)
@@ -207,27 +251,26 @@ func (h *Handle) Put(p *xmitq.Put, syncpoint bool) (xmitq.Address, error) {
 	if _, inSlot := h.sharedSlot(&p.Descriptor); inSlot && key == ownChoice {
 		bound = false // a group holds its slot until its end, and nothing else does
 	}
-	fresh, err := h.address(p, key, bound)
+	fresh, err := h.address(p, message, key, bound)
 	if err == nil {
 		err = Check(o.Table.File, &o.Resolved, p)
 	}
 	if err == nil {
 		err = h.order(p)
 	}
-	if err == nil {
-		// The route is nil if it has left the file, and then there is no use count to raise.
-		route := o.Resolved.Remote.Route(destinationOf(p.To))
-		err = h.work.Put(p, route, syncpoint)
-	}
-	if fresh && bound && err == nil {
-		h.hold(key, p.Binding)
-	} else if fresh {
+	return placement{key, bound, fresh, syncpoint}, err
+}
+
+// settle keeps a put's choice for as long as it must hold.
+func (h *Handle) settle(p *xmitq.Put, placed placement, stored bool) {
+	if placed.fresh && placed.bound && stored {
+		h.hold(placed.key, p.Binding)
+	} else if placed.fresh {
 		p.Binding.Close() // a key's slot, or a choice that took nothing
 	}
-	if err == nil && h.affinity.stored(key, &p.Descriptor, fresh, syncpoint) {
-		h.unbind(key)
+	if stored && h.affinity.stored(placed.key, &p.Descriptor, placed.fresh, placed.syncpoint) {
+		h.unbind(placed.key)
 	}
-	return p.To.Address, err
 }
 
 // order tells the store where a put stands among the queue's others.
@@ -241,8 +284,8 @@ func (h *Handle) order(p *xmitq.Put) (err error) {
 }
 
 // address gives a put its origin, its target and any binding. It reports whether that binding is one
-// that the handle does not hold yet.
-func (h *Handle) address(p *xmitq.Put, key mq.ID, bound bool) (fresh bool, err error) {
+// that the handle does not hold yet. message may be nil if the queue has no key and no when.
+func (h *Handle) address(p *xmitq.Put, message *content.Message, key mq.ID, bound bool) (fresh bool, err error) {
 	o, d := h.object, &p.Descriptor
 	p.Binding = h.affinity.groups[key]
 	if p.Binding != nil {
@@ -251,10 +294,9 @@ func (h *Handle) address(p *xmitq.Put, key mq.ID, bound bool) (fresh bool, err e
 	}
 	among := o.Resolved.Remote
 	byKey := among.Bind == conf.BindKey && !h.affinity.keepsGroups()
-	var message, judged *content.Message
+	var judged *content.Message
 	p.Origin = h.origin
 	if byKey || among.ChoosesByContent() {
-		message = content.Of(new(*d), p.Body, p.Size)
 		among, p.Origin, judged = h.candidates(d, message)
 	}
 	if bound && key == ownChoice {
@@ -286,10 +328,7 @@ func (h *Handle) address(p *xmitq.Put, key mq.ID, bound bool) (fresh bool, err e
 			p.Binding = h.router.Site.Store.Bind(p.To, p.Origin)
 		}
 	}
-	if message != nil && err == nil {
-		p.Body, err = message.Body()
-	}
-	return fresh, mqi.StoreRefusal(err)
+	return fresh, err
 }
 
 // candidates returns the routes that a message may take, and the origin that says so. judged is
@@ -315,6 +354,16 @@ func (h *Handle) UnitBegan() { h.object.UnitBegan() }
 // UnitEnded frees the routes of the groups that are over.
 func (h *Handle) UnitEnded(committed bool) {
 	h.object.UnitEnded(committed)
+	h.endChoicesOfUnit(committed)
+}
+
+func (h *Handle) endChoicesOfUnit(committed bool) {
+	for _, c := range h.copiers.all {
+		if c.handle != nil {
+			c.handle.object.Writing = h.object.Writing
+			c.handle.endChoicesOfUnit(committed)
+		}
+	}
 	for _, key := range h.affinity.unitEnded(committed, h.object.Writing.IsOpen()) {
 		h.unbind(key)
 	}

@@ -5,7 +5,6 @@ import (
 
 	"github.com/zmqdr/zmqdr/internal/mq"
 	"github.com/zmqdr/zmqdr/internal/protocol/wire"
-	"github.com/zmqdr/zmqdr/routing"
 	"github.com/zmqdr/zmqdr/xmitq"
 )
 
@@ -22,16 +21,18 @@ const (
 
 // part is the work of one unit or branch.
 type part struct {
-	unit   *xmitq.Unit
-	kinds  Kind
-	routes []*routing.Route // one for each routed put
-	bound  bool             // a put has a binding
-	doomed error            // why it can only be backed out
+	unit     *xmitq.Unit
+	kinds    Kind
+	counters []Counter // of its routed puts and its copies
+	bound    bool      // a put has a binding
+	doomed   error     // why it can only be backed out
 }
 
-func (p *part) count() {
-	for _, route := range p.routes {
-		route.Count(1)
+func (p *part) count() { countEach(p.counters) }
+
+func countEach(counters []Counter) {
+	for _, c := range counters {
+		c.Count(1)
 	}
 }
 

@@ -81,7 +81,7 @@ func (w *Work) performSpan(step marker.Step, b *branch, syncQueue string) (err e
 	case marker.Swap:
 		b.record.Span, err = w.swapMarker(syncQueue)
 	case marker.Record:
-		b.part.routes = slices.Clone(w.part.routes)
+		b.part.counters = slices.Clone(w.part.counters)
 		w.behind = nil
 		err = w.coordinator.store(b, w.part.unit)
 	case marker.Commit:

@@ -11,6 +11,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"slices"
 	"sync/atomic"
 
 	"github.com/zmqdr/zmqdr/gateway/internal/mqi"
@@ -198,27 +199,41 @@ func (w *Work) Barrier() (_ uint64, err error) {
 // RenewBarrier makes the next keyed put raise a barrier, as a new connection's does.
 func (w *Work) RenewBarrier() { w.barrier = 0 }
 
+// Counter counts messages once they are committed.
+type Counter interface{ Count(messages int) }
+
 // Put adds a message to the unit, or commits it alone. route may be nil.
 func (w *Work) Put(p *xmitq.Put, route *routing.Route, syncpoint bool) error {
-	if !syncpoint {
-		err := mqi.StoreRefusal(w.single.Put(p))
-		if err == nil {
-			err = w.commitHere(w.single, p.Binding != nil)
-		}
-		if err == nil && route != nil {
-			route.Count(1)
-		}
-		return err
-	}
-	if err := w.part.unit.Put(p); err != nil {
-		return mqi.StoreRefusal(err)
-	}
-	w.Join(PutsHere)
+	counters := make([]Counter, 0, 1)
 	if route != nil {
-		w.part.routes = append(w.part.routes, route)
+		counters = append(counters, route)
 	}
-	w.part.bound = w.part.bound || p.Binding != nil
-	return nil
+	_, err := w.PutEach([]*xmitq.Put{p}, counters, syncpoint)
+	return err
+}
+
+// PutEach adds a message and its copies to the unit, as [xmitq.Unit.PutEach] does, or commits them
+// together. Their commit adds one to each of the counters.
+func (w *Work) PutEach(puts []*xmitq.Put, counters []Counter, syncpoint bool) (refused int, err error) {
+	unit := w.single
+	if syncpoint {
+		unit = w.part.unit
+	}
+	if refused, err := unit.PutEach(puts); err != nil {
+		return refused, mqi.StoreRefusal(err)
+	}
+	bound := slices.ContainsFunc(puts, func(p *xmitq.Put) bool { return p.Binding != nil })
+	if syncpoint {
+		w.Join(PutsHere)
+		w.part.counters = append(w.part.counters, counters...)
+		w.part.bound = w.part.bound || bound
+		return 0, nil
+	}
+	if err := w.commitHere(unit, bound); err != nil {
+		return 0, err
+	}
+	countEach(counters)
+	return 0, nil
 }
 
 // Remove takes over m, which holder has claimed: into the unit, or for good. A report of its
@@ -306,7 +321,7 @@ func (w *Work) BackOut() {
 func (w *Work) End(committed bool) {
 	w.catchUp()
 	w.tellFollowers(committed)
-	w.plain = part{unit: w.plain.unit, routes: w.plain.routes[:0]}
+	w.plain = part{unit: w.plain.unit, counters: w.plain.counters[:0]}
 }
 
 func (w *Work) tellFollowers(committed bool) {

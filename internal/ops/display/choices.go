@@ -9,12 +9,13 @@ import (
 	"github.com/zmqdr/zmqdr/xmitq"
 )
 
-// addChoices describes a queue's keys, its discovery, and any handle that defeats its routing.
+// addChoices describes a queue's keys, its discovery, its copies, and any handle that defeats its routing.
 func (v *View) addChoices(shown *Queue, q *routing.Queue, leaving map[*routing.Route]int) {
 	if q.Discover != nil {
 		shown.Discovery = v.Finder.Status(q.Name)
 	}
 	shown.Advice = adviceOnHandles(shown)
+	shown.Copies = describeCopies(q)
 	if q.Bind != conf.BindKey {
 		return
 	}

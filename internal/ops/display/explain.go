@@ -17,10 +17,11 @@ import (
 
 // Explanation is how the next choice for a queue would go.
 type Explanation struct {
-	Queue  string `json:"queue"`
-	Note   string `json:"note,omitempty"`
-	Slot   *int   `json:"slot,omitempty"` // of a message with a key
-	Routes []Fate `json:"routes"`
+	Queue  string     `json:"queue"`
+	Note   string     `json:"note,omitempty"`
+	Slot   *int       `json:"slot,omitempty"` // of a message with a key
+	Routes []Fate     `json:"routes"`
+	Copies []CopyFate `json:"copies,omitempty"`
 }
 
 // Fate is the step at which a route drops out, or "chosen".
@@ -71,6 +72,9 @@ func (v *View) Explain(request command.Request) (*Explanation, error) {
 		e.Note = "home defines the name, but opens stay routed until the queue's keyed messages have gone"
 	case q.Fixed:
 		e.Note = "a remote queue, with one fixed route"
+	}
+	if found.Kind != gateway.Yielded {
+		e.Copies = explainCopies(v.Gateway.Table(), q, message)
 	}
 	for _, r := range q.Routes {
 		step := stepWhen

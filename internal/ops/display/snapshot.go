@@ -74,6 +74,7 @@ type Queue struct {
 	WithoutKey  *WithoutKey      `json:"without_key,omitempty"`
 	Discovery   *discover.Status `json:"discovery,omitempty"`
 	Advice      []string         `json:"advice,omitempty"`
+	Copies      []Copy           `json:"copies,omitempty"`
 	Routes      []Route          `json:"routes"`
 }
 
