@@ -42,7 +42,7 @@ var scenarios = []struct {
 	{"device", deviceWrites}, {"backlog", backlogs}, {"large", largeMessages}, {"idle", idle}, {"many", many},
 	{"slow-target", slowTarget}, {"no-reader", stoppedConsumer}, {"dead-target", deadTarget}, {"reaction", reactionTimes},
 	{"dead-addresses", deadAddresses}, {"shallow", shallowQueue}, {"open-units", openUnits}, {"transactions", transactions},
-	{"choices", choices}, {"barriers", barriers}, {"encryption", encryption}, {"login-flood", loginFlood}, {"replicated", replicated}, {"pool-footprint", poolFootprint},
+	{"choices", choices}, {"copies", copies}, {"barriers", barriers}, {"encryption", encryption}, {"login-flood", loginFlood}, {"replicated", replicated}, {"pool-footprint", poolFootprint},
 	{"pool-writes", poolWrites}, {"pool-failover", poolFailover},
 	{"intake-rate", intakeRate}, {"intake-trips", intakeTrips}, {"intake-large", intakeLarge}, {"intake-backlog", intakeBacklog},
 	{"kafka-backlog", kafkaBacklog}, {"kafka-down", kafkaDown},

@@ -86,6 +86,7 @@ xmitqs: {R: {channel: {driver: amqp, conname: %q, amqp_address: "/queues/{queue}
 		run  func(rabbit)
 	}{
 		{"a property that is not UTF-8", rabbit.badProperty},
+		{"trace context", rabbit.traceContext},
 		{"priority and expiry", rabbit.priorityAndExpiry},
 		{"maps and streams", rabbit.mapsAndStreams},
 		{"more queues than a session has links", rabbit.manyQueues},
@@ -107,6 +108,19 @@ func (r rabbit) badProperty() {
 	_, bodies := r.delivered("orders")
 	same(r.T, "its neighbours", bodies, []string{"a", "b", "c"})
 	contains(r.T, r.gateway.Run("browse", mq.DeadLetterQueue), "1 of 1", "2335")
+}
+
+// OpenTelemetry's libraries read an AMQP 0-9-1 header, or an AMQP 1.0 application property, as text.
+func (r rabbit) traceContext() {
+	const parent, state = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01", "a=1,b=2"
+	const folder = "<usr><traceparent>" + parent + "</traceparent><tracestate>" + state + "</tracestate></usr>"
+	r.put("orders", asItIs, folder, "for 0-9-1")
+	got, _ := r.delivered("orders")
+	same(r.T, "headers", []any{got[0].Headers["traceparent"], got[0].Headers["tracestate"]}, []any{parent, state})
+	r.put("orders", asItIs, folder, "for 1.0")
+	for _, m := range receiveAMQP(r.T, r.broker, 1) {
+		same(r.T, "application properties", []any{m.ApplicationProperties["traceparent"], m.ApplicationProperties["tracestate"]}, []any{parent, state})
+	}
 }
 
 func (r rabbit) priorityAndExpiry() {

@@ -48,7 +48,13 @@ func (f file) String() string {
 		if f.has("swing-after") {
 			fmt.Fprintf(&b, ", swing_after: 50ms, swing_all: %t", f.has("swing-all"))
 		}
+		if f.has("copies") {
+			b.WriteString(", copy_to: FEED")
+		}
 		b.WriteString("}\n")
+	}
+	if f.has("copies") {
+		b.WriteString(f.feed())
 	}
 	depth := 1_000_000
 	if f.isShallow {

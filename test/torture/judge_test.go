@@ -19,6 +19,7 @@ type arrival struct {
 	place  string    // a target's name, or else the queue's
 	at     time.Time // as the target stamped it, to a hundredth of a second
 	reason mq.Reason // of a dead letter
+	isCopy bool
 
 	position int // among all arrivals, in which each queue's are in its order
 	unit     *unit

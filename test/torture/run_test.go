@@ -106,7 +106,7 @@ func (r *run) torture(leastFaults int) verdict {
 		places[a.place]++
 	}
 	r.t.Logf("arrived: %v; units: %v", places, r.ledger.tried)
-	v := r.ledger.judge(arrivals)
+	v := r.ledger.judgeWithCopies(arrivals)
 	if len(v) == 0 && !r.has("pool") { // whose connections to the database come and go
 		r.awaitNoLeak(atRest)
 	}
@@ -244,6 +244,10 @@ func (r *run) drain() {
 func (r *run) collect() (all []arrival) {
 	for _, target := range r.targets {
 		all = append(all, r.read(target.Node, remoteQueue, target.Name)...)
+		for _, a := range r.read(target.Node, feedQueue, target.Name) {
+			a.isCopy = true
+			all = append(all, a)
+		}
 	}
 	if r.kafka != nil {
 		all = append(all, r.readTopics()...)
@@ -258,6 +262,7 @@ func (r *run) collect() (all []arrival) {
 			body, err := field.Decode([]byte(letter.body), field.Format{BigEndian: true}, &header)
 			rig.Must(r.t, err)
 			letter.body, letter.reason = string(body), header.Reason
+			letter.isCopy = header.Queue.String() == feedQueue
 			all = append(all, letter)
 		}
 	}
