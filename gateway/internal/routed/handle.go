@@ -332,17 +332,15 @@ func (h *Handle) address(p *xmitq.Put, message *content.Message, key mq.ID, boun
 }
 
 // candidates returns the routes that a message may take, and the origin that says so. judged is
-// the message, unless it goes on from an earlier one.
+// the message, unless it goes on from an earlier one whose candidates were not its own.
 func (h *Handle) candidates(d *mq.Descriptor, message *content.Message) (among *routing.Queue, origin string, judged *content.Message) {
 	q := h.object.Resolved.Remote
 	origin, goesOn := h.begun.of(d, h.affinity.keepsGroups())
-	if goesOn {
-		among = q.CandidatesOf(origin)
-	}
-	// If its group's whens have left the file, an application is refused. An intake would be stuck.
-	if !goesOn || h.forIntake && len(among.Routes) == 0 {
-		among, judged = q.Candidates(message), message
-		origin = among.Narrow(h.origin)
+	among, judged = q.Candidates(message), message
+	if own := among.Narrow(h.origin); !goesOn {
+		origin = own
+	} else if origin != own {
+		among, judged = q.CandidatesOf(origin), nil
 	}
 	h.begun.note(d, origin)
 	return among, origin, judged
