@@ -49,7 +49,7 @@ func TestCopiesCommitWithTheirOriginal(t *testing.T) {
 		c.BackOut()
 		c.Put(h, 0, "alone", func(d *mq.Descriptor) { d.Report, d.ReplyToQ = mq.ReportArrival|mq.ReportDelivery, mq.NameOf("OTHER") })
 		s.Equal("one MsgId", n.Browse("AUDIT")[0].MsgID, n.Browse("X1")[0].MsgID)
-		put1(c, queue("RQ"), 0, "put1")
+		s.Equal("an MQPUT1", put1(c, queue("RQ"), 0, "put1"), mq.OK)
 		n.Put("RQ@T2", "named")
 		s.Equal("counted at commit", copiesOfRQ(n)[0].Messages, int64(3))
 		manage(s, c).XA(wire.TypeXAStart, 0, "a")

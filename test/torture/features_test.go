@@ -73,7 +73,7 @@ var features = []feature{
 	{name: "full-target", percent: 35, lasting: []fault{(*run).fillTargets}},
 
 	// A real Kafka, which refuses no single message of these.
-	{name: "kafka", percent: 25, without: "refusals", setUp: (*run).addKafka},
+	{name: "kafka", percent: 24, without: "refusals", setUp: (*run).addKafka},
 	{name: "break-kafka", percent: 100, needs: "kafka", lasting: []fault{(*run).breakTransaction, (*run).leaveInDoubt, (*run).breakSettling}},
 	{name: "hidden-marker", percent: 60, needs: "kafka", lasting: []fault{(*run).hideMarker}},
 	{name: "kill-leader", percent: 50, needs: "kafka", lasting: []fault{(*run).killLeader}},
