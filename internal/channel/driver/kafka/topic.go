@@ -111,10 +111,12 @@ func (c *conn) limitOf(topic string) int {
 	return largestRecord
 }
 
-func (c *conn) IsOpen(to xmitq.Address) bool { return c.open[to.Queue] }
+func (c *conn) IsOpen(to xmitq.Address) bool {
+	return c.open[to.Queue] && to.Queue != c.config.SyncQueue
+}
 
 func (c *conn) Open(to xmitq.Address) error {
-	if c.open[to.Queue] {
+	if c.IsOpen(to) {
 		return nil
 	}
 	if to.Queue == c.config.SyncQueue { // a reply's address can name any topic

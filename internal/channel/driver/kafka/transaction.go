@@ -3,6 +3,7 @@ package kafka
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -26,6 +27,9 @@ type producer struct {
 	*kgo.Client
 	// marker is the one that is committed. No other producer can change it without fencing this one.
 	marker mq.ID
+	// began is the id and epoch of the open transaction. After some errors the library renews them
+	// unasked, which aborts the transaction, and sends again only what was not yet acknowledged.
+	began [2]int64
 }
 
 // unit is a unit of work. Its records wait here until they are checked, so that a batch which
@@ -89,9 +93,11 @@ func (c *conn) send(records ...*kgo.Record) ([]error, error) {
 	defer cancel()
 	if !c.unit.begun {
 		// This is the fence. BeginTransaction would do it too, but with no deadline.
-		if _, _, err := c.producer.ProducerID(ctx); err != nil {
+		id, epoch, err := c.producer.ProducerID(ctx)
+		if err != nil {
 			return nil, cmp.Or(context.Cause(ctx), err)
 		}
+		c.producer.began = [2]int64{id, int64(epoch)}
 		if err := c.producer.BeginTransaction(); err != nil {
 			return nil, err
 		}
@@ -170,6 +176,12 @@ func (c *conn) endTransaction(how kgo.TransactionEndTry) error {
 	}
 	ctx, cancel := c.deadline()
 	defer cancel()
+	if how == kgo.TryCommit {
+		id, epoch, err := c.producer.ProducerID(ctx)
+		if err != nil || c.producer.began != [2]int64{id, int64(epoch)} {
+			return cmp.Or(context.Cause(ctx), err, errors.New("the transaction was aborted under way"))
+		}
+	}
 	if err := c.producer.EndTransaction(ctx, how); err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}
