@@ -116,7 +116,7 @@ func TestStatusPageInChromiumThroughAnOutage(t *testing.T) {
 
 func TestDeployFilesAndDocsNameRealMetrics(t *testing.T) {
 	t.Parallel()
-	routes := &rig.Routes{Channel: "watch_remote: true", Rest: homeAt(node(t, "HOME", "{}"), "") + "\nintakes: {IN: {queue: OUT, to: RQ}}\n"}
+	routes := &rig.Routes{Queue: "copy_to: [AUDIT]", Channel: "watch_remote: true", Rest: homeAt(node(t, "HOME", "{}"), "") + "\nintakes: {IN: {queue: OUT, to: RQ}}\nlocal_queues: {AUDIT: }\n"}
 	_, routes.Addresses = rig.Targets(t, binary, 1)
 	gateway := pooled(node(t, "GW", routes), startDatabase(t)).Start().AwaitRunning()
 	_, err := connect(t, gateway).Open("X1", "", mq.OpenOutput)

@@ -23,6 +23,7 @@ import (
 func listen(t *testing.T) (net.Listener, string) {
 	listener, err := net.Listen("tcp", rig.FreeAddress())
 	rig.Must(t, err)
+	t.Cleanup(func() { _ = listener.Close() }) // which also keeps the garbage collector from closing it sooner
 	return listener, listener.Addr().String()
 }
 

@@ -213,7 +213,7 @@ func TestACommitIsConfirmedOnlyByItsStandby(t *testing.T) {
 	standby.Kill()
 	go func() { answers <- u.Commit() }()
 	go func() { _, err := s.PoolBranches().Decide("no such branch", "", "commit", 0); answers <- err }()
-	for _, statement := range []string{"zmqdr_append", "WITH confirmed"} {
+	for _, statement := range []string{"zmqdr_append(", "WITH confirmed"} {
 		waiting := "FROM pg_stat_activity WHERE wait_event = 'SyncRep' AND query LIKE '%" + statement + "%'"
 		db.Await("EXISTS (SELECT " + waiting + ")")
 		first := db.Ask("SELECT pid " + waiting)

@@ -175,7 +175,9 @@ func (c *Codec) sees(tag string) bool {
 func (c *Codec) Byte(v *byte) {
 	b := [1]byte{*v}
 	c.Bytes(b[:])
-	*v = b[0]
+	if !c.writing { // a value that is being written may be shared
+		*v = b[0]
+	}
 }
 
 // Bool is one byte, 0 or 1.

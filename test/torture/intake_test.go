@@ -57,6 +57,13 @@ func (r *run) awaitEmptySource() {
 		queues := r.source.Display().LocalQueues
 		return queues[slices.IndexFunc(queues, func(c display.Contents) bool { return c.Name == sourceQueue })].Depth
 	}
+	defer func() {
+		for _, g := range append(r.gateways, r.source.Node) {
+			if s, _ := g.TryDisplay(); s != nil && r.t.Failed() {
+				r.t.Logf("%s last showed %+v\n%+v\n%+v\n%+v", g.Name, s.Intakes, s.LocalQueues, s.Branches, s.Problems)
+			}
+		}
+	}()
 	for left := depth(); left > 0; left = depth() {
 		r.await("the source to drain", func() bool { return depth() <= max(left-1000, 0) })
 	}

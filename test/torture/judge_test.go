@@ -68,7 +68,7 @@ func (l *ledger) judge(arrivals []arrival) verdict {
 	found := l.identify(v, arrivals)
 	latest := map[sequence]arrival{}
 	for _, id := range slices.Sorted(maps.Keys(l.units)) {
-		u, missing := l.units[id], 0
+		u, missing, within := l.units[id], 0, map[sequence]arrival{}
 		for n := range u.queues {
 			a, ok := found[messageID{id, n}]
 			if !ok {
@@ -79,13 +79,16 @@ func (l *ledger) judge(arrivals []arrival) verdict {
 				v.note(misplaced, a)
 			}
 			if s, ordered := a.sequence(); ordered {
-				if earlier, ok := latest[s]; ok {
+				if earlier, ok := within[s]; ok {
+					l.judgeOrder(v, earlier, a)
+				} else if earlier, ok := latest[s]; ok {
 					l.judgeOrder(v, earlier, a)
 				}
-				if u.outcome == committed { // one that was never answered may land after what comes next
-					latest[s] = a
-				}
+				within[s] = a
 			}
+		}
+		if u.outcome == committed { // one that was never answered may land after what comes next
+			maps.Copy(latest, within)
 		}
 		if missing > 0 && u.outcome == committed {
 			v.note(lost, missing, " of ", u)
